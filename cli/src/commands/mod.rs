@@ -1,0 +1,50 @@
+//! One module for each command.
+
+pub mod diff;
+pub mod show;
+
+use std::fmt;
+use std::io::{self, Write};
+
+use tabdelta::Summary;
+
+use crate::render;
+
+/// How many changed rows of each kind a screen shows by default.
+const SAMPLE_ROWS: usize = 5;
+
+pub enum Failure {
+    Job(tabdelta::Error),
+    Io { doing: &'static str, cause: io::Error },
+}
+
+impl From<tabdelta::Error> for Failure {
+    fn from(error: tabdelta::Error) -> Self {
+        Failure::Job(error)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Failure::Job(error) => error.fmt(f),
+            Failure::Io { doing, cause } => write!(f, "cannot {doing}: {cause}"),
+        }
+    }
+}
+
+fn print_summary(summary: &Summary, json: bool, footer: &str) -> Result<(), Failure> {
+    let printed = match json {
+        true => serde_json::to_string_pretty(summary)
+            .map_err(Into::into)
+            .and_then(|json| writeln!(io::stdout(), "{json}")),
+        false => write!(anstream::stdout(), "{}{footer}", render::summary(summary)),
+    };
+    match printed {
+        // A reader such as `head` has seen all that it wants.
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::Io { doing: "write to standard output", cause })
+        }
+        _ => Ok(()),
+    }
+}

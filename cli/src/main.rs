@@ -1,0 +1,61 @@
+//! The `tabdelta` command: arguments in, rendering out.
+
+mod commands;
+mod meter;
+mod render;
+mod signals;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use commands::{Failure, diff, show};
+
+/// The system allocator returns batch-sized blocks to the kernel and faults them in again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const TROUBLE: u8 = 2;
+
+/// Find the inserts, updates and deletes between two snapshots of a table.
+#[derive(Parser)]
+#[command(
+    name = "tabdelta",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  tabdelta diff old.csv new.csv -k id                        See what changed
+  tabdelta diff old.parquet new.parquet -k id -o changes/    Write a change set
+  tabdelta show changes/                                     Verify it and look inside"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Diff(diff::Args),
+    Show(show::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // Every panic is caught and reported as an error, such as a decoder's on a damaged file.
+    std::panic::set_hook(Box::new(|_| {}));
+    let ended = tabdelta::catch_panic(|| match cli.command {
+        Command::Diff(args) => diff::run(args),
+        Command::Show(args) => show::run(args),
+    });
+    ended.unwrap_or_else(|panic| Err(tabdelta::Error::Internal(panic).into())).unwrap_or_else(
+        |failure| {
+            let _ = writeln!(anstream::stderr(), "{}", render::error(&failure.to_string()));
+            ExitCode::from(match failure {
+                Failure::Job(tabdelta::Error::Cancelled) => signals::exit_status(),
+                _ => TROUBLE,
+            })
+        },
+    )
+}

@@ -1,0 +1,43 @@
+//! Text for people. It is always styled; the stream drops the styles where they don't belong.
+
+mod rows;
+mod summary;
+mod text;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use indicatif::HumanCount;
+use tabdelta::{Counts, Stage};
+
+pub use summary::summary;
+use text::escaped;
+
+const INSERT: Style = AnsiColor::Green.on_default();
+const UPDATE: Style = AnsiColor::Yellow.on_default();
+const DELETE: Style = AnsiColor::Red.on_default();
+const HEADING: Style = Style::new().bold();
+const QUIET: Style = Style::new().dimmed();
+
+fn paint(style: Style, text: impl std::fmt::Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+pub fn error(message: &str) -> String {
+    let lines: Vec<String> = message.split('\n').map(escaped).collect();
+    format!("{} {}", paint(DELETE.bold(), "error:"), lines.join("\n"))
+}
+
+pub fn written_to(folder: &Path) -> String {
+    format!("\nWrote the change set to {}\n", escaped(&folder.to_string_lossy()))
+}
+
+pub fn timings(stages: &[(Stage, Duration)], counts: &Counts) -> String {
+    let line = |name: &str, time: Duration| format!("{name:<15}{:>8.3} s", time.as_secs_f64());
+    let total: Duration = stages.iter().map(|(_, time)| *time).sum();
+    let rate = (counts.old_rows() + counts.new_rows()) as f64 / total.as_secs_f64();
+    let stages: String =
+        stages.iter().map(|(stage, time)| line(&stage.to_string(), *time) + "\n").collect();
+    format!("{stages}{}  {} rows/s\n", line("total", total), HumanCount(rate as u64))
+}

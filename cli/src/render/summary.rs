@@ -1,0 +1,144 @@
+//! The screen that sums up a diff.
+
+use std::cmp::Reverse;
+
+use indicatif::HumanCount;
+use tabdelta::{ChangedRow, Counts, Summary};
+
+use super::rows::{changed_cells, whole_rows};
+use super::text::{escaped, padded, widest};
+use super::{DELETE, HEADING, INSERT, QUIET, UPDATE, paint};
+
+/// The most columns that a section lists. `--json` has them all.
+const LISTED_COLUMNS: usize = 20;
+
+const BAR_WIDTH: u64 = 20;
+
+pub fn summary(summary: &Summary) -> String {
+    let Summary { counts, sample, .. } = summary;
+    let updates = match sample.updates.iter().all(|row| row.changes.is_empty()) {
+        true => whole_rows(&sample.updates, &paint(UPDATE, "~")),
+        false => changed_cells(&sample.updates),
+    };
+    let sections = [
+        ("Schema".into(), schema(summary)),
+        ("Changes per column".into(), columns(summary)),
+        (first("Updates", &sample.updates, counts.updates), updates),
+        (
+            first("Inserts", &sample.inserts, counts.inserts),
+            whole_rows(&sample.inserts, &paint(INSERT, "+")),
+        ),
+        (
+            first("Deletes", &sample.deletes, counts.deletes),
+            whole_rows(&sample.deletes, &paint(DELETE, "-")),
+        ),
+    ];
+    let mut screen = format!("{}\n{}\n", inputs(summary), totals(summary));
+    for (title, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
+        screen += &format!("\n{}\n", paint(HEADING, title));
+        screen.extend(lines.iter().map(|line| format!("  {line}\n")));
+    }
+    screen
+}
+
+fn inputs(summary: &Summary) -> String {
+    let Summary { counts, rules, .. } = summary;
+    let table = |name: &str, rows| format!("{}, {}", escaped(name), counted(rows, "row"));
+    let facts = [
+        ("old", table(&summary.old, counts.old_rows())),
+        ("new", table(&summary.new, counts.new_rows())),
+        (
+            "key",
+            if rules.key.is_empty() {
+                "none: whole rows are compared".into()
+            } else {
+                names(&rules.key)
+            },
+        ),
+        ("ignore", names(&rules.ignore)),
+        ("exclude", names(&rules.exclude)),
+        ("timezone", rules.timezone.as_deref().map(escaped).unwrap_or_default()),
+    ];
+    let notes = summary.notes.iter().map(|note| ("note", escaped(note)));
+    let facts: Vec<_> =
+        facts.into_iter().chain(notes).filter(|(_, fact)| !fact.is_empty()).collect();
+    let width = facts.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
+    facts
+        .iter()
+        .map(|(label, fact)| format!("{}  {fact}\n", paint(QUIET, padded(label, width))))
+        .collect()
+}
+
+fn totals(summary: &Summary) -> String {
+    let Counts { inserts, updates, deletes, unchanged } = summary.counts;
+    if summary.is_same() {
+        return paint(INSERT.bold(), "The tables are the same.");
+    }
+    let changes =
+        [(INSERT, inserts, "insert"), (UPDATE, updates, "update"), (DELETE, deletes, "delete")];
+    let changes = changes.map(|(style, count, noun)| paint(style.bold(), counted(count, noun)));
+    format!("{}, {} unchanged", changes.join(", "), HumanCount(unchanged))
+}
+
+fn schema(summary: &Summary) -> Vec<String> {
+    let schema = &summary.schema;
+    let one_sided = |style, sign, name: &str, side| {
+        format!("{} {}: only in {side}, not compared", paint(style, sign), escaped(name))
+    };
+    let added = schema.only_in_new.iter().map(|name| one_sided(INSERT, "+", name, "NEW"));
+    let dropped = schema.only_in_old.iter().map(|name| one_sided(DELETE, "-", name, "OLD"));
+    // Against a text file every typed column differs, which is no news.
+    let retyped = schema.retyped.iter().filter(|_| !summary.rules.empty_is_null).map(|change| {
+        format!(
+            "{} {}",
+            paint(UPDATE, "~"),
+            escaped(&format!(
+                "{}: {} → {}, compared by value",
+                change.column, change.old, change.new
+            ))
+        )
+    });
+    capped(added.chain(dropped).chain(retyped).collect())
+}
+
+fn columns(summary: &Summary) -> Vec<String> {
+    let mut changed: Vec<_> = summary.changed_columns.iter().flatten().collect();
+    changed.sort_by_key(|column| Reverse(column.rows));
+    let names: Vec<String> = changed.iter().map(|column| escaped(&column.column)).collect();
+    let name_width = widest(names.iter().take(LISTED_COLUMNS));
+    let most = changed.first().map_or(1, |column| column.rows.max(1));
+    let count_width = HumanCount(most).to_string().len();
+    let lines = changed.iter().zip(&names).map(|(column, name)| {
+        let bar = "█".repeat(column.rows.saturating_mul(BAR_WIDTH).div_ceil(most) as usize);
+        format!(
+            "{}  {:>count_width$}  {}",
+            padded(name, name_width),
+            HumanCount(column.rows).to_string(),
+            paint(UPDATE, bar)
+        )
+    });
+    capped(lines.collect())
+}
+
+fn capped(mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > LISTED_COLUMNS + 1 {
+        let more = lines.drain(LISTED_COLUMNS..).count();
+        lines.push(paint(QUIET, format!("and {more} more, which --json lists")));
+    }
+    lines
+}
+
+fn first(title: &str, shown: &[ChangedRow], all: u64) -> String {
+    match shown.len() as u64 {
+        shown if shown < all => format!("{title} (first {shown} of {})", HumanCount(all)),
+        _ => title.into(),
+    }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+fn names(names: &[String]) -> String {
+    escaped(&names.join(", "))
+}

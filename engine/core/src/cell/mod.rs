@@ -1,0 +1,139 @@
+//! The canonical encoding. Each value becomes one 128-bit *cell*, and within a column's
+//! [`Domain`] two values are the same when their cells are.
+//!
+//! | Value | Cell |
+//! | --- | --- |
+//! | NULL | [`NULL`], which no literal takes |
+//! | Bytes or text of up to 12 bytes | The length in 4 bytes, then the bytes, padded with zeros |
+//! | Longer bytes or text, UUID | The hash of the bytes |
+//! | Boolean | 0 or 1 |
+//! | Exact number | Its count of the domain's units, if whole and below 10^38; else the hash of its sign, digits and exponent |
+//! | Float | The bits of the double, with one NaN and one zero |
+//! | Date, time, instant, duration | Nanoseconds; if finer than that, their hash with the further digits |
+//! | Interval | The hash of months, days and nanoseconds |
+//! | List | The hash of its items' cells |
+//! | Struct | The hash of its members' cells, in the domain's order |
+//! | Map | The hash of its sorted pairs of cells |
+//! | Union | The hash of the variant's place in the domain and its value's cell |
+//!
+//! Every hash is the seeded XXH3-128. Cells have one width, so a row of them is unambiguous
+//! about position and length.
+
+mod bytes;
+mod nested;
+mod number;
+mod time;
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::ArrowPrimitiveType;
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+use crate::Side;
+use crate::rules::Domain;
+
+pub(crate) type Cell = u128;
+
+pub(crate) const NULL: Cell = 1 << 127;
+
+/// Text that is no value of its domain. It spreads to whatever contains it.
+pub(crate) const INVALID: Cell = NULL | 1;
+
+/// Encodes one side of one column. It dispatches on the type once per call, never per value.
+pub(crate) struct Encoder<'a> {
+    domain: &'a Domain,
+    side: Side,
+    seed: u64,
+    empty_is_null: bool,
+    children: Vec<Encoder<'a>>,
+    /// The last dictionary and its cells: batches share it, and it is encoded once.
+    dictionary: Option<(ArrayRef, Vec<Cell>)>,
+}
+
+impl<'a> Encoder<'a> {
+    pub fn new(domain: &'a Domain, side: Side, seed: u64, empty_is_null: bool) -> Self {
+        let child = |domain| Encoder::new(domain, side, seed, false);
+        let children = match domain {
+            Domain::List(item) => vec![child(item)],
+            Domain::Map(entry) => entry.iter().map(child).collect(),
+            Domain::Struct(members) | Domain::Union(members) => {
+                members.iter().map(|member| child(&member.domain)).collect()
+            }
+            _ => Vec::new(),
+        };
+        Encoder { domain, side, seed, empty_is_null, children, dictionary: None }
+    }
+
+    /// Fills `out` with the cells of the rows from `start` on.
+    pub fn encode(&mut self, array: &dyn Array, start: usize, out: &mut [Cell]) {
+        use DataType::*;
+        if out.is_empty() {
+            return;
+        }
+        let rows = start..start + out.len();
+        match array.data_type() {
+            Null => out.fill(NULL),
+            Dictionary(..) => self.encode_dictionary(array, rows, out),
+            RunEndEncoded(..) => self.encode_runs(array, rows, out),
+            Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView
+            | FixedSizeBinary(_) => self.encode_bytes(array, rows, out),
+            List(_) | LargeList(_) | ListView(_) | LargeListView(_) | FixedSizeList(..) => {
+                self.encode_lists(array, rows, out)
+            }
+            Map(..) => self.encode_maps(array.as_map(), rows, out),
+            Struct(_) => self.encode_structs(array.as_struct(), rows, out),
+            Union(..) => self.encode_unions(array.as_union(), rows, out),
+            Date32 | Date64 | Timestamp(..) | Time32(_) | Time64(_) | Duration(_) | Interval(_) => {
+                self.encode_times(array, rows, out)
+            }
+            Boolean | Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64 | Float16
+            | Float32 | Float64 | Decimal32(..) | Decimal64(..) | Decimal128(..)
+            | Decimal256(..) => self.encode_numbers(array, rows, out),
+        }
+        mark_nulls(array, start, out);
+    }
+
+    /// The cells of a range of rows.
+    pub fn cells(&mut self, array: &dyn Array, rows: Range<usize>) -> Vec<Cell> {
+        let mut cells = vec![0; rows.len()];
+        self.encode(array, rows.start, &mut cells);
+        cells
+    }
+}
+
+fn mark_nulls(array: &dyn Array, start: usize, out: &mut [Cell]) {
+    let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) else { return };
+    let valid = nulls.inner().slice(start, out.len());
+    for (cells, valid) in out.chunks_mut(64).zip(valid.bit_chunks().iter_padded()) {
+        let mut missing = !valid & (u64::MAX >> (64 - cells.len()));
+        while missing != 0 {
+            cells[missing.trailing_zeros() as usize] = NULL;
+            missing &= missing - 1;
+        }
+    }
+}
+
+#[inline(always)]
+fn map_primitive<T: ArrowPrimitiveType>(
+    array: &dyn Array,
+    rows: Range<usize>,
+    out: &mut [Cell],
+    cell: impl Fn(T::Native) -> Cell,
+) {
+    for (out, &value) in out.iter_mut().zip(&array.as_primitive::<T>().values()[rows]) {
+        *out = cell(value);
+    }
+}
+
+#[inline(always)]
+fn hash_bytes(bytes: &[u8], seed: u64) -> Cell {
+    xxh3_128_with_seed(bytes, seed)
+}
+
+#[inline(always)]
+pub(crate) fn hash_cells(cells: &[Cell], seed: u64) -> Cell {
+    hash_bytes(bytemuck::cast_slice(cells), seed)
+}

@@ -1,0 +1,200 @@
+//! Cells of dates, times, instants, durations and intervals.
+//!
+//! Text is parsed here because Arrow's parser drops digits past the nanosecond, and hides whether
+//! there was an offset.
+
+use std::ops::Range;
+
+use arrow_array::Array;
+use arrow_array::timezone::Tz;
+use arrow_array::types::*;
+use arrow_schema::{DataType, IntervalUnit, TimeUnit};
+use chrono::{DateTime, NaiveDate, Offset, TimeZone};
+
+use super::number::split_digits;
+use super::{Cell, Encoder, hash_bytes, hash_cells, map_primitive};
+use crate::rules::Domain;
+
+const MICROSECOND: i64 = 1_000;
+const MILLISECOND: i64 = 1_000_000;
+const SECOND: i64 = 1_000_000_000;
+const DAY: i64 = 86_400 * SECOND;
+
+impl Encoder<'_> {
+    pub(super) fn encode_times(&self, array: &dyn Array, rows: Range<usize>, out: &mut [Cell]) {
+        use {DataType::*, TimeUnit::*};
+        let seed = self.seed;
+        match array.data_type() {
+            Date32 => nanoseconds::<Date32Type, DAY>(array, rows, out),
+            Date64 => nanoseconds::<Date64Type, MILLISECOND>(array, rows, out),
+            Timestamp(Second, _) => nanoseconds::<TimestampSecondType, SECOND>(array, rows, out),
+            Timestamp(Millisecond, _) => {
+                nanoseconds::<TimestampMillisecondType, MILLISECOND>(array, rows, out)
+            }
+            Timestamp(Microsecond, _) => {
+                nanoseconds::<TimestampMicrosecondType, MICROSECOND>(array, rows, out)
+            }
+            Timestamp(Nanosecond, _) => nanoseconds::<TimestampNanosecondType, 1>(array, rows, out),
+            Time32(Second) => nanoseconds::<Time32SecondType, SECOND>(array, rows, out),
+            Time32(_) => nanoseconds::<Time32MillisecondType, MILLISECOND>(array, rows, out),
+            Time64(Microsecond) => {
+                nanoseconds::<Time64MicrosecondType, MICROSECOND>(array, rows, out)
+            }
+            Time64(_) => nanoseconds::<Time64NanosecondType, 1>(array, rows, out),
+            Duration(Second) => nanoseconds::<DurationSecondType, SECOND>(array, rows, out),
+            Duration(Millisecond) => {
+                nanoseconds::<DurationMillisecondType, MILLISECOND>(array, rows, out)
+            }
+            Duration(Microsecond) => {
+                nanoseconds::<DurationMicrosecondType, MICROSECOND>(array, rows, out)
+            }
+            Duration(Nanosecond) => nanoseconds::<DurationNanosecondType, 1>(array, rows, out),
+            Interval(IntervalUnit::YearMonth) => {
+                map_primitive::<IntervalYearMonthType>(array, rows, out, |months| {
+                    interval(months, 0, 0, seed)
+                })
+            }
+            Interval(IntervalUnit::DayTime) => {
+                map_primitive::<IntervalDayTimeType>(array, rows, out, |span| {
+                    interval(0, span.days, i64::from(span.milliseconds) * MILLISECOND, seed)
+                })
+            }
+            _ => map_primitive::<IntervalMonthDayNanoType>(array, rows, out, |span| {
+                interval(span.months, span.days, span.nanoseconds, seed)
+            }),
+        }
+        if let (Domain::Instant(Some(zone)), Date32 | Date64 | Timestamp(_, None)) =
+            (self.domain, array.data_type())
+        {
+            out.iter_mut().for_each(|cell| *cell = instant_in(zone, *cell as i128, seed));
+        }
+    }
+}
+
+fn nanoseconds<T: ArrowPrimitiveType<Native: Into<i128>>, const UNIT: i64>(
+    array: &dyn Array,
+    rows: Range<usize>,
+    out: &mut [Cell],
+) {
+    map_primitive::<T>(array, rows, out, |count| (count.into() * i128::from(UNIT)) as Cell);
+}
+
+fn interval(months: i32, days: i32, nanoseconds: i64, seed: u64) -> Cell {
+    hash_cells(&[months as Cell, days as Cell, nanoseconds as Cell], seed)
+}
+
+pub(super) fn packed_interval(packed: &[u8], seed: u64) -> Cell {
+    let part = |at: usize| i32::from_le_bytes(std::array::from_fn(|byte| packed[4 * at + byte]));
+    interval(part(0), part(1), i64::from(part(2)) * MILLISECOND, seed)
+}
+
+/// The first instant at which the zone's clocks showed this time. A time that they skipped
+/// equals no instant.
+fn instant_in(zone: &Tz, wall_clock: i128, seed: u64) -> Cell {
+    let seconds = i64::try_from(wall_clock.div_euclid(SECOND.into())).ok();
+    let local = seconds.and_then(|seconds| DateTime::from_timestamp(seconds, 0));
+    match local.and_then(|local| zone.offset_from_local_datetime(&local.naive_utc()).earliest()) {
+        Some(offset) => {
+            (wall_clock - i128::from(offset.fix().local_minus_utc()) * i128::from(SECOND)) as Cell
+        }
+        None => hash_cells(&[wall_clock as Cell], seed),
+    }
+}
+
+pub(super) fn parse_time_of_day(text: &[u8], seed: u64) -> Option<Cell> {
+    let mut text = Cursor(text);
+    let (nanoseconds, finer) = text.time()?;
+    text.0.is_empty().then(|| with_finer_digits(nanoseconds as Cell, finer, seed))
+}
+
+/// Reads a date with its year first, then an optional time, then an optional offset.
+pub(super) fn parse_timestamp(text: &[u8], domain: &Domain, seed: u64) -> Option<Cell> {
+    let mut text = Cursor(text);
+    let midnight = i128::from(text.date()?) * i128::from(DAY);
+    let (time, finer) = match text.take_any(b"Tt ") {
+        Some(_) => text.time()?,
+        None if text.0.is_empty() => (0, &[][..]),
+        None => return None,
+    };
+    let wall_clock = midnight + i128::from(time);
+    let cell = match (text.0.is_empty(), domain) {
+        (true, Domain::WallClock) => wall_clock as Cell,
+        (true, Domain::Instant(Some(zone))) => instant_in(zone, wall_clock, seed),
+        (false, Domain::Instant(_)) => (wall_clock - i128::from(text.offset()?)) as Cell,
+        _ => return None,
+    };
+    Some(with_finer_digits(cell, finer, seed))
+}
+
+fn with_finer_digits(cell: Cell, finer: &[u8], seed: u64) -> Cell {
+    match finer.iter().rposition(|&digit| digit != b'0') {
+        Some(last) => hash_cells(&[cell, hash_bytes(&finer[..=last], seed)], seed),
+        None => cell,
+    }
+}
+
+/// The text that is still to be read.
+struct Cursor<'a>(&'a [u8]);
+
+impl<'a> Cursor<'a> {
+    fn take_any(&mut self, bytes: &[u8]) -> Option<u8> {
+        let (first, rest) = self.0.split_first().filter(|(first, _)| bytes.contains(first))?;
+        self.0 = rest;
+        Some(*first)
+    }
+
+    /// Reads `fewest` to `most` digits, as a number of at most `limit`.
+    fn number(&mut self, fewest: usize, most: usize, limit: i64) -> Option<i64> {
+        let digits = split_digits(&self.0[..most.min(self.0.len())]).0;
+        self.0 = &self.0[digits.len()..];
+        let number = digits.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0'));
+        (digits.len() >= fewest && number <= limit).then_some(number)
+    }
+
+    /// Days since 1970.
+    fn date(&mut self) -> Option<i64> {
+        let sign = if self.take_any(b"+-") == Some(b'-') { -1 } else { 1 };
+        let year = sign * self.number(4, 6, i64::MAX)?;
+        let separator = self.take_any(b"-/.")?;
+        let month = self.number(1, 2, 12)?;
+        self.take_any(&[separator])?;
+        let date =
+            NaiveDate::from_ymd_opt(year as i32, month as u32, self.number(1, 2, 31)? as u32)?;
+        Some(date.signed_duration_since(DateTime::UNIX_EPOCH.date_naive()).num_days())
+    }
+
+    /// Nanoseconds since midnight, and the digits past them.
+    fn time(&mut self) -> Option<(i64, &'a [u8])> {
+        let hours = self.number(1, 2, 24)?;
+        self.take_any(b":")?;
+        let mut nanoseconds = (hours * 60 + self.number(2, 2, 59)?) * 60 * SECOND;
+        let mut finer = &[][..];
+        if self.take_any(b":").is_some() {
+            nanoseconds += self.number(2, 2, 59)? * SECOND;
+            if self.take_any(b".,").is_some() {
+                let unread = self.0.len();
+                let fraction = self.number(1, 9, i64::MAX)?;
+                nanoseconds += fraction * 10i64.pow((9 - (unread - self.0.len())) as u32);
+                (finer, self.0) = split_digits(self.0);
+            }
+        }
+        (nanoseconds <= DAY).then_some((nanoseconds, finer))
+    }
+
+    /// Nanoseconds east of UTC. It must end the text.
+    fn offset(&mut self) -> Option<i64> {
+        self.take_any(b" ");
+        if matches!(self.0, b"Z" | b"z" | b"UTC") {
+            return Some(0);
+        }
+        let sign = if self.take_any(b"+-")? == b'-' { -1 } else { 1 };
+        let mut seconds = self.number(2, 2, 23)? * 3600;
+        for unit in [60, 1] {
+            if !self.0.is_empty() {
+                self.take_any(b":");
+                seconds += self.number(2, 2, 59)? * unit;
+            }
+        }
+        self.0.is_empty().then_some(sign * seconds * SECOND)
+    }
+}

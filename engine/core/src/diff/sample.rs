@@ -1,0 +1,74 @@
+//! The first changed rows, as text for people.
+
+use arrow_array::{Array, RecordBatch};
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
+
+use super::{Job, Output};
+use crate::rules::fold_name;
+use crate::{CellChange, ChangeKind, ChangedRow, Sample};
+
+pub(super) fn describe(job: &Job<'_>, output: &Output<'_>) -> Sample {
+    let whole = |kind: ChangeKind| {
+        let key = job.plan.key_positions(kind.side());
+        output.first[kind as usize].iter().map(|row| whole_row(row, 0, &key)).collect::<Vec<_>>()
+    };
+    let (mut old_hasher, mut new_hasher) = (job.old.hasher(), job.new.hasher());
+    let mut updates = whole(ChangeKind::Updates);
+    let versions =
+        output.first_updated_from.iter().zip(&output.first[ChangeKind::Updates as usize]);
+    for (update, (from, new)) in updates.iter_mut().zip(versions) {
+        let old = &output.old_versions[from];
+        let columns = job.plan.values.iter().enumerate();
+        let changed = columns
+            .filter(|(at, _)| old_hasher.value_cells(old, *at) != new_hasher.value_cells(new, *at));
+        update.values.clear();
+        update.changes.extend(changed.map(|(_, column)| CellChange {
+            column: column.name.clone(),
+            old: value_text(old.column(column.positions[0]), 0),
+            new: value_text(new.column(column.positions[1]), 0),
+        }));
+    }
+    Sample { inserts: whole(ChangeKind::Inserts), updates, deletes: whole(ChangeKind::Deletes) }
+}
+
+/// Describes the rows of a batch whole, with the named columns as their key.
+pub fn first_rows(batch: &RecordBatch, key: &[String]) -> Vec<ChangedRow> {
+    let names = || batch.schema_ref().fields().iter().map(|field| field.name());
+    let position = |name: &String| {
+        names()
+            .position(|other| other == name)
+            .or_else(|| names().position(|other| fold_name(other) == fold_name(name)))
+    };
+    let key: Vec<usize> = key.iter().filter_map(position).collect();
+    (0..batch.num_rows()).map(|row| whole_row(batch, row, &key)).collect()
+}
+
+fn whole_row(batch: &RecordBatch, row: usize, key: &[usize]) -> ChangedRow {
+    let cell = |at: usize| {
+        (batch.schema_ref().field(at).name().clone(), value_text(batch.column(at), row))
+    };
+    ChangedRow {
+        key: key.iter().copied().map(cell).collect(),
+        values: (0..batch.num_columns()).filter(|at| !key.contains(at)).map(cell).collect(),
+        changes: Vec::new(),
+    }
+}
+
+/// A value as text, or `None` for NULL.
+pub(crate) fn value_text(array: &dyn Array, row: usize) -> Option<String> {
+    let value = array.slice(row, 1);
+    let options = FormatOptions::new().with_null("NULL");
+    (value.logical_null_count() == 0).then(|| match ArrayFormatter::try_new(&value, &options) {
+        Ok(formatter) => formatter.value(0).to_string(),
+        Err(_) => format!("({})", value.data_type()),
+    })
+}
+
+/// Cuts a value to a length that suits a message.
+pub(crate) fn abridged(mut text: String) -> String {
+    const CHARACTERS: usize = 100;
+    if let Some((end, _)) = text.char_indices().nth(CHARACTERS) {
+        text.replace_range(end.., "…");
+    }
+    text
+}

@@ -1,0 +1,200 @@
+//! Everything that can stop a diff.
+
+use std::fmt::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+
+use crate::Side;
+
+/// A result with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any cause.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a job stopped. Nothing was published.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message explains it")]
+pub enum Error {
+    #[error("{table}{}: {}", at(&error.place), error.cause)]
+    Read { table: TableName, error: ReadError },
+
+    #[error(
+        "{table}, {place}, column {column:?}: {value:?} is not {expected}, which the other side holds there"
+    )]
+    BadValue {
+        table: TableName,
+        place: Place,
+        column: String,
+        value: String,
+        expected: &'static str,
+    },
+
+    #[error(
+        "{table} has duplicate keys, such as:{}\nAdd columns to -k until each row is unique, or compare whole rows with --no-key.",
+        lines(examples)
+    )]
+    DuplicateKeys { table: TableName, examples: Vec<Duplicate> },
+
+    #[error(
+        "no key given: name its columns with -k, or compare whole rows with --no-key.{}",
+        key_hint(candidates)
+    )]
+    NoKey { candidates: Vec<String> },
+
+    #[error(
+        "{option}: there is no column {name:?} in {place}. {}",
+        column_hint(suggestion, columns)
+    )]
+    UnknownColumn {
+        option: &'static str,
+        name: String,
+        place: String,
+        suggestion: Option<String>,
+        columns: Vec<String>,
+    },
+
+    #[error("{table} has more than one column named {name:?}")]
+    RepeatedColumn { table: TableName, name: String },
+
+    #[error(
+        "the name {name:?} is ambiguous: ignoring case and outer spaces, it matches {matches:?}"
+    )]
+    AmbiguousColumn { name: String, matches: Vec<String> },
+
+    #[error(
+        "column {column:?} is {old} in OLD and {new} in NEW, and these types have no common meaning. Leave it out with --ignore or --exclude."
+    )]
+    Incomparable { column: String, old: String, new: String },
+
+    #[error(
+        "column {column:?} holds instants in {instants} and times without a zone on the other side. Give the zone of those times with --timezone, such as --timezone UTC."
+    )]
+    NeedsTimezone { column: String, instants: Side },
+
+    #[error("{0}")]
+    InvalidOptions(String),
+
+    #[error("cannot write {}: {cause}", path.display())]
+    Write { path: PathBuf, cause: BoxError },
+
+    #[error("cannot read the change set at {}: {cause}", path.display())]
+    ChangeSet { path: PathBuf, cause: BoxError },
+
+    #[error("cannot use a temporary file in {} (set TMPDIR to move it): {cause}", std::env::temp_dir().display())]
+    TempFile { cause: BoxError },
+
+    #[error("interrupted; nothing was written")]
+    Cancelled,
+
+    #[error("internal error, please report it: {0}")]
+    Internal(String),
+}
+
+/// A table as messages name it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableName {
+    /// Which of the two tables it is.
+    pub side: Side,
+    /// Its address.
+    pub name: String,
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.side, self.name)
+    }
+}
+
+/// A position in a table, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// A line of a text file.
+    Line(u64),
+    /// A row, not counting any header.
+    Row(u64),
+    /// A Parquet row group.
+    RowGroup(usize),
+    /// An Arrow record batch.
+    Batch(usize),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Place::Line(n) => write!(f, "line {n}"),
+            Place::Row(n) => write!(f, "row {n}"),
+            Place::RowGroup(n) => write!(f, "row group {n}"),
+            Place::Batch(n) => write!(f, "batch {n}"),
+        }
+    }
+}
+
+/// A source's failure. The engine adds the side and the table's name.
+#[derive(Debug)]
+pub struct ReadError {
+    /// Where it happened, if anywhere in particular.
+    pub place: Option<Place>,
+    /// What happened.
+    pub cause: BoxError,
+}
+
+impl ReadError {
+    /// A failure at a known place.
+    pub fn at(place: Place, cause: impl Into<BoxError>) -> Self {
+        ReadError { place: Some(place), cause: cause.into() }
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for ReadError {
+    fn from(cause: E) -> Self {
+        ReadError { place: None, cause: cause.into() }
+    }
+}
+
+/// A key that more than one row has.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Duplicate {
+    /// The key as `column=value` pairs.
+    pub key: String,
+    /// Two of the rows that have it.
+    pub places: [Place; 2],
+}
+
+/// Runs `job`, and returns a panic as its message. Decoders panic on some damaged input.
+pub fn catch_panic<T>(job: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(job)).map_err(|panic| match panic.downcast::<String>() {
+        Ok(message) => *message,
+        Err(panic) => panic.downcast_ref::<&str>().unwrap_or(&"no detail").to_string(),
+    })
+}
+
+fn at(place: &Option<Place>) -> String {
+    place.map(|place| format!(", {place}")).unwrap_or_default()
+}
+
+fn lines(examples: &[Duplicate]) -> String {
+    examples.iter().fold(String::new(), |mut text, Duplicate { key, places }| {
+        let _ = write!(text, "\n  {key} at {} and {}", places[0], places[1]);
+        text
+    })
+}
+
+fn key_hint(candidates: &[String]) -> String {
+    match candidates {
+        [] => String::new(),
+        _ => format!(" Unique in NEW's first rows: -k {}", candidates.join(", or -k ")),
+    }
+}
+
+fn column_hint(suggestion: &Option<String>, columns: &[String]) -> String {
+    const LISTED: usize = 20;
+    match suggestion {
+        Some(name) => format!("Did you mean {name:?}?"),
+        None if columns.len() > LISTED => {
+            format!("The first columns are {:?}.", &columns[..LISTED])
+        }
+        None => format!("The columns are {columns:?}."),
+    }
+}

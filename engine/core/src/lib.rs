@@ -1,0 +1,46 @@
+//! The heart of tabdelta: what "the same" means, row fingerprints and the join.
+//! It knows no file format and never prints.
+//!
+//! Three types cooperate. A [`Source`] yields a table's Arrow batches in splits that can be read
+//! in parallel. A [`Diff`] matches the columns of two sources under [`Options`], then runs on the
+//! current rayon pool. It hands the changed rows to a [`Sink`] and returns a [`Summary`].
+//!
+//! Programs should depend on the `tabdelta` crate, which adds files and change sets.
+
+mod cell;
+mod compact;
+mod diff;
+mod error;
+mod fingerprint;
+mod join;
+mod options;
+mod pipeline;
+mod progress;
+mod rules;
+mod sink;
+mod source;
+mod spill;
+mod spool;
+mod stream;
+mod summary;
+mod table;
+
+pub use diff::{Diff, first_rows};
+pub use error::{BoxError, Duplicate, Error, Place, ReadError, Result, TableName, catch_panic};
+pub use options::{Options, Tuning};
+pub use progress::{Progress, Stage};
+pub use rules::{PACKED_INTERVAL, fold_name};
+pub use sink::{ChangeKind, Sink};
+pub use source::{Batches, RowId, Side, Source, Split, Splits, pick_rows, read_all};
+pub use stream::StreamSource;
+pub use summary::{
+    CellChange, ChangedRow, ColumnChanges, Counts, Retyped, Rules, Sample, SchemaChanges, Summary,
+};
+
+/// The hot loops, exposed for benchmarks alone.
+#[doc(hidden)]
+pub mod kernels {
+    pub use crate::fingerprint::{Hashes, RowHasher};
+    pub use crate::join::{Entry, Index, Matches};
+    pub use crate::rules::Plan;
+}

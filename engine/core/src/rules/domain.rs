@@ -1,0 +1,237 @@
+//! The one kind of value as which both sides of a column are compared.
+
+use arrow_array::timezone::Tz;
+use arrow_schema::{DataType, Field, FieldRef};
+
+use super::names::pair_names;
+use crate::Side;
+
+/// The extension type of a 12-byte binary that holds months, days and milliseconds, each a
+/// little-endian 32-bit integer. No Arrow interval that can be stored in Parquet holds all three.
+pub const PACKED_INTERVAL: &str = "tabdelta.packed_interval";
+
+#[derive(Clone, Debug)]
+pub(crate) enum Domain {
+    Bytes,
+    Uuid,
+    Boolean,
+    /// Exact numbers, counted in units of `10^-scale`.
+    Number {
+        scale: i8,
+        floats: FloatReading,
+    },
+    /// Text is read as the nearest float of `text_as`.
+    Float {
+        text_as: FloatWidth,
+    },
+    /// Dates and times on a wall clock.
+    WallClock,
+    /// Instants. A time without a zone is read in the given one.
+    Instant(Option<Tz>),
+    TimeOfDay,
+    Duration,
+    Interval,
+    List(Box<Domain>),
+    /// The domains of the keys and of the values.
+    Map(Box<[Domain; 2]>),
+    Struct(Vec<Member>),
+    Union(Vec<Member>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum FloatReading {
+    /// Against an integer.
+    Exact,
+    /// Against a decimal: the shortest decimal that reads back as the float.
+    Shortest,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum FloatWidth {
+    Half,
+    Single,
+    Double,
+}
+
+/// A field of a struct or a variant of a union.
+#[derive(Clone, Debug)]
+pub(crate) struct Member {
+    /// Its position on each side. Where a struct lacks it, it is NULL.
+    pub positions: [Option<usize>; 2],
+    pub domain: Domain,
+}
+
+#[derive(Debug)]
+pub(crate) enum Mismatch {
+    NoCommonMeaning,
+    NeedsTimezone { instants: Side },
+}
+
+/// What a type means, whatever its layout.
+#[derive(Clone)]
+enum Meaning<'a> {
+    Null,
+    Text,
+    Binary,
+    Uuid,
+    Boolean,
+    Integer,
+    Decimal(i8),
+    Float(FloatWidth),
+    WallClock,
+    Instant,
+    TimeOfDay,
+    Duration,
+    Interval,
+    List(&'a Field),
+    Map(&'a Field, &'a Field),
+    Struct(Vec<&'a FieldRef>),
+    Union(Vec<&'a FieldRef>),
+}
+
+impl<'a> Meaning<'a> {
+    fn of(field: &'a Field) -> Self {
+        Self::of_type(field.data_type(), field.extension_type_name())
+    }
+
+    fn of_type(data_type: &'a DataType, extension: Option<&str>) -> Self {
+        use DataType::*;
+        match data_type {
+            Null => Self::Null,
+            Boolean => Self::Boolean,
+            Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64 => Self::Integer,
+            Decimal32(_, scale)
+            | Decimal64(_, scale)
+            | Decimal128(_, scale)
+            | Decimal256(_, scale) => Self::Decimal(*scale),
+            Float16 => Self::Float(FloatWidth::Half),
+            Float32 => Self::Float(FloatWidth::Single),
+            Float64 => Self::Float(FloatWidth::Double),
+            Utf8 | LargeUtf8 | Utf8View => Self::Text,
+            FixedSizeBinary(16) if extension == Some("arrow.uuid") => Self::Uuid,
+            FixedSizeBinary(12) if extension == Some(PACKED_INTERVAL) => Self::Interval,
+            Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Self::Binary,
+            Date32 | Date64 | Timestamp(_, None) => Self::WallClock,
+            Timestamp(_, Some(_)) => Self::Instant,
+            Time32(_) | Time64(_) => Self::TimeOfDay,
+            Duration(_) => Self::Duration,
+            Interval(_) => Self::Interval,
+            List(item)
+            | LargeList(item)
+            | ListView(item)
+            | LargeListView(item)
+            | FixedSizeList(item, _) => Self::List(item),
+            Map(entry, _) => match entry.data_type() {
+                Struct(pair) if pair.len() == 2 => Self::Map(&pair[0], &pair[1]),
+                _ => Self::List(entry),
+            },
+            Struct(fields) => Self::Struct(fields.iter().collect()),
+            Union(variants, _) => Self::Union(variants.iter().map(|(_, field)| field).collect()),
+            Dictionary(_, values) => Self::of_type(values, extension),
+            RunEndEncoded(_, values) => Self::of(values),
+        }
+    }
+}
+
+impl Domain {
+    /// Picks the domain of a column. `zone` is the zone of times that have none.
+    pub fn common(old: &Field, new: &Field, zone: Option<Tz>) -> Result<Domain, Mismatch> {
+        use Meaning as M;
+        let (old, new) = match (Meaning::of(old), Meaning::of(new)) {
+            (M::Null, known) | (known, M::Null) => (known.clone(), known),
+            meanings => meanings,
+        };
+        let number = |scale, floats| Domain::Number { scale, floats };
+        let old_has_instants = matches!(old, M::Instant);
+        Ok(match (old, new) {
+            (M::Uuid, M::Text) | (M::Text, M::Uuid) => Domain::Uuid,
+            (M::Null | M::Text | M::Binary | M::Uuid, M::Null | M::Text | M::Binary | M::Uuid) => {
+                Domain::Bytes
+            }
+            (M::Boolean, M::Boolean | M::Text) | (M::Text, M::Boolean) => Domain::Boolean,
+            (M::Float(width), M::Float(_) | M::Text) | (M::Text, M::Float(width)) => {
+                Domain::Float { text_as: width }
+            }
+            (M::Integer, M::Integer | M::Boolean | M::Float(_) | M::Text)
+            | (M::Boolean | M::Float(_) | M::Text, M::Integer) => number(0, FloatReading::Exact),
+            (M::Decimal(a), M::Decimal(b)) => number(a.max(b), FloatReading::Shortest),
+            (M::Decimal(scale), M::Integer | M::Float(_) | M::Text)
+            | (M::Integer | M::Float(_) | M::Text, M::Decimal(scale)) => {
+                number(scale.max(0), FloatReading::Shortest)
+            }
+            (M::WallClock, M::WallClock) => Domain::WallClock,
+            (M::WallClock, M::Text) | (M::Text, M::WallClock) if zone.is_none() => {
+                Domain::WallClock
+            }
+            (M::WallClock, M::Instant) | (M::Instant, M::WallClock) if zone.is_none() => {
+                let instants = if old_has_instants { Side::Old } else { Side::New };
+                return Err(Mismatch::NeedsTimezone { instants });
+            }
+            (M::WallClock | M::Instant | M::Text, M::WallClock | M::Instant | M::Text) => {
+                Domain::Instant(zone)
+            }
+            (M::TimeOfDay, M::TimeOfDay | M::Text) | (M::Text, M::TimeOfDay) => Domain::TimeOfDay,
+            (M::Duration, M::Duration) => Domain::Duration,
+            (M::Interval, M::Interval) => Domain::Interval,
+            (M::List(a), M::List(b)) => Domain::List(Box::new(Self::common(a, b, zone)?)),
+            (M::Map(old_key, old_value), M::Map(new_key, new_value)) => Domain::Map(Box::new([
+                Self::common(old_key, new_key, zone)?,
+                Self::common(old_value, new_value, zone)?,
+            ])),
+            (M::Struct(a), M::Struct(b)) => Domain::Struct(members(&a, &b, zone)?),
+            (M::Union(a), M::Union(b)) => Domain::Union(members(&a, &b, zone)?),
+            _ => return Err(Mismatch::NoCommonMeaning),
+        })
+    }
+
+    /// What text must spell to be a value here, to follow "is not".
+    pub fn expected_text(&self) -> &'static str {
+        match self {
+            Domain::Uuid => "a UUID",
+            Domain::Boolean => "a boolean (true or false)",
+            Domain::Number { .. } | Domain::Float { .. } => {
+                "a number (such as -1234.5, with a decimal point and no thousands separator)"
+            }
+            Domain::WallClock => {
+                "a date or a time without a zone (such as 2024-03-25 or 2024-03-25 14:30:00, year first; a time with an offset needs --timezone)"
+            }
+            Domain::Instant(None) => {
+                "an instant (such as 2024-03-25 14:30:00+01:00, year first; a time without an offset needs --timezone)"
+            }
+            Domain::Instant(Some(_)) => {
+                "a date or a time (such as 2024-03-25 14:30:00, year first)"
+            }
+            Domain::TimeOfDay => "a time of day (such as 14:30:00)",
+            _ => "made of the kinds of value",
+        }
+    }
+
+    /// Whether values of this field are text, at any depth, that this domain may have to parse.
+    pub fn may_parse(&self, field: &Field) -> bool {
+        use Meaning::*;
+        let holds_text =
+            matches!(Meaning::of(field), Text | List(_) | Map(..) | Struct(_) | Union(_));
+        holds_text && !matches!(self, Domain::Bytes)
+    }
+}
+
+fn members(
+    old: &[&FieldRef],
+    new: &[&FieldRef],
+    zone: Option<Tz>,
+) -> Result<Vec<Member>, Mismatch> {
+    let [old_names, new_names] =
+        [old, new].map(|side| side.iter().map(|f| f.name().as_str()).collect::<Vec<_>>());
+    // Arrow lets members share a name, and then only their order tells them apart.
+    let pairs = match old_names == new_names {
+        true => (0..old.len()).map(|at| [Some(at); 2]).collect(),
+        false => pair_names(&old_names, &new_names).map_err(|_| Mismatch::NoCommonMeaning)?,
+    };
+    let absent = Field::new("", DataType::Null, true);
+    let member = |positions @ [in_old, in_new]: [Option<usize>; 2]| {
+        let old = in_old.map_or(&absent, |at| old[at]);
+        let new = in_new.map_or(&absent, |at| new[at]);
+        Ok(Member { positions, domain: Domain::common(old, new, zone)? })
+    };
+    pairs.into_iter().map(member).collect()
+}

@@ -1,0 +1,106 @@
+//! Matching names: exactly, else ignoring case and outer spaces.
+
+use std::collections::HashMap;
+
+use crate::Side;
+
+/// A name without its case and outer spaces.
+pub fn fold_name(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
+/// A name's positions in OLD and in NEW.
+pub(crate) type Pair = [Option<usize>; 2];
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum NameClash {
+    Repeated(Side, String),
+    Ambiguous { name: String, matches: Vec<String> },
+}
+
+/// Pairs the names of two sides: NEW's in order, then those that only OLD has.
+pub(crate) fn pair_names(old: &[&str], new: &[&str]) -> Result<Vec<Pair>, NameClash> {
+    let (in_old, in_new) = (positions(Side::Old, old)?, positions(Side::New, new)?);
+    let loose_old = unmatched_by_fold(old, &in_new);
+    let loose_new = unmatched_by_fold(new, &in_old);
+    let mut paired = vec![false; old.len()];
+    let mut pairs = Vec::with_capacity(new.len());
+    for (at, &name) in new.iter().enumerate() {
+        let mut partner = in_old.get(name).copied();
+        let folded = fold_name(name);
+        if let (None, Some(partners)) = (partner, loose_old.get(&folded)) {
+            match (&partners[..], &loose_new[&folded][..]) {
+                (&[only], [_]) => partner = Some(only),
+                (&[only], rivals) => return Err(ambiguous(old[only], rivals, new)),
+                _ => return Err(ambiguous(name, partners, old)),
+            }
+        }
+        if let Some(partner) = partner {
+            paired[partner] = true;
+        }
+        pairs.push([partner, Some(at)]);
+    }
+    pairs.extend((0..old.len()).filter(|&at| !paired[at]).map(|at| [Some(at), None]));
+    Ok(pairs)
+}
+
+/// The name that a person most likely meant.
+pub(crate) fn closest<'a>(typed: &str, names: &[&'a str]) -> Option<&'a str> {
+    /// Below this Jaro-Winkler similarity, suggestions are mostly noise.
+    const LIKELY: f64 = 0.8;
+    let typed = fold_name(typed);
+    let scored = names.iter().map(|&name| (strsim::jaro_winkler(&typed, &fold_name(name)), name));
+    let best = scored.rev().max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (best.0 >= LIKELY).then_some(best.1)
+}
+
+fn positions<'a>(side: Side, names: &[&'a str]) -> Result<HashMap<&'a str, usize>, NameClash> {
+    let mut positions = HashMap::new();
+    for (at, &name) in names.iter().enumerate() {
+        if positions.insert(name, at).is_some() {
+            return Err(NameClash::Repeated(side, name.into()));
+        }
+    }
+    Ok(positions)
+}
+
+fn unmatched_by_fold(names: &[&str], other: &HashMap<&str, usize>) -> HashMap<String, Vec<usize>> {
+    let mut groups = HashMap::<_, Vec<_>>::new();
+    for (at, name) in names.iter().enumerate().filter(|(_, name)| !other.contains_key(*name)) {
+        groups.entry(fold_name(name)).or_default().push(at);
+    }
+    groups
+}
+
+fn ambiguous(name: &str, matches: &[usize], among: &[&str]) -> NameClash {
+    let matches = matches.iter().map(|&at| among[at].into()).collect();
+    NameClash::Ambiguous { name: name.into(), matches }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exact_matches_come_before_loose_ones() {
+        let pairs = pair_names(&["a", "A", "b ", "gone"], &["A", "B", "a", "added"]).unwrap();
+        let both = |old, new| [Some(old), Some(new)];
+        assert_eq!(pairs, [both(1, 0), both(2, 1), both(0, 2), [None, Some(3)], [Some(3), None]]);
+    }
+
+    #[test]
+    fn a_loose_match_must_be_the_only_one() {
+        let clash = || NameClash::Ambiguous {
+            name: "QTY".into(),
+            matches: vec!["qty".into(), "Qty".into()],
+        };
+        assert_eq!(pair_names(&["qty", "Qty"], &["QTY"]), Err(clash()));
+        assert_eq!(pair_names(&["QTY"], &["qty", "Qty"]), Err(clash()));
+    }
+
+    #[test]
+    fn only_a_near_name_is_suggested() {
+        assert_eq!(closest("orderid", &["order_date", "order_id"]), Some("order_id"));
+        assert_eq!(closest("zip", &["order_date", "order_id"]), None);
+    }
+}

@@ -1,0 +1,250 @@
+//! Turns two schemas and the options into the plan of one diff.
+
+use std::sync::Arc;
+
+use arrow_array::timezone::Tz;
+use arrow_schema::{Field, Schema, SchemaRef};
+
+use super::Domain;
+use super::domain::Mismatch;
+use super::names::{NameClash, Pair, closest, fold_name, pair_names};
+use crate::{Error, Options, Result, Retyped, Rules, SchemaChanges, Side, Source, TableName};
+
+/// Which columns are read, which are compared, and as what. Arrays are indexed by [`Side`].
+#[derive(Debug)]
+pub struct Plan {
+    /// The positions, in each source, of the columns that are not excluded.
+    pub(crate) carried: [Vec<usize>; 2],
+    /// The schemas of those columns.
+    pub(crate) schemas: [SchemaRef; 2],
+    /// The columns that identify a row. Without a key, every compared column does.
+    pub(crate) identity: Vec<Compared>,
+    /// The other compared columns.
+    pub(crate) values: Vec<Compared>,
+    pub(crate) changes: SchemaChanges,
+    pub(crate) rules: Rules,
+}
+
+/// A column that both sides have.
+#[derive(Debug)]
+pub(crate) struct Compared {
+    /// Its name in NEW.
+    pub name: String,
+    /// Its position among each side's carried columns.
+    pub positions: [usize; 2],
+    pub domain: Domain,
+}
+
+impl Plan {
+    /// Matches the columns of two tables.
+    pub fn new(sources: [&dyn Source; 2], options: &Options) -> Result<Plan> {
+        let columns = Columns::pair(sources)?;
+        let zone = options.timezone.as_deref().map(parse_zone).transpose()?;
+        let key = columns.find_all("-k", &options.key)?;
+        let ignore = columns.find_all("--ignore", &options.ignore)?;
+        let exclude = columns.find_all("--exclude", &options.exclude)?;
+        if options.no_key && !key.is_empty() {
+            return Err(Error::InvalidOptions("give -k or --no-key, not both".into()));
+        }
+        for &pair in &key {
+            columns.require_on_both_sides(pair)?;
+            if ignore.contains(&pair) || exclude.contains(&pair) {
+                let name = columns.name(pair);
+                return Err(Error::InvalidOptions(format!(
+                    "{name:?} is part of the key, so it can't be ignored or excluded"
+                )));
+            }
+        }
+
+        let kept: Vec<Pair> =
+            columns.pairs.iter().copied().filter(|pair| !exclude.contains(pair)).collect();
+        let carried = [0, 1].map(|side| {
+            let mut positions: Vec<usize> = kept.iter().filter_map(|pair| pair[side]).collect();
+            positions.sort_unstable();
+            positions
+        });
+        let compare = |pair: &Pair| columns.compared(*pair, &carried, zone).transpose();
+        let is_value = |pair: &&Pair| !key.contains(pair) && !ignore.contains(pair);
+        let mut identity = key.iter().filter_map(compare).collect::<Result<Vec<_>>>()?;
+        let mut values =
+            kept.iter().filter(is_value).filter_map(compare).collect::<Result<Vec<_>>>()?;
+        if options.no_key {
+            identity = std::mem::take(&mut values);
+        }
+        if identity.is_empty() && values.is_empty() {
+            return Err(Error::InvalidOptions(
+                "OLD and NEW have no column in common that is left to compare".into(),
+            ));
+        }
+
+        let names = |pairs: &[Pair]| pairs.iter().map(|&pair| columns.name(pair).into()).collect();
+        Ok(Plan {
+            schemas: [0, 1].map(|side| {
+                // A table's own metadata, such as pandas' index range, is untrue of some of its rows.
+                let fields =
+                    carried[side].iter().map(|&at| columns.schemas[side].fields()[at].clone());
+                Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+            }),
+            carried,
+            identity,
+            values,
+            changes: columns.changes(&kept),
+            rules: Rules {
+                key: names(&key),
+                ignore: names(&ignore),
+                exclude: names(&exclude),
+                timezone: options.timezone.clone(),
+                empty_is_null: sources.iter().any(|source| source.empty_is_null()),
+            },
+        })
+    }
+
+    /// The key's positions among a side's carried columns.
+    pub(crate) fn key_positions(&self, side: Side) -> Vec<usize> {
+        let key = &self.identity[..self.rules.key.len()];
+        key.iter().map(|column| column.positions[side as usize]).collect()
+    }
+}
+
+fn parse_zone(name: &str) -> Result<Tz> {
+    name.parse().map_err(|_| {
+        Error::InvalidOptions(format!(
+            "--timezone: {name:?} is not a zone such as UTC, Europe/Oslo or +01:00"
+        ))
+    })
+}
+
+/// Every column of either table, paired by name.
+struct Columns {
+    tables: [TableName; 2],
+    schemas: [SchemaRef; 2],
+    pairs: Vec<Pair>,
+}
+
+impl Columns {
+    fn pair(sources: [&dyn Source; 2]) -> Result<Self> {
+        let tables = [Side::Old, Side::New]
+            .map(|side| TableName { side, name: sources[side as usize].name().into() });
+        let schemas = sources.map(|source| source.schema());
+        let pairs =
+            pair_names(&names(&schemas[0]), &names(&schemas[1])).map_err(|clash| match clash {
+                NameClash::Repeated(side, name) => {
+                    Error::RepeatedColumn { table: tables[side as usize].clone(), name }
+                }
+                NameClash::Ambiguous { name, matches } => Error::AmbiguousColumn { name, matches },
+            })?;
+        Ok(Columns { tables, schemas, pairs })
+    }
+
+    /// The column's fields, NEW's last.
+    fn fields(&self, pair: Pair) -> impl Iterator<Item = &Field> {
+        pair.into_iter().zip(&self.schemas).filter_map(|(at, schema)| Some(schema.field(at?)))
+    }
+
+    fn name(&self, pair: Pair) -> &str {
+        self.fields(pair).last().map_or("", |field| field.name())
+    }
+
+    fn find_all(&self, option: &'static str, typed: &[String]) -> Result<Vec<Pair>> {
+        let mut found = Vec::new();
+        for name in typed {
+            let pair = self.find(option, name)?;
+            if !found.contains(&pair) {
+                found.push(pair);
+            }
+        }
+        Ok(found)
+    }
+
+    fn find(&self, option: &'static str, typed: &str) -> Result<Pair> {
+        let matching = |is_match: &dyn Fn(&str) -> bool| -> Vec<Pair> {
+            let named = |pair: &Pair| self.fields(*pair).any(|field| is_match(field.name()));
+            self.pairs.iter().copied().filter(named).collect()
+        };
+        let mut found = matching(&|name| name == typed);
+        if found.is_empty() {
+            found = matching(&|name| fold_name(name) == fold_name(typed));
+        }
+        match found[..] {
+            [pair] => Ok(pair),
+            [] => {
+                let all: Vec<&str> = self.pairs.iter().map(|&pair| self.name(pair)).collect();
+                let [old, new] = &self.tables;
+                Err(unknown(option, typed, format!("{old} or {new}"), &all))
+            }
+            _ => {
+                let matches = found.iter().map(|&pair| self.name(pair).into()).collect();
+                Err(Error::AmbiguousColumn { name: typed.into(), matches })
+            }
+        }
+    }
+
+    fn require_on_both_sides(&self, pair: Pair) -> Result<()> {
+        match pair.iter().position(Option::is_none) {
+            Some(side) => Err(unknown(
+                "-k",
+                self.name(pair),
+                self.tables[side].to_string(),
+                &names(&self.schemas[side]),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn compared(
+        &self,
+        pair: Pair,
+        carried: &[Vec<usize>; 2],
+        zone: Option<Tz>,
+    ) -> Result<Option<Compared>> {
+        let [Some(in_old), Some(in_new)] = pair else { return Ok(None) };
+        let (old, new) = (self.schemas[0].field(in_old), self.schemas[1].field(in_new));
+        let domain = Domain::common(old, new, zone).map_err(|mismatch| {
+            let column = new.name().clone();
+            match mismatch {
+                Mismatch::NeedsTimezone { instants } => Error::NeedsTimezone { column, instants },
+                Mismatch::NoCommonMeaning => Error::Incomparable {
+                    column,
+                    old: old.data_type().to_string(),
+                    new: new.data_type().to_string(),
+                },
+            }
+        })?;
+        let among_carried = |side: usize, at| carried[side].partition_point(|&other| other < at);
+        let positions = [among_carried(0, in_old), among_carried(1, in_new)];
+        Ok(Some(Compared { name: new.name().clone(), positions, domain }))
+    }
+
+    fn changes(&self, kept: &[Pair]) -> SchemaChanges {
+        let mut changes = SchemaChanges::default();
+        for &pair in kept {
+            let column = self.name(pair).to_string();
+            let types: Vec<_> = self.fields(pair).map(Field::data_type).collect();
+            match types[..] {
+                [old, new] if old.equals_datatype(new) => {}
+                [old, new] => changes.retyped.push(Retyped {
+                    column,
+                    old: old.to_string(),
+                    new: new.to_string(),
+                }),
+                _ if pair[0].is_some() => changes.only_in_old.push(column),
+                _ => changes.only_in_new.push(column),
+            }
+        }
+        changes
+    }
+}
+
+fn names(schema: &Schema) -> Vec<&str> {
+    schema.fields().iter().map(|field| field.name().as_str()).collect()
+}
+
+fn unknown(option: &'static str, name: &str, place: String, columns: &[&str]) -> Error {
+    Error::UnknownColumn {
+        option,
+        name: name.into(),
+        place,
+        suggestion: closest(name, columns).map(Into::into),
+        columns: columns.iter().map(|&name| name.into()).collect(),
+    }
+}

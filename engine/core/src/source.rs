@@ -1,0 +1,127 @@
+//! How a table reaches the engine.
+
+use std::fmt;
+
+use arrow_array::{RecordBatch, UInt32Array};
+use arrow_schema::SchemaRef;
+use arrow_select::take::take_record_batch;
+
+use crate::compact::conform;
+use crate::{Place, ReadError};
+
+/// One of the two tables of a diff.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// The earlier snapshot.
+    Old,
+    /// The later snapshot.
+    New,
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Side::Old => "OLD",
+            Side::New => "NEW",
+        })
+    }
+}
+
+/// A row's position in its table. Ids sort in the table's order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RowId {
+    /// The split that holds the row, from 0.
+    pub split: u32,
+    /// The row within that split, from 0.
+    pub row: u32,
+}
+
+/// The batches of one split, in order.
+pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch, ReadError>> + 'a>;
+
+/// The splits of one pass over a table, in order.
+pub type Splits<'a> = Box<dyn Iterator<Item = Result<Split<'a>, ReadError>> + Send + 'a>;
+
+type ReadSplit<'a> = dyn FnOnce(Option<&[u32]>) -> Result<Batches<'a>, ReadError> + Send + 'a;
+
+/// A run of consecutive rows that one thread decodes.
+///
+/// The engine starts every split, in order, so a split may wait for the one before it.
+pub struct Split<'a>(Box<ReadSplit<'a>>);
+
+impl<'a> Split<'a> {
+    /// `read` yields the given rows, which rise, or every row when given `None`.
+    pub fn new(
+        read: impl FnOnce(Option<&[u32]>) -> Result<Batches<'a>, ReadError> + Send + 'a,
+    ) -> Self {
+        Split(Box::new(read))
+    }
+
+    /// Decodes the given rows, or all of them.
+    pub fn read(self, rows: Option<&[u32]>) -> Result<Batches<'a>, ReadError> {
+        (self.0)(rows)
+    }
+}
+
+/// A table that the engine can read.
+pub trait Source: Send + Sync {
+    /// What messages call the table. It must hold no secret.
+    fn name(&self) -> &str;
+
+    /// The table's columns. A batch may carry a column in a layout that is faster to decode,
+    /// provided that it casts to the declared type exactly.
+    fn schema(&self) -> SchemaRef;
+
+    /// Starts a pass over the given columns, whose positions rise.
+    fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError>;
+
+    /// Whether a second pass yields the same splits. If not, the engine spools what it needs.
+    fn is_repeatable(&self) -> bool;
+
+    /// Succeeds only if all that was read so far came from one whole, unchanged table.
+    fn confirm_intact(&self) -> Result<(), ReadError>;
+
+    /// Whether the format can't tell NULL from empty text.
+    fn empty_is_null(&self) -> bool {
+        false
+    }
+
+    /// Where a person finds a row, if there is a better answer than its number.
+    fn locate(&self, _row: RowId) -> Option<Place> {
+        None
+    }
+
+    /// What a person should know about how the table was read.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// Serves a split that is one decoded batch.
+pub fn pick_rows<'a>(batch: RecordBatch, rows: Option<&[u32]>) -> Result<Batches<'a>, ReadError> {
+    let picked = match rows {
+        None => batch,
+        Some([]) => return Ok(Box::new(std::iter::empty())),
+        Some(rows) => take_record_batch(&batch, &UInt32Array::from(rows.to_vec()))?,
+    };
+    Ok(Box::new(std::iter::once(Ok(picked))))
+}
+
+/// Reads a whole table on this thread, with its declared types.
+pub fn read_all(source: &dyn Source) -> impl Iterator<Item = Result<RecordBatch, ReadError>> {
+    fn flatten<T>(
+        items: Result<impl IntoIterator<Item = Result<T, ReadError>>, ReadError>,
+    ) -> impl Iterator<Item = Result<T, ReadError>> {
+        let (items, error) =
+            items.map_or_else(|error| (None, Some(Err(error))), |items| (Some(items), None));
+        items.into_iter().flatten().chain(error)
+    }
+    let schema = source.schema();
+    let splits = flatten(source.splits(&(0..schema.fields().len()).collect::<Vec<_>>()));
+    let batches = splits.flat_map(|split| flatten(split.and_then(|split| split.read(None))));
+    let declared = batches.flat_map(move |batch| {
+        flatten(batch.and_then(|batch| Ok(conform(&batch, &schema)?.into_iter().map(Ok))))
+    });
+    let intact = std::iter::once_with(|| source.confirm_intact().err()).flatten().map(Err);
+    declared.chain(intact)
+}

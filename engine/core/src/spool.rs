@@ -1,0 +1,72 @@
+//! Keeps the batches of a source that can be read only once, for the second pass.
+
+use std::collections::BTreeMap;
+use std::io::Cursor;
+use std::sync::{Arc, Mutex};
+
+use arrow_array::{RecordBatch, UInt32Array};
+use arrow_ipc::reader::StreamReader;
+use arrow_ipc::writer::StreamWriter;
+use arrow_schema::ArrowError;
+use arrow_select::take::take_record_batch;
+
+use crate::compact::compact_batch;
+use crate::pipeline::lock;
+use crate::spill::{Spill, Stored, failed};
+use crate::{Result, RowId};
+
+pub(crate) struct Spool {
+    /// The carried columns that the second pass can ask for.
+    columns: Vec<usize>,
+    spill: Spill,
+    /// Each batch as an Arrow IPC stream, by its first row.
+    batches: Mutex<BTreeMap<RowId, Arc<Stored>>>,
+}
+
+impl Spool {
+    pub fn new(columns: Vec<usize>, memory: usize) -> Self {
+        Spool { columns, spill: Spill::new(memory), batches: Mutex::default() }
+    }
+
+    pub fn keep(&self, first: RowId, batch: &RecordBatch) -> Result<()> {
+        let encode = || -> Result<Vec<u8>, ArrowError> {
+            let batch = compact_batch(&batch.project(&self.columns)?)?;
+            let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+            writer.write(&batch)?;
+            writer.into_inner()
+        };
+        let stored = self.spill.put(encode().map_err(failed)?)?;
+        lock(&self.batches).insert(first, Arc::new(stored));
+        Ok(())
+    }
+
+    /// The given rows and carried columns of a split.
+    pub fn fetch(
+        &self,
+        split: u32,
+        mut rows: &[u32],
+        columns: &[usize],
+    ) -> Result<Vec<RecordBatch>> {
+        let columns: Vec<usize> = columns
+            .iter()
+            .map(|column| self.columns.partition_point(|kept| kept < column))
+            .collect();
+        let mut picked = Vec::new();
+        while let Some(&row) = rows.first() {
+            let holder = lock(&self.batches)
+                .range(..=RowId { split, row })
+                .next_back()
+                .map(|(first, stored)| (first.row, stored.clone()));
+            let (first, stored) = holder.ok_or_else(|| failed("it lacks a batch"))?;
+            let mut reader =
+                StreamReader::try_new(Cursor::new(self.spill.get(&stored)?), Some(columns.clone()))
+                    .map_err(failed)?;
+            let batch = reader.next().ok_or_else(|| failed("it lacks a batch"))?.map_err(failed)?;
+            let held = rows.partition_point(|&row| ((row - first) as usize) < batch.num_rows());
+            let within: UInt32Array = rows[..held.max(1)].iter().map(|row| row - first).collect();
+            picked.push(take_record_batch(&batch, &within).map_err(failed)?);
+            rows = &rows[within.len()..];
+        }
+        Ok(picked)
+    }
+}

@@ -1,0 +1,172 @@
+//! Writes one Parquet file. Rows arrive in order, and many threads encode its row groups.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::File;
+use std::path::Path;
+use std::sync::Mutex;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{Schema, SchemaRef};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+};
+use parquet::basic::Compression;
+use parquet::errors::ParquetError;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use rayon::prelude::*;
+use tabdelta_core::BoxError;
+
+use super::checksum::Checksummed;
+use super::manifest::Part;
+use super::storable::{stored_column, stored_schema};
+
+/// A row group ends at whichever of these it reaches first.
+const GROUP_ROWS: usize = 1 << 17;
+const GROUP_BYTES: usize = 32 << 20;
+
+/// A column with more distinct values than fit here gains little from a dictionary.
+const DICTIONARY_BYTES: usize = 32 << 10;
+
+const POISONED: &str = "another thread failed while writing";
+
+pub(super) struct PartWriter {
+    name: String,
+    schema: SchemaRef,
+    /// How many Parquet columns each field has.
+    leaves: Vec<usize>,
+    factory: ArrowRowGroupWriterFactory,
+    intake: Mutex<Intake>,
+    output: Mutex<Output>,
+}
+
+#[derive(Default)]
+struct Intake {
+    open: Vec<RecordBatch>,
+    open_rows: usize,
+    open_bytes: usize,
+    /// Row groups that wait for a thread, with their numbers.
+    full: VecDeque<(usize, Vec<RecordBatch>)>,
+    groups: usize,
+}
+
+struct Output {
+    file: SerializedFileWriter<Checksummed<File>>,
+    /// Encoded row groups that wait for earlier ones.
+    encoded: BTreeMap<usize, Vec<ArrowColumnChunk>>,
+}
+
+impl PartWriter {
+    pub fn create(folder: &Path, name: String, schema: &Schema) -> Result<Self, BoxError> {
+        let (schema, options) = stored_schema(schema)?;
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .build();
+        let file = Checksummed::new(File::create_new(folder.join(&name))?);
+        let writer = ArrowWriter::try_new_with_options(
+            file,
+            schema.clone(),
+            options.with_properties(properties),
+        )
+        .map_err(plain)?;
+        let (file, factory) = writer.into_serialized_writer().map_err(plain)?;
+        let mut leaves = vec![0; schema.fields().len()];
+        (0..file.schema_descr().num_columns())
+            .for_each(|leaf| leaves[file.schema_descr().get_column_root_idx(leaf)] += 1);
+        let output = Mutex::new(Output { file, encoded: BTreeMap::new() });
+        Ok(PartWriter { name, schema, leaves, factory, intake: Mutex::default(), output })
+    }
+
+    pub fn push(&self, rows: RecordBatch) -> Result<(), BoxError> {
+        let mut intake = self.intake.lock().map_err(|_| POISONED)?;
+        intake.open_rows += rows.num_rows();
+        intake.open_bytes += rows.get_array_memory_size();
+        intake.open.push(rows);
+        if intake.open_rows >= GROUP_ROWS || intake.open_bytes >= GROUP_BYTES {
+            intake.close_group();
+        }
+        Ok(())
+    }
+
+    /// Encodes the row groups that are full, on this thread.
+    pub fn work(&self) -> Result<(), BoxError> {
+        while let Some((number, batches)) = self.take_group()? {
+            let columns = self.column_writers(number)?.into_iter().enumerate();
+            let chunks = columns.map(|(column, writers)| self.encode(&batches, column, writers));
+            self.append(number, chunks.collect::<Result<_, _>>()?)?;
+        }
+        Ok(())
+    }
+
+    /// Encodes what is left, on every thread, and makes the file durable.
+    pub fn finish(self) -> Result<Part, BoxError> {
+        self.intake.lock().map_err(|_| POISONED)?.close_group();
+        while let Some((number, batches)) = self.take_group()? {
+            let columns = self.column_writers(number)?.into_par_iter().enumerate();
+            let chunks = columns.map(|(column, writers)| self.encode(&batches, column, writers));
+            self.append(number, chunks.collect::<Result<_, _>>()?)?;
+        }
+        let mut file = self.output.into_inner().map_err(|_| POISONED)?.file;
+        let rows = file.finish().map_err(plain)?.file_metadata().num_rows() as u64;
+        let written = file.inner();
+        written.inner.sync_all()?;
+        Ok(Part { path: self.name, rows, bytes: written.bytes, xxh3_128: written.checksum() })
+    }
+
+    fn take_group(&self) -> Result<Option<(usize, Vec<RecordBatch>)>, BoxError> {
+        Ok(self.intake.lock().map_err(|_| POISONED)?.full.pop_front())
+    }
+
+    fn column_writers(&self, group: usize) -> Result<Vec<Vec<ArrowColumnWriter>>, BoxError> {
+        let mut writers = self.factory.create_column_writers(group)?.into_iter();
+        Ok(self.leaves.iter().map(|&count| writers.by_ref().take(count).collect()).collect())
+    }
+
+    fn encode(
+        &self,
+        batches: &[RecordBatch],
+        column: usize,
+        mut writers: Vec<ArrowColumnWriter>,
+    ) -> Result<Vec<ArrowColumnChunk>, BoxError> {
+        let field = self.schema.field(column);
+        for batch in batches {
+            let leaves = compute_leaves(field, &stored_column(batch.column(column), field)?)?;
+            writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
+        }
+        Ok(writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?)
+    }
+
+    fn append(&self, number: usize, columns: Vec<Vec<ArrowColumnChunk>>) -> Result<(), BoxError> {
+        let Output { file, encoded } = &mut *self.output.lock().map_err(|_| POISONED)?;
+        encoded.insert(number, columns.into_iter().flatten().collect());
+        while let Some(chunks) = encoded.remove(&file.flushed_row_groups().len()) {
+            let mut group = file.next_row_group().map_err(plain)?;
+            chunks
+                .into_iter()
+                .try_for_each(|chunk| chunk.append_to_row_group(&mut group))
+                .map_err(plain)?;
+            group.close().map_err(plain)?;
+        }
+        Ok(())
+    }
+}
+
+impl Intake {
+    fn close_group(&mut self) {
+        if !self.open.is_empty() {
+            self.full.push_back((self.groups, std::mem::take(&mut self.open)));
+            (self.groups, self.open_rows, self.open_bytes) = (self.groups + 1, 0, 0);
+        }
+    }
+}
+
+/// Unwraps an I/O error, so that a full disk reads as one.
+fn plain(error: ParquetError) -> BoxError {
+    match error {
+        ParquetError::External(cause) => cause,
+        other => other.into(),
+    }
+}

@@ -1,0 +1,75 @@
+//! Turns scanned records into Arrow text columns that point into the text, without copying it.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, StringViewArray};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
+
+use super::scan::{Records, undouble};
+
+/// A view holds this many bytes itself. Past that it holds four, and an offset.
+const INLINE: usize = 12;
+
+/// For each length, the bits of a view that its first bytes fill. The last serves longer values.
+const DATA_BITS: [u128; INLINE + 2] = {
+    let mut masks = [(u32::MAX as u128) << 32; INLINE + 2];
+    let mut length = 0;
+    while length <= INLINE {
+        masks[length] = ((1 << (8 * length)) - 1) << 32;
+        length += 1;
+    }
+    masks
+};
+
+/// Builds the given columns of the rows that start at the given marks. A bare empty field is NULL.
+///
+/// # Safety
+///
+/// `records` must come from a scan of `padded`, and the bytes of those rows must be UTF-8.
+pub(super) unsafe fn build(
+    mut padded: Vec<u8>,
+    records: &Records,
+    rows: &[u32],
+    columns: &[usize],
+) -> Vec<ArrayRef> {
+    let mut build_views = |&column: &usize| match records.has_doubled_quotes {
+        true => views::<true>(&mut padded, &records.marks[column..], rows),
+        false => views::<false>(&mut padded, &records.marks[column..], rows),
+    };
+    let built: Vec<_> = columns.iter().map(&mut build_views).collect();
+    let buffers: Arc<[Buffer]> = Arc::new([Buffer::from_vec(padded)]);
+    let array = |(views, nulls): (Vec<u128>, _)| {
+        // SAFETY: each view covers one field of the one buffer, and its unused bytes are zero.
+        // Fields are cut from UTF-8 at ASCII bytes and lose only ASCII quotes, so they are UTF-8.
+        Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers.clone(), nulls) })
+            as ArrayRef
+    };
+    built.into_iter().map(array).collect()
+}
+
+fn views<const UNDOUBLE: bool>(
+    padded: &mut [u8],
+    marks: &[u32],
+    rows: &[u32],
+) -> (Vec<u128>, Option<NullBuffer>) {
+    let bounds = |row: u32| (marks[row as usize] as usize, marks[row as usize + 1] as usize - 1);
+    let mut has_null = false;
+    let view = |&row: &u32| {
+        let (start, end) = bounds(row);
+        has_null |= start == end;
+        let quoted = usize::from(padded[start] == b'"');
+        let (start, mut length) = (start + quoted, end - start - 2 * quoted);
+        if UNDOUBLE && quoted == 1 {
+            length = undouble(&mut padded[start..start + length]);
+        }
+        let data = padded[start..].first_chunk().map_or(0, |&bytes| u128::from_le_bytes(bytes));
+        let offset = if length > INLINE { start } else { 0 };
+        (data << 32) & DATA_BITS[length.min(INLINE + 1)] | (offset as u128) << 96 | length as u128
+    };
+    let views = rows.iter().map(view).collect();
+    let is_filled = |at: usize| {
+        let (start, end) = bounds(rows[at]);
+        start != end
+    };
+    (views, has_null.then(|| BooleanBuffer::collect_bool(rows.len(), is_filled).into()))
+}

@@ -1,0 +1,269 @@
+//! Reads CSV strictly and in parallel. Every column is text.
+//!
+//! The file is cut into chunks of one size, and a chunk owns the records that start in it. Where
+//! its first record starts, its *seam*, depends on all the text before. So a thread guesses that
+//! the chunk's first line end is outside quotes, scans from there, and only then waits for the
+//! chunk before to tell the true seam. A wrong guess is scanned again.
+
+mod columns;
+mod header;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use tabdelta_core::{Batches, Place, ReadError, RowId, Source, Split, Splits};
+
+use crate::input::Input;
+use header::{Header, is_blank};
+use scan::{Records, scan};
+use text::Text;
+
+/// With its marks and views, a chunk of this size about fills an L2 cache.
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// A wide table needs larger chunks to have enough rows in each.
+const CHUNK_BYTES_PER_COLUMN: usize = 4 << 10;
+
+/// How many line ends a thread tries as the seam before it waits for the truth.
+const GUESSES: usize = 4;
+
+pub(crate) struct CsvSource {
+    input: Input,
+    header: Header,
+    schema: SchemaRef,
+    /// Without a key, nothing tells an empty row from a row of NULLs, so it counts as data.
+    keeps_empty_rows: bool,
+    chunk_bytes: usize,
+    /// What each chunk found, once it has been scanned. `None` if it failed.
+    outcomes: Vec<OnceLock<Option<Outcome>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Outcome {
+    next_seam: u64,
+    empty_rows: usize,
+}
+
+/// A scanned and validated chunk.
+struct Chunk<'a> {
+    text: Text<'a>,
+    records: Records,
+    /// The first mark of each row.
+    rows: Vec<u32>,
+}
+
+/// Makes sure that the next chunk never waits for one that failed or was dropped.
+struct Promise<'a>(&'a OnceLock<Option<Outcome>>);
+
+impl Drop for Promise<'_> {
+    fn drop(&mut self) {
+        self.0.get_or_init(|| None);
+    }
+}
+
+impl CsvSource {
+    pub fn open(input: Input, key: &[String]) -> Result<Self, ReadError> {
+        let header = Header::read(&input, key)?;
+        let chunk_bytes =
+            (header.width * CHUNK_BYTES_PER_COLUMN).clamp(CHUNK_BYTES, 64 * CHUNK_BYTES);
+        Ok(Self::with_chunks(input, header, key.is_empty(), chunk_bytes))
+    }
+
+    fn with_chunks(
+        input: Input,
+        header: Header,
+        keeps_empty_rows: bool,
+        chunk_bytes: usize,
+    ) -> Self {
+        let fields: Vec<Field> =
+            header.names.iter().map(|name| Field::new(name, DataType::Utf8, true)).collect();
+        let chunks = input.len().saturating_sub(header.end).div_ceil(chunk_bytes as u64);
+        let outcomes = (0..chunks).map(|_| OnceLock::new()).collect();
+        CsvSource {
+            input,
+            header,
+            schema: Arc::new(Schema::new(fields)),
+            keeps_empty_rows,
+            chunk_bytes,
+            outcomes,
+        }
+    }
+
+    fn read_chunk(&self, number: usize) -> Result<Chunk<'_>, ReadError> {
+        // One byte more at the front shows whether a record starts right at the chunk's edge.
+        let offset = self.header.end + (number * self.chunk_bytes) as u64 - 1;
+        let stop = 1 + (self.input.len() - offset - 1).min(self.chunk_bytes as u64) as usize;
+        let mut text = Text::read(&self.input, offset, stop + self.chunk_bytes / 32)?;
+        let before = number.checked_sub(1).map(|number| &self.outcomes[number]);
+        let guess =
+            before.filter(|before| before.get().is_none()).and_then(|_| self.guess(&text, stop));
+        let seam = match before {
+            Some(before) => {
+                before.wait().ok_or("the lines before these could not be read")?.next_seam
+            }
+            None => self.header.end,
+        };
+        let start = (seam - offset) as usize;
+        let records = match guess.filter(|records| records.marks[0] as usize == start) {
+            Some(records) => records,
+            None => text.scan_whole(start..stop, self.header.delimiter)?,
+        };
+        let (rows, empty_rows) = self.rows(&text, &records)?;
+        self.outcomes[number]
+            .get_or_init(|| Some(Outcome { next_seam: offset + records.end() as u64, empty_rows }));
+        if start < stop {
+            text.check_utf8(start..records.end())?;
+        }
+        Ok(Chunk { text, records, rows })
+    }
+
+    fn guess(&self, text: &Text<'_>, stop: usize) -> Option<Records> {
+        let line_ends = memchr::memchr2_iter(b'\n', b'\r', &text.padded[..stop]).take(GUESSES);
+        let mut scans =
+            line_ends.map(|line_end| scan(&text.padded, line_end + 1..stop, self.header.delimiter));
+        scans.find(|records| records.fault.is_none())
+    }
+
+    /// Checks every record. Returns the rows, and how many were skipped as empty.
+    fn rows(&self, text: &Text<'_>, records: &Records) -> Result<(Vec<u32>, usize), ReadError> {
+        let Header { delimiter, width, .. } = self.header;
+        let (mut rows, mut empty_rows) = (Vec::new(), 0);
+        for fields in records.iter() {
+            let span = records.span(fields.clone());
+            if span.is_empty() && text.padded[span.start - 1..].starts_with(b"\r\n") {
+                continue;
+            }
+            let is_row = match fields.len() == width {
+                true => self.keeps_empty_rows || span.len() >= width,
+                false if is_blank(&text.padded[span.clone()], delimiter) => false,
+                false => {
+                    let count =
+                        |fields| format!("{fields} field{}", if fields == 1 { "" } else { "s" });
+                    return Err(text.error(
+                        span.start,
+                        format!(
+                            "this row has {} but the header has {}",
+                            count(fields.len()),
+                            count(width)
+                        ),
+                    ));
+                }
+            };
+            if is_row {
+                self.check_unnamed(
+                    text,
+                    records,
+                    fields.start + self.header.names.len()..fields.end,
+                )?;
+                rows.push(fields.start as u32);
+            } else {
+                empty_rows += usize::from(!span.is_empty());
+            }
+        }
+        records.fault.map_or(Ok((rows, empty_rows)), |fault| Err(text.explain(fault)))
+    }
+
+    fn check_unnamed(
+        &self,
+        text: &Text<'_>,
+        records: &Records,
+        fields: Range<usize>,
+    ) -> Result<(), ReadError> {
+        let mut spans = fields.map(|field| records.span(field..field + 1));
+        match spans.find(|span| !matches!(&text.padded[span.clone()], b"" | b"\"\"")) {
+            Some(span) => Err(text.error(
+                span.start,
+                "this row has a value in a last column that the header does not name",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn batches(
+        &self,
+        number: usize,
+        columns: &[usize],
+        schema: SchemaRef,
+        wanted: Option<&[u32]>,
+    ) -> Result<Batches<'_>, ReadError> {
+        if wanted.is_some_and(<[u32]>::is_empty) {
+            return Ok(Box::new(std::iter::empty()));
+        }
+        let Chunk { text, records, mut rows } = self.read_chunk(number)?;
+        if let Some(wanted) = wanted {
+            rows = wanted.iter().filter_map(|&row| rows.get(row as usize).copied()).collect();
+        }
+        if rows.is_empty() {
+            return Ok(Box::new(std::iter::empty()));
+        }
+        // SAFETY: `read_chunk` scanned this text into these records, and checked that it is UTF-8.
+        let arrays = unsafe { columns::build(text.padded, &records, &rows, columns) };
+        Ok(Box::new(std::iter::once(Ok(RecordBatch::try_new(schema, arrays)?))))
+    }
+}
+
+impl Source for CsvSource {
+    fn name(&self) -> &str {
+        self.input.name()
+    }
+
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {
+        let as_views = columns
+            .iter()
+            .map(|&at| self.schema.field(at).clone().with_data_type(DataType::Utf8View));
+        let schema = Arc::new(Schema::new(as_views.collect::<Vec<_>>()));
+        let columns: Arc<[usize]> = columns.into();
+        Ok(Box::new(self.outcomes.iter().enumerate().map(move |(number, outcome)| {
+            let (promise, columns, schema) = (Promise(outcome), columns.clone(), schema.clone());
+            Ok(Split::new(move |wanted| {
+                let _kept_until_scanned = promise;
+                self.batches(number, &columns, schema, wanted)
+            }))
+        })))
+    }
+
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+
+    fn confirm_intact(&self) -> Result<(), ReadError> {
+        self.input.confirm_unchanged()
+    }
+
+    fn empty_is_null(&self) -> bool {
+        true
+    }
+
+    fn locate(&self, id: RowId) -> Option<Place> {
+        let Chunk { text, records, rows } = self.read_chunk(id.split as usize).ok()?;
+        text.line_of(records.marks[*rows.get(id.row as usize)? as usize] as usize)
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let empty_rows = self
+            .outcomes
+            .iter()
+            .filter_map(|outcome| *outcome.get()?)
+            .map(|outcome| outcome.empty_rows)
+            .sum();
+        let skipped = [
+            (self.header.title_lines, "title lines above the header"),
+            (empty_rows, "rows without any value"),
+        ];
+        skipped
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!("skipped {what}: {count}"))
+            .collect()
+    }
+}

@@ -1,0 +1,151 @@
+//! Arrow IPC, as a file (Feather version 2) or as a saved stream.
+
+use std::io::BufReader;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_buffer::Buffer;
+use arrow_ipc::reader::{FileDecoder, StreamReader, read_footer_length};
+use arrow_ipc::{Block, root_as_footer};
+use arrow_schema::{ArrowError, SchemaRef};
+use tabdelta_core::{BoxError, Place, ReadError, Source, Split, Splits, StreamSource, pick_rows};
+
+use crate::input::{Input, Reader};
+
+/// A larger batch is decoded once and shared out among the threads.
+const LARGEST_SPLIT_BYTES: i64 = 32 << 20;
+
+pub(crate) struct IpcFileSource {
+    input: Input,
+    schema: SchemaRef,
+    decoder: FileDecoder,
+    blocks: Vec<Block>,
+}
+
+impl IpcFileSource {
+    pub fn open(input: Input) -> Result<Self, ReadError> {
+        Self::read_footer(input)
+            .map_err(|cause| format!("the Arrow file is cut short or damaged ({cause})").into())
+    }
+
+    fn read_footer(input: Input) -> Result<Self, BoxError> {
+        const TRAILER: usize = 10;
+        let trailer_at = input.len().saturating_sub(TRAILER as u64);
+        let length = read_footer_length(input.read(trailer_at, TRAILER)?[..].try_into()?)?;
+        let bytes = input
+            .read(trailer_at.checked_sub(length as u64).ok_or("its footer is too long")?, length)?;
+        let footer = root_as_footer(&bytes).map_err(|_| "its footer can't be read")?;
+        let schema = footer.schema().ok_or("it has no schema")?;
+        if !schema.endianness().equals_to_target_endianness() {
+            return Err("it was written with another byte order".into());
+        }
+        let schema = Arc::new(arrow_ipc::convert::try_fb_to_schema(schema)?);
+        let mut decoder = FileDecoder::new(schema.clone(), footer.version());
+        for block in footer.dictionaries().iter().flatten() {
+            decoder.read_dictionary(block, &read_block(&input, block)?)?;
+        }
+        let blocks = footer.recordBatches().ok_or("it lists no batches")?.iter().copied().collect();
+        Ok(IpcFileSource { input, schema, decoder, blocks })
+    }
+
+    fn decode(&self, block: &Block) -> Result<RecordBatch, ArrowError> {
+        let batch = self.decoder.read_record_batch(block, &read_block(&self.input, block)?)?;
+        batch.ok_or_else(|| ArrowError::IpcError("a batch is missing".into()))
+    }
+}
+
+fn read_block(input: &Input, block: &Block) -> Result<Buffer, ArrowError> {
+    let length = block.bodyLength().saturating_add(block.metaDataLength().into());
+    Ok(input.read(block.offset() as u64, length as usize)?.into())
+}
+
+impl Source for IpcFileSource {
+    fn name(&self) -> &str {
+        self.input.name()
+    }
+
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {
+        if self.blocks.iter().any(|block| block.bodyLength() > LARGEST_SPLIT_BYTES) {
+            return Ok(StreamSource::split_batches(
+                self.blocks.iter().map(|block| self.decode(block)),
+                self.schema(),
+                columns,
+            ));
+        }
+        let columns: Arc<[usize]> = columns.into();
+        Ok(Box::new(self.blocks.iter().enumerate().map(move |(at, block)| {
+            let columns = columns.clone();
+            Ok(Split::new(move |rows| {
+                if rows.is_some_and(<[u32]>::is_empty) {
+                    return Ok(Box::new(std::iter::empty()));
+                }
+                let batch = self.decode(block).and_then(|batch| batch.project(&columns));
+                pick_rows(batch.map_err(|cause| ReadError::at(Place::Batch(at + 1), cause))?, rows)
+            }))
+        })))
+    }
+
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+
+    fn confirm_intact(&self) -> Result<(), ReadError> {
+        self.input.confirm_unchanged()
+    }
+}
+
+pub(crate) struct IpcStreamSource {
+    input: Input,
+    schema: SchemaRef,
+}
+
+impl IpcStreamSource {
+    pub fn open(input: Input) -> Result<Self, ReadError> {
+        const END_MARKER: [u8; 8] = [0xFF, 0xFF, 0xFF, 0xFF, 0, 0, 0, 0];
+        // Arrow's reader takes a stream that is cut between two batches for a whole one.
+        if input.read(input.len().saturating_sub(8), 8).ok().is_none_or(|end| end != END_MARKER) {
+            return Err("the Arrow stream has no end marker, so it is cut short".into());
+        }
+        Ok(IpcStreamSource { schema: stream_reader(&input)?.schema(), input })
+    }
+}
+
+fn stream_reader(input: &Input) -> Result<StreamReader<BufReader<Reader>>, ArrowError> {
+    StreamReader::try_new_buffered(input.reader_from(0), None)
+}
+
+impl Source for IpcStreamSource {
+    fn name(&self) -> &str {
+        self.input.name()
+    }
+
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {
+        let mut reader = stream_reader(&self.input)?;
+        let batches = std::iter::from_fn(move || {
+            reader.next().or_else(|| {
+                let unread =
+                    std::io::BufRead::fill_buf(reader.get_mut()).map(|rest| !rest.is_empty());
+                let early =
+                    || ArrowError::IpcError("more data follows the stream's end marker".into());
+                unread.map_or_else(|cause| Some(cause.into()), |unread| unread.then(early)).map(Err)
+            })
+        });
+        Ok(StreamSource::split_batches(batches, self.schema(), columns))
+    }
+
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+
+    fn confirm_intact(&self) -> Result<(), ReadError> {
+        self.input.confirm_unchanged()
+    }
+}

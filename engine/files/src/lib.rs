@@ -1,0 +1,15 @@
+//! Files for tabdelta: a reader for each format, and the change set on disk.
+//!
+//! [`open`] turns a path into a source for the engine. [`ChangeSetWriter`] is the sink that writes
+//! a change set, and [`ChangeSet`] opens one and verifies it against its [`Manifest`].
+
+mod changeset;
+mod csv;
+mod format;
+mod input;
+mod ipc;
+mod leaves;
+mod parquet;
+
+pub use changeset::{ChangeSet, ChangeSetWriter, Column, FORMAT_VERSION, Manifest, Part, Schemas};
+pub use format::{ReadOptions, open};

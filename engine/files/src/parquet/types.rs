@@ -1,0 +1,138 @@
+//! The Arrow types of a Parquet file, where the parquet crate's choice is slow or loses data.
+
+use std::sync::Arc;
+
+use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
+use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
+use parquet::basic::{ConvertedType, Type as Physical};
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::Int96Type;
+use parquet::file::metadata::ParquetMetaData;
+use parquet::schema::types::{SchemaDescriptor, Type};
+use rayon::prelude::*;
+use tabdelta_core::{PACKED_INTERVAL, ReadError};
+
+use super::damaged;
+use super::pages::RowGroupPages;
+use crate::input::Input;
+use crate::leaves::{annotate_intervals, map_arrow_leaves};
+
+pub(super) struct Types {
+    /// The file's schema, as the decoder should see it.
+    pub stored: SchemaDescriptor,
+    /// The types that the file's rows have.
+    pub declared: SchemaRef,
+    /// The same in the layouts that decode fastest.
+    pub decoded: Fields,
+}
+
+impl Types {
+    pub fn of(input: &Input, metadata: &ParquetMetaData) -> Result<Types, ReadError> {
+        let file = metadata.file_metadata();
+        let leaves = file.schema_descr().columns();
+        // Unless Arrow wrote an interval, and so knows its unit, the decoder would drop its months.
+        let is_from_arrow = file
+            .key_value_metadata()
+            .into_iter()
+            .flatten()
+            .any(|pair| pair.key == ARROW_SCHEMA_META_KEY);
+        let is_packed = |&leaf: &usize| {
+            !is_from_arrow && leaves[leaf].converted_type() == ConvertedType::INTERVAL
+        };
+        let intervals: Vec<usize> = (0..leaves.len()).filter(is_packed).collect();
+        let stored = annotate_intervals(file.schema_descr(), &intervals, ConvertedType::NONE)?;
+
+        let is_int96 = |&leaf: &usize| leaves[leaf].physical_type() == Physical::INT96;
+        let units = (0..leaves.len())
+            .filter(is_int96)
+            .map(|leaf| Ok((leaf, int96_unit(input, metadata, leaf)?)));
+        let units = units.collect::<Result<Vec<_>, ReadError>>()?;
+
+        let inferred = parquet_to_arrow_schema(&stored, file.key_value_metadata())?;
+        let declared = map_arrow_leaves(inferred.fields(), |leaf, field| {
+            let unit = units.iter().find(|(int96, _)| *int96 == leaf);
+            match (field.data_type(), unit) {
+                (DataType::Timestamp(_, zone), Some((_, unit))) => {
+                    field.clone().with_data_type(DataType::Timestamp(*unit, zone.clone()))
+                }
+                _ if intervals.contains(&leaf) => {
+                    field.clone().with_metadata([(EXTENSION_TYPE_NAME_KEY, PACKED_INTERVAL)])
+                }
+                _ => field.clone(),
+            }
+        });
+        let decoded = declared
+            .iter()
+            .zip(stored.root_schema().get_fields())
+            .map(|(field, stored)| fastest_layout(field, stored))
+            .collect();
+        Ok(Types { stored, declared: Arc::new(Schema::new(declared)), decoded })
+    }
+}
+
+fn fastest_layout(field: &Field, stored: &Type) -> Field {
+    let is_integer = || matches!(stored.get_physical_type(), Physical::INT32 | Physical::INT64);
+    field.clone().with_data_type(match *field.data_type() {
+        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
+        DataType::Decimal128(precision @ ..=18, scale) if is_integer() => {
+            DataType::Decimal64(precision, scale)
+        }
+        ref other => other.clone(),
+    })
+}
+
+/// The unit that holds every value of an INT96 column. Nanoseconds reach only the years 1677 to
+/// 2262, and microseconds drop digits, so the values have to decide.
+fn int96_unit(
+    input: &Input,
+    metadata: &ParquetMetaData,
+    leaf: usize,
+) -> Result<TimeUnit, ReadError> {
+    const UNIX_EPOCH_JULIAN_DAY: i128 = 2_440_588;
+    const DAY: i128 = 86_400_000_000_000;
+    let column = metadata.file_metadata().schema_descr().column(leaf);
+    let survey = |group: usize| -> parquet::errors::Result<(bool, bool)> {
+        let (mut far, mut fine) = (false, false);
+        if metadata.row_group(group).num_rows() == 0 {
+            return Ok((far, fine));
+        }
+        let mut reader = ColumnReaderImpl::<Int96Type>::new(
+            column.clone(),
+            RowGroupPages { input, metadata, group }.pages(leaf)?,
+        );
+        let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
+        while reader
+            .read_records(8192, Some(&mut definitions), Some(&mut repetitions), &mut values)?
+            .0
+            > 0
+        {
+            for value in values.drain(..) {
+                let words = value.data();
+                let nanoseconds = i64::from(words[1]) << 32 | i64::from(words[0]);
+                far |= i64::try_from(
+                    (i128::from(words[2] as i32) - UNIX_EPOCH_JULIAN_DAY) * DAY
+                        + i128::from(nanoseconds),
+                )
+                .is_err();
+                fine |= nanoseconds % 1000 != 0;
+            }
+            definitions.clear();
+            repetitions.clear();
+        }
+        Ok((far, fine))
+    };
+    let groups = (0..metadata.num_row_groups())
+        .into_par_iter()
+        .map(|group| survey(group).map_err(|cause| damaged(group, cause)));
+    match groups.try_reduce(|| (false, false), |a, b| Ok((a.0 | b.0, a.1 | b.1)))? {
+        (false, _) => Ok(TimeUnit::Nanosecond),
+        (true, false) => Ok(TimeUnit::Microsecond),
+        (true, true) => Err(format!(
+            "column {} holds both nanoseconds and years outside 1677 to 2262, and no Arrow type can hold both",
+            column.path()
+        )
+        .into()),
+    }
+}

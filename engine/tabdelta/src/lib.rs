@@ -1,0 +1,59 @@
+//! Finds the inserts, updates and deletes that turn one snapshot of a table into another.
+//!
+//! A [`Diff`] compares two [`Table`]s under [`Options`]. A table is a Parquet, CSV or Arrow IPC
+//! file, any Arrow [`RecordBatchReader`](arrow_array::RecordBatchReader), or a [`Source`] of your
+//! own. Every run returns a [`Summary`]. The changed rows can be collected in memory, written as a
+//! [`ChangeSet`], or streamed to a [`Sink`].
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use tabdelta::arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator, StringArray};
+//! use tabdelta::{Diff, Options, Table};
+//!
+//! fn table(ids: Vec<i64>, cities: Vec<&str>) -> Table<'static> {
+//!     let batch = RecordBatch::try_from_iter([
+//!         ("id", Arc::new(Int64Array::from(ids)) as ArrayRef),
+//!         ("city", Arc::new(StringArray::from(cities))),
+//!     ])
+//!     .unwrap();
+//!     Table::reader("cities", RecordBatchIterator::new([Ok(batch.clone())], batch.schema()))
+//! }
+//!
+//! let old = table(vec![1, 2, 3], vec!["Oslo", "Bonn", "Lima"]);
+//! let new = table(vec![4, 2, 1], vec!["Pune", "Berlin", "Oslo"]);
+//! let changes = Diff::new(old, new, Options::keyed(["id"])).collect()?;
+//!
+//! let counts = changes.summary.counts;
+//! assert_eq!((counts.inserts, counts.updates, counts.deletes), (1, 1, 1));
+//! assert_eq!(changes.updates[0]["city"].as_ref(), &StringArray::from(vec!["Berlin"]));
+//! assert_eq!(changes.before[0]["city"].as_ref(), &StringArray::from(vec!["Bonn"]));
+//! # Ok::<(), tabdelta::Error>(())
+//! ```
+//!
+//! From files to a change set:
+//!
+//! ```no_run
+//! use tabdelta::{Diff, Options, Table};
+//!
+//! let (old, new) = (Table::file("monday.parquet"), Table::file("tuesday.csv"));
+//! let summary = Diff::new(old, new, Options::keyed(["order_id"])).write("changes")?;
+//! println!("{} rows changed", summary.counts.updates);
+//! # Ok::<(), tabdelta::Error>(())
+//! ```
+
+mod diff;
+mod show;
+mod table;
+
+pub use {arrow_array, arrow_schema};
+
+pub use diff::{Changes, Diff};
+pub use show::show;
+pub use tabdelta_core::{
+    Batches, BoxError, CellChange, ChangeKind, ChangedRow, ColumnChanges, Counts, Duplicate, Error,
+    Options, Place, Progress, ReadError, Result, Retyped, RowId, Rules, Sample, SchemaChanges,
+    Side, Sink, Source, Split, Splits, Stage, Summary, TableName, Tuning, catch_panic,
+};
+pub use tabdelta_files::{ChangeSet, Column, FORMAT_VERSION, Manifest, Part, Schemas};
+pub use table::Table;
