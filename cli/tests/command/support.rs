@@ -1,0 +1,66 @@
+//! Runs the command in a scratch folder.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_tabdelta");
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+pub struct Scratch(tempfile::TempDir);
+
+pub struct Ran {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Scratch {
+    /// A folder with `old.csv` and `new.csv`.
+    pub fn with_pair(old: &str, new: &str) -> Scratch {
+        let scratch = Scratch(tempfile::tempdir().unwrap());
+        fs::write(scratch.path("old.csv"), old).unwrap();
+        fs::write(scratch.path("new.csv"), new).unwrap();
+        scratch
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.0).env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE");
+        command
+    }
+
+    /// Runs tabdelta with arguments that are separated by spaces.
+    pub fn run(&self, arguments: &str) -> Ran {
+        run(self.command(BINARY).args(arguments.split(' ')))
+    }
+
+    pub fn file_count(&self) -> usize {
+        fs::read_dir(&self.0).unwrap().count()
+    }
+}
+
+pub fn run(command: &mut Command) -> Ran {
+    let output = command.output().unwrap();
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Ran { status: output.status.code(), stdout, stderr }
+}
+
+impl Ran {
+    /// Exit status 2, no result, and a message with all of the words.
+    #[track_caller]
+    pub fn assert_refused(&self, words: &[&str]) {
+        assert_eq!((self.status, self.stdout.as_str()), (Some(2), ""), "{}", self.stderr);
+        assert!(
+            words.iter().all(|word| self.stderr.contains(word))
+                && !self.stderr.contains("panicked"),
+            "{}",
+            self.stderr
+        );
+    }
+}

@@ -1,0 +1,10 @@
+//! The library as its users call it.
+
+mod change_sets;
+mod damage;
+mod keys;
+mod model;
+mod oracle;
+mod parquet_types;
+mod support;
+mod values;

@@ -1,0 +1,43 @@
+# Shared by the scripts. Set `root` to the checkout, then source this file.
+
+target=${CARGO_TARGET_DIR:-$root/target}
+
+fail() {
+  echo "error: $*" >&2
+  exit 2
+}
+
+# install_packages PACKAGE...: from Debian's packages, where that is possible without a prompt.
+install_packages() {
+  local as_root=()
+  [ "$(id -u)" = 0 ] || as_root=(sudo -n)
+  { command -v apt-get >/dev/null &&
+    "${as_root[@]}" apt-get update -qq &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+  } || fail "install these packages, or your system's equivalents: $*"
+}
+
+# need COMMAND PACKAGE...
+need() {
+  command -v "$1" >/dev/null || install_packages "${@:2}"
+}
+
+need_rust() {
+  command -v cargo >/dev/null || fail "install Rust first: https://rustup.rs"
+  need cc build-essential
+}
+
+# use_python NAME REQUIREMENTS...: enters a virtual environment that has them.
+use_python() {
+  local venv=$target/venv-$1
+  shift
+  if ! cat "$@" | cmp -s - "$venv/installed"; then
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    python3 -m venv "$venv"
+    for requirements in "$@"; do
+      "$venv/bin/pip" install --quiet --requirement "$requirements"
+    done
+    cat "$@" >"$venv/installed"
+  fi
+  PATH=$venv/bin:$PATH
+}
