@@ -8,7 +8,7 @@ use arrow_array::{
 };
 use criterion::{Criterion, Throughput, criterion_main};
 use rand::prelude::*;
-use tabdelta_core::kernels::{Entry, Hashes, Index, Matches, Plan, RowHasher};
+use tabdelta_core::kernels::{Block, Hashes, Index, Matches, Plan, RowHasher};
 use tabdelta_core::{Options, RowId, Side, StreamSource};
 
 const BATCH_ROWS: usize = 8192;
@@ -55,7 +55,7 @@ fn probe(criterion: &mut Criterion) {
             .collect();
         // A probe claims its entries, so each round needs a fresh table, which is not timed.
         let round = |_| {
-            let entries = [old.iter().map(|&key| Entry::new(key, 0)).collect()];
+            let entries = [Block::new(RowId { split: 0, row: 0 }, &old, &vec![0; old.len()])];
             let index = Index::build(&entries, u64::MAX).unwrap();
             let (start, mut matches) = (Instant::now(), Matches::default());
             batches

@@ -16,7 +16,11 @@ const GROUP: usize = 7;
 /// Rows per tile: a group's cells and the running hashes fill 32 KiB, the smallest usual L1 cache.
 const TILE: usize = 256;
 
-/// A row's identity: 128 bits of hash, aligned like a `u64` so that entries pack tightly.
+/// The most key columns that are packed into one word, each with an equal share of its bits.
+const PACKED_COLUMNS: usize = 4;
+
+/// A row's identity. Where the key's cells are small enough to share 64 bits, it is a bijection of
+/// those bits and then zero, which is exact and takes less room. Otherwise it is 128 bits of hash.
 pub(crate) type Key = [u64; 2];
 
 /// The hashes of one batch's rows.
@@ -81,9 +85,8 @@ impl<'a> RowHasher<'a> {
         out.keys.clear();
         out.fingerprints.clear();
         for start in (0..batch.num_rows()).step_by(TILE) {
-            let keys = self.tile.hash(&mut self.identity, batch, start, self.seed)?;
-            out.keys.extend(keys.iter().map(|&hash| [hash as u64, (hash >> 64) as u64]));
-            let values = self.tile.hash(&mut self.values, batch, start, self.seed)?;
+            self.tile.identify(&mut self.identity, batch, start, self.seed, &mut out.keys)?;
+let values = self.tile.hash(&mut self.values, batch, start, self.seed)?;
             out.fingerprints.extend(values.iter().map(|&hash| hash as u64));
         }
         Ok(())
@@ -97,39 +100,71 @@ impl<'a> RowHasher<'a> {
 }
 
 impl Tile {
-    fn hash(
-        &mut self,
-        columns: &mut [Column<'_>],
-        batch: &RecordBatch,
-        start: usize,
-        seed: u64,
-    ) -> Result<&[Cell], BadText> {
-        let rows = TILE.min(batch.num_rows() - start);
-        self.hashes.fill(0);
-        for group in columns.chunks_mut(GROUP) {
-            for (column, cells) in group.iter_mut().zip(&mut self.cells) {
-                let cells = &mut cells[..rows];
-                column.encoder.encode(batch.column(column.position), start, cells);
-                if let Some(expected) = column.expected
-                    && let Some(at) = cells.iter().position(|&cell| cell == INVALID)
-                {
-                    return Err(BadText { row: start + at, column: column.position, expected });
-                }
-            }
-            match group.len() {
-                1 => self.fold::<2>(rows, seed),
-                2 => self.fold::<3>(rows, seed),
-                3 => self.fold::<4>(rows, seed),
-                4 => self.fold::<5>(rows, seed),
-                5 => self.fold::<6>(rows, seed),
-                6 => self.fold::<7>(rows, seed),
-                _ => self.fold::<8>(rows, seed),
+    fn identify(&mut self, columns: &mut [Column<'_>], batch: &RecordBatch, start: usize, seed: u64, keys: &mut Vec<Key>) -> Result<(), BadText> {
+        let halves = |&hash: &Cell| [hash as u64, (hash >> 64) as u64];
+        if columns.len() > PACKED_COLUMNS {
+            keys.extend(self.hash(columns, batch, start, seed)?.iter().map(halves));
+            return Ok(());
+        }
+        let rows = self.encode(columns, batch, start)?;
+        let (first, bits) = (keys.len(), 64 / columns.len() as u32);
+        keys.resize(first + rows, [0, 0]);
+        let keys = &mut keys[first..];
+        for cells in &self.cells[..columns.len()] {
+            for ([packed, excess], cell) in keys.iter_mut().zip(cells) {
+                // The bias brings small negative numbers into range.
+                let [low, high] = halves(&cell.wrapping_add(1 << (bits - 1)));
+                *packed = packed.unbounded_shl(bits) | low;
+                *excess |= high | low.unbounded_shr(bits);
             }
         }
-        Ok(&self.hashes[..rows])
+        if keys.iter().any(|[_, excess]| *excess != 0) {
+            self.hashes.fill(0);
+            self.fold_group(columns.len(), rows, seed);
+        }
+        for (key, hash) in keys.iter_mut().zip(&self.hashes) {
+            *key = if key[1] == 0 { [scramble(key[0] ^ seed), 0] } else { halves(hash) };
+        }
+        Ok(())
     }
 
-    /// A constant length lets the compiler drop XXH3's branches.
+    fn hash(&mut self, columns: &mut [Column<'_>], batch: &RecordBatch, start: usize, seed: u64) -> Result<&[Cell], BadText> {
+        self.hashes.fill(0);
+        for group in columns.chunks_mut(GROUP) {
+            let rows = self.encode(group, batch, start)?;
+            self.fold_group(group.len(), rows, seed);
+        }
+        Ok(&self.hashes[..TILE.min(batch.num_rows() - start)])
+    }
+
+    /// Fills the tile with a group's cells, and returns the number of rows.
+    fn encode(&mut self, group: &mut [Column<'_>], batch: &RecordBatch, start: usize) -> Result<usize, BadText> {
+        let rows = TILE.min(batch.num_rows() - start);
+        for (column, cells) in group.iter_mut().zip(&mut self.cells) {
+            let cells = &mut cells[..rows];
+            column.encoder.encode(batch.column(column.position), start, cells);
+            if let Some(expected) = column.expected
+                && let Some(at) = cells.iter().position(|&cell| cell == INVALID)
+            {
+                return Err(BadText { row: start + at, column: column.position, expected });
+            }
+        }
+        Ok(rows)
+    }
+
+    fn fold_group(&mut self, columns: usize, rows: usize, seed: u64) {
+        match columns {
+            1 => self.fold::<2>(rows, seed),
+            2 => self.fold::<3>(rows, seed),
+            3 => self.fold::<4>(rows, seed),
+            4 => self.fold::<5>(rows, seed),
+            5 => self.fold::<6>(rows, seed),
+            6 => self.fold::<7>(rows, seed),
+            _ => self.fold::<8>(rows, seed),
+        }
+    }
+
+/// A constant length lets the compiler drop XXH3's branches.
     #[inline(never)]
     fn fold<const INPUTS: usize>(&mut self, rows: usize, seed: u64) {
         for row in 0..rows.min(TILE) {
@@ -140,4 +175,12 @@ impl Tile {
             self.hashes[row] = hash_cells(&inputs, seed);
         }
     }
+}
+
+/// Spreads neighbouring words over all 64 bits. Each step can be undone, so none collide.
+#[inline(always)]
+fn scramble(word: u64) -> u64 {
+    let step = |word: u64, odd: u64| (word ^ word >> 32).wrapping_mul(odd);
+    let word = step(step(word, 0x9E37_79B9_7F4A_7C15), 0xD6E8_FEB8_6659_FD93);
+    word ^ word >> 32
 }

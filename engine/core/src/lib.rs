@@ -41,6 +41,6 @@ pub use summary::{
 #[doc(hidden)]
 pub mod kernels {
     pub use crate::fingerprint::{Hashes, RowHasher};
-    pub use crate::join::{Entry, Index, Matches};
+    pub use crate::join::{Block, Index, Matches};
     pub use crate::rules::Plan;
 }

@@ -199,7 +199,7 @@ impl<'a> Table<'a> {
 
     /// Groups rows, which rise, by their split.
     pub fn by_split(&self, rows: impl IntoIterator<Item = RowId>) -> Vec<Vec<u32>> {
-        let mut splits = vec![Vec::new(); lock(&self.split_rows).len()];
+        let mut splits = vec![Vec::new(); self.split_count()];
         rows.into_iter().for_each(|id| splits[id.split as usize].push(id.row));
         splits
     }
@@ -216,7 +216,9 @@ impl<'a> Table<'a> {
         RowHasher::new(self.plan, self.side, self.seed)
     }
 
-    pub fn rows(&self) -> u64 {
+    pub fn split_count(&self) -> usize { lock(&self.split_rows).len() }
+
+ pub fn rows(&self) -> u64 {
         lock(&self.split_rows).iter().copied().map(u64::from).sum()
     }
 

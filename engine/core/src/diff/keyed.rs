@@ -8,8 +8,8 @@ use rayon::prelude::*;
 
 use super::columns::{CellHashes, NewVersions};
 use super::{Job, Output, keys};
-use crate::fingerprint::RowHasher;
-use crate::join::{Entry, Fate, Index, Matches, Repeat};
+use crate::fingerprint::{Key, RowHasher};
+use crate::join::{Block, Fate, Index, Matches, Repeat};
 use crate::table::Hashed;
 use crate::{ChangeKind, ColumnChanges, Counts, Result, RowId, Stage};
 
@@ -18,9 +18,9 @@ pub(super) fn run(
     output: &mut Output<'_>,
 ) -> Result<(Counts, Option<Vec<ColumnChanges>>)> {
     let entries = hash_old(job)?;
-    let mut new_versions = (!job.options.no_before).then(|| NewVersions::new(job, entries.len()));
+    let mut new_versions = (!job.options.no_before).then(|| NewVersions::new(job, job.old.split_count()));
     let inserts = stream_new(job, &entries, new_versions.as_mut(), output)?;
-    let changed: Vec<Vec<(u32, Fate)>> = entries.into_par_iter().map(changed_rows).collect();
+    let changed = changed_rows(entries, job.old.split_count());
     let count = |fate| changed.iter().flatten().filter(|(_, met)| *met == fate).count() as u64;
     let (updates, deletes) = (count(Fate::Updated), count(Fate::Deleted));
     let counts =
@@ -32,21 +32,19 @@ pub(super) fn run(
     Ok((counts, new_versions.map(|_| changed_columns.collect())))
 }
 
-fn hash_old(job: &Job<'_>) -> Result<Vec<Vec<Entry>>> {
-    let mut splits = Vec::new();
+fn hash_old(job: &Job<'_>) -> Result<Vec<Block>> {
+    let mut all = Vec::new();
     job.old.scan(
-        |entries: &mut Vec<Entry>, Hashed { hashes, .. }, _| {
-            let rows = hashes.keys.iter().zip(&hashes.fingerprints);
-            entries.extend(rows.map(|(&key, &fingerprint)| Entry::new(key, fingerprint)));
+        |blocks: &mut Vec<Block>, Hashed { first, hashes, .. }, _| {
+            blocks.push(Block::new(first, &hashes.keys, &hashes.fingerprints));
             Ok(())
         },
-        |mut entries| {
-            entries.shrink_to_fit();
-            splits.push(entries);
+        |blocks| {
+            all.extend(blocks);
             Ok(ControlFlow::Continue(()))
         },
     )?;
-    Ok(splits)
+    Ok(all)
 }
 
 /// What one split of NEW holds.
@@ -55,7 +53,7 @@ struct Probed {
     inserts: Vec<RecordBatch>,
     updates: Vec<RecordBatch>,
     /// The inserted rows' keys. They are in no table yet, so they may repeat unseen.
-    inserted_keys: Vec<Entry>,
+    inserted_keys: Vec<Key>,
     inserted_rows: Vec<u32>,
     updated_from: Vec<RowId>,
     updated_cells: CellHashes,
@@ -65,7 +63,7 @@ struct Probed {
 /// Returns the number of inserts.
 fn stream_new(
     job: &Job<'_>,
-    old: &[Vec<Entry>],
+    old: &[Block],
     mut new_versions: Option<&mut NewVersions>,
     output: &mut Output<'_>,
 ) -> Result<u64> {
@@ -86,7 +84,7 @@ fn stream_new(
         split.inserts.extend(job.new.pick(batch, &found.inserted[..inserts])?);
         split
             .inserted_keys
-            .extend(found.inserted.iter().map(|&row| Entry::new(hashes.keys[row as usize], 0)));
+            .extend(found.inserted.iter().map(|&row| hashes.keys[row as usize]));
         split.inserted_rows.extend(found.inserted.iter().map(|row| first.row + row));
         let updates = match counts_columns {
             true => found.updated.len(),
@@ -110,7 +108,8 @@ fn stream_new(
         if let Some(new_versions) = &mut new_versions {
             new_versions.add(&split.updated_from, &split.updated_cells)?;
         }
-        inserted_keys.push(split.inserted_keys);
+        let first = RowId { split: inserted_rows.len() as u32, row: 0 };
+ inserted_keys.push(Block::new(first, &split.inserted_keys, &vec![0; split.inserted_keys.len()]));
         inserted_rows.push(split.inserted_rows);
         repeats.extend(split.repeats);
         Ok(if repeats.is_empty() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
@@ -129,11 +128,12 @@ fn stream_new(
     }
 }
 
-fn changed_rows(entries: Vec<Entry>) -> Vec<(u32, Fate)> {
-    (0..)
-        .zip(entries.iter().map(Entry::fate))
-        .filter(|(_, fate)| *fate != Fate::Unchanged)
-        .collect()
+/// The updated and deleted rows of each split.
+fn changed_rows(blocks: Vec<Block>, splits: usize) -> Vec<Vec<(u32, Fate)>> {
+    let per_block: Vec<(u32, Vec<_>)> = blocks.into_par_iter().map(|block| (block.first.split, block.changed_rows().collect())).collect();
+    let mut changed = vec![Vec::new(); splits];
+    per_block.into_iter().for_each(|(split, rows)| changed[split as usize].extend(rows));
+    changed
 }
 
 /// What one split of OLD gave up.

@@ -1,18 +1,21 @@
 //! The keyed join: a lock-free hash table over OLD, which NEW is streamed past.
 //!
 //! Entries stay in OLD's order, so their position is their row and the table's leftovers come out
-//! sorted. The table itself is an array of 64-bit slots with linear probing. A slot holds an
-//! entry's position under a tag of hash bits, so a wrong entry is almost never loaded.
+//! sorted. The table holds only positions, in buckets of half a cache line. One word of a bucket
+//! has a byte of hash for each of its slots, so a few integer operations find the right one.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
+use super::entries::{Block, Entry};
 use crate::RowId;
 use crate::fingerprint::{Hashes, Key};
 
-/// Slots per 100 entries. Fewer lengthen the probes, and more only cost memory.
-const SLOTS_PER_100: usize = 170;
+const SLOTS: usize = 6;
+
+/// The mean number of entries in a bucket. At this load, one in twenty overflows to the next.
+const LOAD: usize = 4;
 
 /// Rows between a prefetch and its use: enough to cover a load from main memory.
 const LOOKAHEAD: usize = 32;
@@ -20,46 +23,11 @@ const LOOKAHEAD: usize = 32;
 /// Rows per step of a probe. Their entries are all in L1 by the time they are compared.
 const STEP: usize = 256;
 
-/// An entry's state starts with these bits once a row of NEW has claimed it.
-const CLAIMED: u64 = 0b11 << 62;
-const UPDATED: u64 = 1 << 61;
+/// The most repeats that are collected from one run of entries.
+const REPEATS: usize = 16;
 
-/// One row of OLD.
-pub struct Entry {
-    key: Key,
-    /// Its fingerprint, until `CLAIMED`, `UPDATED` and the claimant's row replace it.
-    state: AtomicU64,
-}
-
-/// What became of a row of OLD.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fate {
-    Unchanged,
-    Updated,
-    Deleted,
-}
-
-impl Entry {
-    /// An entry that no row has claimed.
-    #[inline]
-    pub fn new(key: Key, fingerprint: u64) -> Self {
-        Entry { key, state: AtomicU64::new(unclaimed(fingerprint)) }
-    }
-
-    pub(crate) fn fate(&self) -> Fate {
-        match self.state.load(Relaxed) {
-            state if state < CLAIMED => Fate::Deleted,
-            state if state & UPDATED != 0 => Fate::Updated,
-            _ => Fate::Unchanged,
-        }
-    }
-}
-
-/// Moves a fingerprint out of the range of claims, which costs less than one of its 64 bits.
-#[inline]
-fn unclaimed(fingerprint: u64) -> u64 {
-    if fingerprint >= CLAIMED { !fingerprint } else { fingerprint }
-}
+/// The lowest bit of each slot's byte.
+const LANES: u64 = 0x0101_0101_0101;
 
 /// Two rows with one key.
 pub(crate) type Repeat = [RowId; 2];
@@ -74,54 +42,66 @@ pub struct Matches {
     pub(crate) repeats: Vec<Repeat>,
 }
 
-/// A hash table over the entries of every split.
+#[derive(Default)]
+#[repr(align(32))]
+struct Bucket {
+    /// A non-zero byte for each taken slot. Slots are taken from the lowest up.
+    tags: AtomicU64,
+    /// Each entry's position plus one. It follows the tag by an instant.
+    slots: [AtomicU32; SLOTS],
+}
+
+/// A piece of a block, short enough for `offset_bits` to count its entries.
+struct Run<'a> {
+    first: RowId,
+    stride: usize,
+    words: &'a [AtomicU64],
+}
+
+/// A hash table over the entries of some blocks.
 pub struct Index<'a> {
-    splits: &'a [Vec<Entry>],
-    slots: Vec<AtomicU64>,
-    row_bits: u32,
-    /// The bits of a slot that hold a position plus one. Zero is an empty slot.
-    position_mask: u64,
+    runs: Vec<Run<'a>>,
+    buckets: Vec<Bucket>,
+    offset_bits: u32,
     hash_mask: u64,
 }
 
 impl<'a> Index<'a> {
-    /// The most repeats that one thread collects before it stops.
-    const REPEATS: usize = 16;
+    /// Positions have 32 bits, and cutting blocks into runs can waste two of them.
+    pub(crate) const MOST_ROWS: usize = (1 << 30) - 1;
 
     /// Builds the table in parallel, or returns some of the repeated keys.
-    pub fn build(splits: &'a [Vec<Entry>], hash_mask: u64) -> Result<Self, Vec<Repeat>> {
-        let bits = |count: usize| usize::BITS - count.leading_zeros();
-        let row_bits = bits(splits.iter().map(Vec::len).max().unwrap_or(0));
-        let capacity = splits.iter().map(Vec::len).sum::<usize>() * SLOTS_PER_100 / 100 + 1;
+    pub fn build(blocks: &'a [Block], hash_mask: u64) -> Result<Self, Vec<Repeat>> {
+        let rows: usize = blocks.iter().map(Block::len).sum();
+        assert!(rows <= Self::MOST_ROWS, "the join's table has too many rows");
+        let run_rows = (rows / blocks.len().max(1)).next_power_of_two();
+        let runs = blocks.iter().flat_map(|&Block { first, stride, ref words }| {
+            let firsts = (first.row..).step_by(run_rows).map(move |row| RowId { row, ..first });
+            words.chunks(run_rows * stride).zip(firsts).map(move |(words, first)| Run { first, stride, words })
+        });
+        let buckets = (0..rows / LOAD + 1).into_par_iter().with_min_len(1 << 16);
         let index = Index {
-            splits,
-            slots: (0..capacity)
-                .into_par_iter()
-                .with_min_len(1 << 16)
-                .map(|_| AtomicU64::new(0))
-                .collect(),
-            row_bits,
-            position_mask: (1 << (row_bits + bits(splits.len()))) - 1,
+            runs: runs.collect(),
+            buckets: buckets.map(|_| Bucket::default()).collect(),
+            offset_bits: run_rows.ilog2(),
             hash_mask,
         };
-        let repeats: Vec<Repeat> = (0..splits.len())
-            .into_par_iter()
-            .flat_map_iter(|split| index.insert_split(split))
-            .collect();
+        let runs = (0..index.runs.len()).into_par_iter();
+        let repeats: Vec<Repeat> = runs.flat_map_iter(|run| index.insert_run(run)).collect();
         if repeats.is_empty() { Ok(index) } else { Err(repeats) }
     }
 
-    fn insert_split(&self, split: usize) -> Vec<Repeat> {
-        let entries = &self.splits[split];
+    fn insert_run(&self, run: usize) -> Vec<Repeat> {
+        let Run { stride, words, .. } = self.runs[run];
+        let keys = || words.chunks_exact(stride).map(|entry| Entry(entry).key());
+        let mut ahead = keys().map(|key| prefetch(&self.buckets[self.home(&key)]));
+        ahead.by_ref().take(LOOKAHEAD).for_each(drop);
         let mut repeats = Vec::new();
-        for (row, entry) in entries.iter().enumerate() {
-            if let Some(ahead) = entries.get(row + LOOKAHEAD) {
-                prefetch(&self.slots[self.home(&ahead.key)]);
-            }
-            let id = RowId { split: split as u32, row: row as u32 };
-            if let Some(earlier) = self.insert(&entry.key, id) {
-                repeats.push([earlier, id]);
-                if repeats.len() == Self::REPEATS {
+        for (key, position) in keys().zip((run as u32) << self.offset_bits..) {
+            ahead.next();
+            if let Some(earlier) = self.insert(&key, position) {
+                repeats.push([earlier, position].map(|position| self.row_at(position)));
+                if repeats.len() == REPEATS {
                     break;
                 }
             }
@@ -129,21 +109,23 @@ impl<'a> Index<'a> {
         repeats
     }
 
-    /// Returns the row that has the key already, if one does.
-    #[inline]
-    fn insert(&self, key: &Key, id: RowId) -> Option<RowId> {
-        let tag = self.tag(key);
-        let filled = tag | ((u64::from(id.split) << self.row_bits | u64::from(id.row)) + 1);
-        let mut at = self.home(key);
+    /// Returns the position that has the key already, if one does.
+    #[inline(always)]
+    fn insert(&self, key: &Key, position: u32) -> Option<u32> {
+        let (tag, mut at) = (self.tag(key), self.home(key));
         loop {
-            let mut slot = self.slots[at].load(Relaxed);
-            if slot == 0 {
-                slot = self.slots[at].compare_exchange(0, filled, Relaxed, Relaxed).err()?;
+            let bucket = &self.buckets[at];
+            let tags = bucket.tags.load(Relaxed);
+            if let Some(earlier) = self.find_in(bucket, tags, key) {
+                return Some(earlier);
             }
-            if slot & !self.position_mask == tag && self.entry(self.row_in(slot)).key == *key {
-                return Some(self.row_in(slot));
+            let free = (lanes_with(tags, 0).trailing_zeros() / 8) as usize;
+            if free >= SLOTS {
+                at = self.after(at);
+            } else if bucket.tags.compare_exchange(tags, tags | tag << (8 * free), Relaxed, Relaxed).is_ok() {
+                bucket.slots[free].store(position + 1, Relaxed);
+                return None;
             }
-            at = self.after(at);
         }
     }
 
@@ -151,98 +133,121 @@ impl<'a> Index<'a> {
     pub fn probe(&self, hashes: &Hashes, first: RowId, out: &mut Matches) {
         *out = Matches::default();
         let keys = &hashes.keys[..];
-        keys.iter().take(LOOKAHEAD).for_each(|key| prefetch(&self.slots[self.home(key)]));
+        keys.iter().take(LOOKAHEAD).for_each(|key| prefetch(&self.buckets[self.home(key)]));
         let mut candidates = [None; STEP];
         for start in (0..keys.len()).step_by(STEP) {
             let rows = start..keys.len().min(start + STEP);
             for (row, candidate) in rows.clone().zip(&mut candidates) {
                 if let Some(ahead) = keys.get(row + LOOKAHEAD) {
-                    prefetch(&self.slots[self.home(ahead)]);
+                    prefetch(&self.buckets[self.home(ahead)]);
                 }
-                *candidate = self.find(&keys[row], |_| true);
-                if let Some((_, entry)) = candidate {
+                *candidate = self.candidate(&keys[row]).map(|position| (position, self.entry(position)));
+                if let Some((_, Entry([state, .., last]))) = candidate {
                     // An entry can straddle two cache lines.
-                    prefetch(&entry.key);
-                    prefetch(&entry.state);
+                    prefetch(state);
+                    prefetch(last);
                 }
             }
             for (row, &candidate) in rows.zip(&candidates) {
-                let key = &keys[row];
                 let found = match candidate {
-                    Some((_, entry)) if entry.key != *key => {
-                        self.find(key, |entry| entry.key == *key)
-                    }
+                    Some((_, entry)) if entry.key() != keys[row] => self.find(&keys[row]).map(|at| (at, self.entry(at))),
                     settled => settled,
                 };
-                let Some((old, entry)) = found else {
+                let Some((position, entry)) = found else {
                     out.inserted.push(row as u32);
                     continue;
                 };
                 let new = RowId { row: first.row + row as u32, ..first };
-                let updated = entry.state.load(Relaxed) != unclaimed(hashes.fingerprints[row]);
-                let claim = CLAIMED
-                    | (u64::from(updated) * UPDATED)
-                    | u64::from(new.split) << 32
-                    | u64::from(new.row);
-                let previous = entry.state.swap(claim, Relaxed);
-                if previous >= CLAIMED {
-                    let split = ((previous & (UPDATED - 1)) >> 32) as u32;
-                    out.repeats.push([RowId { split, row: previous as u32 }, new]);
-                } else if updated {
-                    out.updated.push(row as u32);
-                    out.updated_from.push(old);
+                match entry.claim(new, hashes.fingerprints[row]) {
+                    Ok(false) => {}
+                    Ok(true) => {
+                        out.updated.push(row as u32);
+                        out.updated_from.push(self.row_at(position));
+                    }
+                    Err(earlier) => out.repeats.push([earlier, new]),
                 }
             }
         }
     }
 
-    /// The first entry on the key's path that has its tag and is accepted.
+    /// The first position on the key's path that has its tag. No entry is loaded.
     #[inline(always)]
-    fn find(&self, key: &Key, accept: impl Fn(&Entry) -> bool) -> Option<(RowId, &'a Entry)> {
-        let (tag, mut at) = (self.tag(key), self.home(key));
+    fn candidate(&self, key: &Key) -> Option<u32> {
+        self.search(key, |bucket, tags| {
+            let slot = lanes_with(tags, self.tag(key)).trailing_zeros() / 8;
+            bucket.slots.get(slot as usize).map(|slot| slot.load(Relaxed) - 1)
+        })
+    }
+
+    #[inline(never)]
+    fn find(&self, key: &Key) -> Option<u32> {
+        self.search(key, |bucket, tags| self.find_in(bucket, tags, key))
+    }
+
+    /// Visits the key's bucket, and the next for as long as they are full.
+    #[inline(always)]
+    fn search(&self, key: &Key, visit: impl Fn(&Bucket, u64) -> Option<u32>) -> Option<u32> {
+        let mut at = self.home(key);
         loop {
-            let slot = self.slots[at].load(Relaxed);
-            if slot == 0 {
-                return None;
+            let bucket = &self.buckets[at];
+            let tags = bucket.tags.load(Relaxed);
+            match visit(bucket, tags) {
+                None if lanes_with(tags, 0) == 0 => at = self.after(at),
+                outcome => return outcome,
             }
-            if slot & !self.position_mask == tag {
-                let id = self.row_in(slot);
-                if accept(self.entry(id)) {
-                    return Some((id, self.entry(id)));
-                }
-            }
-            at = self.after(at);
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn find_in(&self, bucket: &Bucket, tags: u64, key: &Key) -> Option<u32> {
+        let mut lanes = lanes_with(tags, self.tag(key));
+        while lanes != 0 {
+            match bucket.slots[lanes.trailing_zeros() as usize / 8].load(Relaxed).checked_sub(1) {
+                Some(position) if self.entry(position).key() == *key => return Some(position),
+                Some(_) => lanes &= lanes - 1,
+                None => std::thread::yield_now(),
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
     fn home(&self, key: &Key) -> usize {
-        ((u128::from(key[0] & self.hash_mask) * self.slots.len() as u128) >> 64) as usize
+        ((u128::from(key[0] & self.hash_mask) * self.buckets.len() as u128) >> 64) as usize
     }
 
-    #[inline]
+    #[inline(always)]
     fn tag(&self, key: &Key) -> u64 {
-        key[1] & self.hash_mask & !self.position_mask
+        (key[0] & self.hash_mask & 0xFF).max(1)
     }
 
-    #[inline]
+    #[inline(always)]
     fn after(&self, at: usize) -> usize {
-        if at + 1 == self.slots.len() { 0 } else { at + 1 }
+        if at + 1 == self.buckets.len() { 0 } else { at + 1 }
     }
 
-    #[inline]
-    fn row_in(&self, slot: u64) -> RowId {
-        let position = (slot & self.position_mask) - 1;
-        RowId {
-            split: (position >> self.row_bits) as u32,
-            row: (position & ((1 << self.row_bits) - 1)) as u32,
-        }
+    #[inline(always)]
+    fn run_at(&self, position: u32) -> (&Run<'a>, u32) {
+        (&self.runs[(position >> self.offset_bits) as usize], position & ((1 << self.offset_bits) - 1))
     }
 
-    #[inline]
-    fn entry(&self, id: RowId) -> &'a Entry {
-        &self.splits[id.split as usize][id.row as usize]
+    #[inline(always)]
+    fn entry(&self, position: u32) -> Entry<'a> {
+        let (run, offset) = self.run_at(position);
+        Entry(&run.words[offset as usize * run.stride..][..run.stride])
     }
+
+    fn row_at(&self, position: u32) -> RowId {
+        let (run, offset) = self.run_at(position);
+        RowId { row: run.first.row + offset, ..run.first }
+    }
+}
+
+/// The top bit of each slot's byte that equals `tag`.
+#[inline(always)]
+fn lanes_with(tags: u64, tag: u64) -> u64 {
+    let (differences, low_bits) = (tags ^ (tag * LANES), 0x7F * LANES);
+    !(((differences & low_bits) + low_bits) | differences) & (0x80 * LANES)
 }
 
 #[inline(always)]

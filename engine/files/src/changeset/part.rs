@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::{DataType, Schema, SchemaRef};
+use arrow_select::concat::concat;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
@@ -28,6 +29,8 @@ const GROUP_BYTES: usize = 32 << 20;
 
 /// A column with more distinct values than fit here gains little from a dictionary.
 const DICTIONARY_BYTES: usize = 32 << 10;
+
+const SMALL_BATCH_ROWS: usize = 512;
 
 const POISONED: &str = "another thread failed while writing";
 
@@ -132,8 +135,13 @@ impl PartWriter {
         mut writers: Vec<ArrowColumnWriter>,
     ) -> Result<Vec<ArrowColumnChunk>, BoxError> {
         let field = self.schema.field(column);
-        for batch in batches {
-            let leaves = compute_leaves(field, &stored_column(batch.column(column), field)?)?;
+        // Each write has a fixed cost that a few rows don't repay. Dictionaries are left apart,
+        // because merging them could overflow their keys.
+        let is_joinable = !field.data_type().is_nested() && !matches!(field.data_type(), DataType::Dictionary(..));
+        let is_small = |batch: &RecordBatch| is_joinable && batch.num_rows() < SMALL_BATCH_ROWS;
+        for joined in batches.chunk_by(|a, b| is_small(a) && is_small(b)) {
+            let arrays: Vec<_> = joined.iter().map(|batch| batch.column(column).as_ref()).collect();
+            let leaves = compute_leaves(field, &stored_column(&concat(&arrays)?, field)?)?;
             writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
         }
         Ok(writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?)

@@ -1,0 +1,84 @@
+//! What the keyed join keeps of each row: its key's hash, and one word of state.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::RowId;
+use crate::fingerprint::Key;
+
+/// A state starts with these bits once a row of NEW has claimed its entry.
+const CLAIMED: u64 = 0b11 << 62;
+const UPDATED: u64 = 1 << 61;
+
+/// The entries of some consecutive rows.
+pub struct Block {
+    pub(crate) first: RowId,
+    /// Words per entry: two where every key is packed in one, else three.
+    pub(super) stride: usize,
+    pub(super) words: Box<[AtomicU64]>,
+}
+
+/// One row: its state, then its key. The state is the row's fingerprint until `CLAIMED`, `UPDATED`
+/// and the claimant's position replace it.
+#[derive(Clone, Copy)]
+pub(super) struct Entry<'a>(pub &'a [AtomicU64]);
+
+/// What became of a row of OLD.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Unchanged,
+    Updated,
+    Deleted,
+}
+
+impl Block {
+    /// Entries that no row has claimed.
+    pub fn new(first: RowId, keys: &[Key], fingerprints: &[u64]) -> Block {
+        let rows = keys.iter().zip(fingerprints).map(|(key, &print)| (unclaimed(print), key));
+        let (stride, words) = if keys.iter().all(|key| key[1] == 0) {
+            let entries = rows.map(|(state, key)| [state, key[0]].map(AtomicU64::new));
+            (2, entries.collect::<Vec<_>>().into_flattened())
+        } else {
+            let entries = rows.map(|(state, key)| [state, key[0], key[1]].map(AtomicU64::new));
+            (3, entries.collect::<Vec<_>>().into_flattened())
+        };
+        Block { first, stride, words: words.into() }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.words.len() / self.stride
+    }
+
+    /// The rows that were updated or deleted, within their split.
+    pub(crate) fn changed_rows(&self) -> impl Iterator<Item = (u32, Fate)> {
+        let fates = self.words.iter().step_by(self.stride).map(|state| match state.load(Relaxed) {
+            ..CLAIMED => Fate::Deleted,
+            state if state & UPDATED != 0 => Fate::Updated,
+            _ => Fate::Unchanged,
+        });
+        (self.first.row..).zip(fates).filter(|(_, fate)| *fate != Fate::Unchanged)
+    }
+}
+
+impl Entry<'_> {
+    #[inline(always)]
+    pub fn key(self) -> Key {
+        [self.0[1].load(Relaxed), self.0.get(2).map_or(0, |word| word.load(Relaxed))]
+    }
+
+    /// Returns whether the fingerprints differ, or the row that claimed the entry first.
+    #[inline(always)]
+    pub fn claim(self, by: RowId, fingerprint: u64) -> Result<bool, RowId> {
+        let updated = self.0[0].load(Relaxed) != unclaimed(fingerprint);
+        let position = u64::from(by.split) << 32 | u64::from(by.row);
+        match self.0[0].swap(CLAIMED | (u64::from(updated) * UPDATED) | position, Relaxed) {
+            ..CLAIMED => Ok(updated),
+            claim => Err(RowId { split: ((claim & (UPDATED - 1)) >> 32) as u32, row: claim as u32 }),
+        }
+    }
+}
+
+/// Moves a fingerprint out of the range of claims, which costs less than one of its 64 bits.
+#[inline(always)]
+fn unclaimed(fingerprint: u64) -> u64 {
+    std::hint::select_unpredictable(fingerprint >= CLAIMED, !fingerprint, fingerprint)
+}
