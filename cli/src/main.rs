@@ -12,10 +12,6 @@ use clap::{Parser, Subcommand};
 
 use commands::{Failure, diff, show};
 
-/// The system allocator returns batch-sized blocks to the kernel and faults them in again.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const TROUBLE: u8 = 2;
 
 /// Find the inserts, updates and deletes between two snapshots of a table.
@@ -42,6 +38,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    keep_freed_buffers();
     let cli = Cli::parse();
     // Every panic is caught and reported as an error, such as a decoder's on a damaged file.
     std::panic::set_hook(Box::new(|_| {}));
@@ -58,4 +55,15 @@ fn main() -> ExitCode {
             })
         },
     )
+}
+
+/// By default glibc returns each freed page buffer to the kernel, and faults the next one in.
+fn keep_freed_buffers() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: these only set thresholds, and no other thread exists yet.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 8 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
+        libc::mallopt(libc::M_TOP_PAD, 1 << 20);
+    }
 }

@@ -8,7 +8,7 @@ use arrow_array::RecordBatch;
 
 use crate::Side;
 use crate::cell::{Cell, Encoder, INVALID, hash_cells};
-use crate::rules::{Compared, Plan};
+use crate::rules::{Compared, Domain, Plan};
 
 /// With the running hash this makes 128 bytes, the most that XXH3 takes without a loop.
 const GROUP: usize = 7;
@@ -22,6 +22,18 @@ const PACKED_COLUMNS: usize = 4;
 /// A row's identity. Where the key's cells are small enough to share 64 bits, it is a bijection of
 /// those bits and then zero, which is exact and takes less room. Otherwise it is 128 bits of hash.
 pub(crate) type Key = [u64; 2];
+
+/// What a pass reads and hashes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Hashing {
+    Whole,
+    /// Its batches have the key's columns alone, and every fingerprint is zero.
+    KeysOnly,
+    /// Its batches are whole, but no keys are hashed.
+    ValuesOnly,
+    /// Its batches have the key's columns, then each row's image and record.
+    Records,
+}
 
 /// The hashes of one batch's rows.
 #[derive(Default)]
@@ -80,13 +92,38 @@ impl<'a> RowHasher<'a> {
         }
     }
 
+    pub(crate) fn narrowed(mut self, hashing: Hashing) -> Self {
+        match hashing {
+            Hashing::Whole => {}
+            Hashing::ValuesOnly => self.identity.clear(),
+            Hashing::KeysOnly | Hashing::Records => {
+                self.values.clear();
+                if hashing == Hashing::Records {
+                    let encoder = Encoder::new(&Domain::Bytes, Side::Old, self.seed, false);
+                    self.values.push(Column {
+                        position: self.identity.len(),
+                        encoder,
+                        expected: None,
+                    });
+                }
+                let positions: Vec<usize> =
+                    self.identity.iter().map(|column| column.position).collect();
+                for column in &mut self.identity {
+                    column.position =
+                        positions.iter().filter(|&&other| other < column.position).count();
+                }
+            }
+        }
+        self
+    }
+
     /// Replaces `out` with the hashes of `batch`.
     pub fn hash(&mut self, batch: &RecordBatch, out: &mut Hashes) -> Result<(), BadText> {
         out.keys.clear();
         out.fingerprints.clear();
         for start in (0..batch.num_rows()).step_by(TILE) {
             self.tile.identify(&mut self.identity, batch, start, self.seed, &mut out.keys)?;
-let values = self.tile.hash(&mut self.values, batch, start, self.seed)?;
+            let values = self.tile.hash(&mut self.values, batch, start, self.seed)?;
             out.fingerprints.extend(values.iter().map(|&hash| hash as u64));
         }
         Ok(())
@@ -100,8 +137,18 @@ let values = self.tile.hash(&mut self.values, batch, start, self.seed)?;
 }
 
 impl Tile {
-    fn identify(&mut self, columns: &mut [Column<'_>], batch: &RecordBatch, start: usize, seed: u64, keys: &mut Vec<Key>) -> Result<(), BadText> {
+    fn identify(
+        &mut self,
+        columns: &mut [Column<'_>],
+        batch: &RecordBatch,
+        start: usize,
+        seed: u64,
+        keys: &mut Vec<Key>,
+    ) -> Result<(), BadText> {
         let halves = |&hash: &Cell| [hash as u64, (hash >> 64) as u64];
+        if columns.is_empty() {
+            return Ok(());
+        }
         if columns.len() > PACKED_COLUMNS {
             keys.extend(self.hash(columns, batch, start, seed)?.iter().map(halves));
             return Ok(());
@@ -128,7 +175,13 @@ impl Tile {
         Ok(())
     }
 
-    fn hash(&mut self, columns: &mut [Column<'_>], batch: &RecordBatch, start: usize, seed: u64) -> Result<&[Cell], BadText> {
+    fn hash(
+        &mut self,
+        columns: &mut [Column<'_>],
+        batch: &RecordBatch,
+        start: usize,
+        seed: u64,
+    ) -> Result<&[Cell], BadText> {
         self.hashes.fill(0);
         for group in columns.chunks_mut(GROUP) {
             let rows = self.encode(group, batch, start)?;
@@ -138,7 +191,12 @@ impl Tile {
     }
 
     /// Fills the tile with a group's cells, and returns the number of rows.
-    fn encode(&mut self, group: &mut [Column<'_>], batch: &RecordBatch, start: usize) -> Result<usize, BadText> {
+    fn encode(
+        &mut self,
+        group: &mut [Column<'_>],
+        batch: &RecordBatch,
+        start: usize,
+    ) -> Result<usize, BadText> {
         let rows = TILE.min(batch.num_rows() - start);
         for (column, cells) in group.iter_mut().zip(&mut self.cells) {
             let cells = &mut cells[..rows];
@@ -164,7 +222,7 @@ impl Tile {
         }
     }
 
-/// A constant length lets the compiler drop XXH3's branches.
+    /// A constant length lets the compiler drop XXH3's branches.
     #[inline(never)]
     fn fold<const INPUTS: usize>(&mut self, rows: usize, seed: u64) {
         for row in 0..rows.min(TILE) {

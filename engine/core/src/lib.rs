@@ -31,7 +31,7 @@ pub use options::{Options, Tuning};
 pub use progress::{Progress, Stage};
 pub use rules::{PACKED_INTERVAL, fold_name};
 pub use sink::{ChangeKind, Sink};
-pub use source::{Batches, RowId, Side, Source, Split, Splits, pick_rows, read_all};
+pub use source::{Batches, RecordSource, RowId, Side, Source, Split, Splits, pick_rows, read_all};
 pub use stream::StreamSource;
 pub use summary::{
     CellChange, ChangedRow, ColumnChanges, Counts, Retyped, Rules, Sample, SchemaChanges, Summary,

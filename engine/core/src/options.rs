@@ -37,10 +37,17 @@ pub struct Tuning {
     pub index_hash_mask: u64,
     /// Bytes that a spool keeps in memory before it turns to a temporary file.
     pub spill_after: usize,
+    /// Whether keys may be read first, and records hashed whole.
+    pub shortcuts: bool,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Tuning { seed: rand::random(), index_hash_mask: u64::MAX, spill_after: 64 << 20 }
+        Tuning {
+            seed: rand::random(),
+            index_hash_mask: u64::MAX,
+            spill_after: 64 << 20,
+            shortcuts: true,
+        }
     }
 }

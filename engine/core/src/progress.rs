@@ -12,7 +12,9 @@ use crate::{Error, Result, Side};
 pub enum Stage {
     /// Opening both tables and matching their columns.
     Open,
-    /// The first pass over a table.
+    /// A pass over a table's key alone.
+    ReadKeys(Side),
+    /// A pass over a whole table.
     Read(Side),
     /// Building the join's table, or checking keys.
     Join,
@@ -26,6 +28,7 @@ impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Stage::Open => f.write_str("open"),
+            Stage::ReadKeys(side) => write!(f, "keys of {side}"),
             Stage::Read(side) => write!(f, "read {side}"),
             Stage::Join => f.write_str("join"),
             Stage::Fetch(side) => write!(f, "fetch from {side}"),

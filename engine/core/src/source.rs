@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use arrow_array::{RecordBatch, UInt32Array};
+use arrow_array::{Array, RecordBatch, UInt32Array};
 use arrow_schema::SchemaRef;
 use arrow_select::take::take_record_batch;
 
@@ -37,7 +37,7 @@ pub struct RowId {
 }
 
 /// The batches of one split, in order.
-pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch, ReadError>> + 'a>;
+pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch, ReadError>> + Send + 'a>;
 
 /// The splits of one pass over a table, in order.
 pub type Splits<'a> = Box<dyn Iterator<Item = Result<Split<'a>, ReadError>> + Send + 'a>;
@@ -86,6 +86,16 @@ pub trait Source: Send + Sync {
         false
     }
 
+    /// For a repeatable source that stores columns apart, the share of a pass's cost that these take.
+    fn share_of(&self, _columns: &[usize]) -> Option<f64> {
+        None
+    }
+
+    /// The shortcut of a repeatable source whose rows are records of text.
+    fn records(&self) -> Option<&dyn RecordSource> {
+        None
+    }
+
     /// Where a person finds a row, if there is a better answer than its number.
     fn locate(&self, _row: RowId) -> Option<Place> {
         None
@@ -95,6 +105,20 @@ pub trait Source: Send + Sync {
     fn notes(&self) -> Vec<String> {
         Vec::new()
     }
+}
+
+/// A source that can yield its rows whole, faster than as columns.
+pub trait RecordSource: Sync {
+    /// Images can be compared only between sources that agree in this.
+    fn dialect(&self) -> u8;
+
+    /// The same splits as [`Source::splits`], with two binary columns after the given ones. First
+    /// comes each row's image, which is equal exactly when all values are, with NULL as empty text.
+    /// Last comes whatever [`RecordSource::expand`] needs.
+    fn splits_with_records(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError>;
+
+    /// Turns values of that last column into whole rows.
+    fn expand(&self, records: &dyn Array) -> Result<RecordBatch, ReadError>;
 }
 
 /// Serves a split that is one decoded batch.

@@ -4,18 +4,18 @@ use std::ops::ControlFlow;
 use std::sync::Mutex;
 
 use arrow_array::{RecordBatch, UInt32Array};
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, SchemaRef};
 use arrow_select::take::take_record_batch;
 
 use crate::compact::conform;
 use crate::diff::value_text;
-use crate::fingerprint::{BadText, Hashes, RowHasher};
+use crate::fingerprint::{BadText, Hashes, Hashing, RowHasher};
 use crate::pipeline::{lock, run_in_order};
 use crate::rules::Plan;
 use crate::spool::Spool;
 use crate::{
-    Error, Place, Progress, ReadError, Result, RowId, Side, Sink, Source, Split, Stage, TableName,
-    Tuning, catch_panic,
+    Error, Place, Progress, ReadError, RecordSource, Result, RowId, Side, Sink, Source, Split,
+    Splits, Stage, TableName, Tuning, catch_panic,
 };
 
 /// A claim in the join's table has 29 bits for its split.
@@ -70,19 +70,35 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// The first pass. `visit` gathers each split's batches into an output, and `commit` takes
+    /// A pass over every row. `visit` gathers each split's batches into an output, and `commit` takes
     /// those in order.
     pub fn scan<Output: Default + Send>(
         &self,
+        hashing: Hashing,
         visit: impl Fn(&mut Output, Hashed<'_>, &mut RowHasher<'a>) -> Result<()> + Sync,
         mut commit: impl FnMut(Output) -> Result<ControlFlow<()>> + Send,
     ) -> Result<()> {
-        self.progress.enter(Stage::Read(self.side));
-        let work = |(hasher, hashes): &mut (RowHasher<'a>, Hashes), split, reader| {
+        let records = self.records();
+        let hashing =
+            if hashing == Hashing::Whole && records.is_some() { Hashing::Records } else { hashing };
+        let (stage, mut columns) = match hashing {
+            Hashing::Records => (Stage::Read(self.side), self.plan.key_positions(self.side)),
+            Hashing::KeysOnly => (Stage::ReadKeys(self.side), self.plan.key_positions(self.side)),
+            _ => (Stage::Read(self.side), self.all_columns()),
+        };
+        columns.sort_unstable();
+        self.progress.enter(stage);
+        lock(&self.split_rows).clear();
+        let work = |(hasher, whole, hashes): &mut (RowHasher<'a>, RowHasher<'a>, Hashes),
+                    split,
+                    reader| {
             let mut output = Output::default();
             let mut first = RowId { split, row: 0 };
             for batch in self.read(reader, None)? {
                 let batch = batch?;
+                if batch.num_rows() == 0 {
+                    continue;
+                }
                 let end = u32::try_from(first.row as usize + batch.num_rows())
                     .ok()
                     .filter(|_| split < MAX_SPLITS);
@@ -91,10 +107,10 @@ impl<'a> Table<'a> {
                 if let Err(bad) = hasher.hash(&batch, hashes) {
                     return Ok(Err((first, batch, bad)));
                 }
-                if let Some(spool) = self.spool.as_ref().filter(|_| batch.num_rows() > 0) {
+                if let Some(spool) = &self.spool {
                     spool.keep(first, &batch)?;
                 }
-                visit(&mut output, Hashed { first, batch: &batch, hashes }, hasher)?;
+                visit(&mut output, Hashed { first, batch: &batch, hashes }, whole)?;
                 first.row = end;
             }
             Ok(Ok((first.row, output)))
@@ -107,10 +123,13 @@ impl<'a> Table<'a> {
             self.progress.finish_split(rows);
             commit(output)
         };
-        let splits = self.splits(&self.all_columns())?;
+        let splits = self.guarded(|| match records.filter(|_| hashing == Hashing::Records) {
+            Some(records) => records.splits_with_records(&columns),
+            None => self.source.splits(&self.in_source(&columns)),
+        })?;
         let scanned = run_in_order(
             splits,
-            || (self.hasher(), Hashes::default()),
+            || (self.hasher().narrowed(hashing), self.hasher(), Hashes::default()),
             work,
             commit,
             || self.help_sink(),
@@ -192,9 +211,14 @@ impl<'a> Table<'a> {
             return Ok(Vec::new());
         }
         let picked = take_record_batch(batch, &UInt32Array::from(rows.to_vec()));
-        picked
-            .and_then(|picked| conform(&picked, self.schema()))
-            .map_err(|cause| self.failed(cause))
+        let mut picked = picked.map_err(|cause| self.failed(cause))?;
+        // A table's own last column is never binary where it has records.
+        if let (Some(source), Some(records)) = (self.records(), picked.columns().last())
+            && *records.data_type() == DataType::BinaryView
+        {
+            picked = self.guard(|| source.expand(records))?;
+        }
+        conform(&picked, self.schema()).map_err(|cause| self.failed(cause))
     }
 
     /// Groups rows, which rise, by their split.
@@ -202,6 +226,22 @@ impl<'a> Table<'a> {
         let mut splits = vec![Vec::new(); self.split_count()];
         rows.into_iter().for_each(|id| splits[id.split as usize].push(id.row));
         splits
+    }
+
+    pub fn is_repeatable(&self) -> bool {
+        self.spool.is_none()
+    }
+
+    pub fn share_of(&self, columns: &[usize]) -> Option<f64> {
+        self.source.share_of(&self.in_source(columns))
+    }
+
+    fn records(&self) -> Option<&'a dyn RecordSource> {
+        self.source.records().filter(|_| self.plan.by_record)
+    }
+
+    fn in_source(&self, columns: &[usize]) -> Vec<usize> {
+        columns.iter().map(|&at| self.plan.carried[self.side as usize][at]).collect()
     }
 
     pub fn all_columns(&self) -> Vec<usize> {
@@ -216,9 +256,11 @@ impl<'a> Table<'a> {
         RowHasher::new(self.plan, self.side, self.seed)
     }
 
-    pub fn split_count(&self) -> usize { lock(&self.split_rows).len() }
+    pub fn split_count(&self) -> usize {
+        lock(&self.split_rows).len()
+    }
 
- pub fn rows(&self) -> u64 {
+    pub fn rows(&self) -> u64 {
         lock(&self.split_rows).iter().copied().map(u64::from).sum()
     }
 
@@ -247,12 +289,19 @@ impl<'a> Table<'a> {
     fn splits(
         &self,
         columns: &[usize],
-    ) -> Result<impl Iterator<Item = Result<Split<'a>>> + Send + use<'a, '_>> {
-        let carried = &self.plan.carried[self.side as usize];
-        let columns: Vec<usize> = columns.iter().map(|&at| carried[at]).collect();
-        let mut splits = self.guard(|| self.source.splits(&columns))?;
+    ) -> Result<Box<dyn Iterator<Item = Result<Split<'a>>> + Send + '_>> {
+        self.guarded(|| self.source.splits(&self.in_source(columns)))
+    }
+
+    fn guarded(
+        &self,
+        start: impl FnOnce() -> Result<Splits<'a>, ReadError>,
+    ) -> Result<Box<dyn Iterator<Item = Result<Split<'a>>> + Send + '_>> {
+        let mut splits = self.guard(start)?;
         self.progress.expect_splits(splits.size_hint().1.unwrap_or(0));
-        Ok(std::iter::from_fn(move || self.guard(|| splits.next().transpose()).transpose()))
+        Ok(Box::new(std::iter::from_fn(move || {
+            self.guard(|| splits.next().transpose()).transpose()
+        })))
     }
 
     fn read(
@@ -280,7 +329,7 @@ impl<'a> Table<'a> {
         Error::Read { table: self.name(), error: error.into() }
     }
 
-    fn changed(&self) -> Error {
+    pub fn changed(&self) -> Error {
         self.failed("it changed while it was being read")
     }
 
@@ -288,7 +337,7 @@ impl<'a> Table<'a> {
         Error::BadValue {
             table: self.name(),
             place: self.locate(RowId { row: first.row + bad.row as u32, ..first }),
-            column: self.schema().field(bad.column).name().clone(),
+            column: batch.schema_ref().field(bad.column).name().clone(),
             value: crate::diff::abridged(
                 value_text(batch.column(bad.column), bad.row).unwrap_or_default(),
             ),

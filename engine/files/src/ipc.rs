@@ -44,7 +44,18 @@ impl IpcFileSource {
         for block in footer.dictionaries().iter().flatten() {
             decoder.read_dictionary(block, &read_block(&input, block)?)?;
         }
-        let blocks = footer.recordBatches().ok_or("it lists no batches")?.iter().copied().collect();
+        let blocks: Vec<Block> =
+            footer.recordBatches().ok_or("it lists no batches")?.iter().copied().collect();
+        let ends = blocks
+            .iter()
+            .chain(footer.dictionaries().into_iter().flatten())
+            .map(|block| block.offset() + block_length(block));
+        if let Some(end) = ends.max()
+            && let [0xFF, 0xFF, 0xFF, 0xFF, next @ ..] = &input.read(end as u64, 8)?[..]
+            && next != [0; 4]
+        {
+            return Err("it holds more batches than its footer lists".into());
+        }
         Ok(IpcFileSource { input, schema, decoder, blocks })
     }
 
@@ -54,9 +65,12 @@ impl IpcFileSource {
     }
 }
 
+fn block_length(block: &Block) -> i64 {
+    block.bodyLength().saturating_add(block.metaDataLength().into())
+}
+
 fn read_block(input: &Input, block: &Block) -> Result<Buffer, ArrowError> {
-    let length = block.bodyLength().saturating_add(block.metaDataLength().into());
-    Ok(input.read(block.offset() as u64, length as usize)?.into())
+    Ok(input.read(block.offset() as u64, block_length(block) as usize)?.into())
 }
 
 impl Source for IpcFileSource {

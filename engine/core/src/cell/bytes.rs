@@ -5,6 +5,7 @@ use std::ops::Range;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{ByteArrayType, ByteViewType};
 use arrow_array::{Array, GenericByteArray, GenericByteViewArray};
+use arrow_buffer::bit_iterator::BitIndexIterator;
 use arrow_schema::DataType;
 
 use super::{Cell, Encoder, INVALID, NULL, hash_bytes, number, time};
@@ -72,7 +73,8 @@ impl Encoder<'_> {
         });
     }
 
-    /// Lists the long values first and hashes them after, so that no branch depends on a length.
+    /// Sorts the long values by XXH3's classes of length before it hashes them, because a branch
+    /// that depends on the length is otherwise mispredicted for every other value.
     fn encode_views<T: ByteViewType>(
         &self,
         array: &GenericByteViewArray<T>,
@@ -80,33 +82,53 @@ impl Encoder<'_> {
         out: &mut [Cell],
     ) {
         const STEP: usize = 256;
-        let buffers = array.data_buffers();
-        let mut long = [0u8; STEP];
+        const CLASSES: usize = 7;
+        let (buffers, empty) = (array.data_buffers(), self.empty());
         for (views, out) in array.views()[rows].chunks(STEP).zip(out.chunks_mut(STEP)) {
             out.copy_from_slice(views);
-            let (mut count, mut has_empty) = (0, false);
-            for (at, &view) in views.iter().enumerate() {
-                long[count % STEP] = at as u8;
-                count += usize::from(view as u32 > INLINE as u32);
-                has_empty |= view as u32 == 0;
+            let lengths = || views.iter().map(|&view| view as u32 as usize);
+            if lengths().all(|length| length.wrapping_sub(1) < INLINE) {
+                continue;
             }
-            for &at in &long[..count] {
-                let view = views[usize::from(at)];
-                let (length, buffer, offset) =
-                    (view as u32 as usize, (view >> 64) as u32 as usize, (view >> 96) as usize);
-                // The view under a NULL may point anywhere.
-                if let Some(bytes) =
-                    buffers.get(buffer).and_then(|buffer| buffer.get(offset..offset + length))
-                {
-                    out[usize::from(at)] = hash_bytes(bytes, self.seed);
+            let mut members = [[0u64; STEP / 64]; CLASSES];
+            for (word, views) in views.chunks(64).enumerate() {
+                let mut classes = [0u64; 8];
+                for (at, &view) in views.iter().enumerate() {
+                    classes[usize::from(LENGTH_CLASS[(view as u32 as usize).min(129)]) % 8] |=
+                        1 << at;
                 }
+                members.iter_mut().zip(classes).for_each(|(words, bits)| words[word] = bits);
             }
-            if has_empty && self.empty_is_null {
-                out.iter_mut().filter(|cell| **cell == EMPTY).for_each(|cell| *cell = NULL);
+            for (class, words) in members.iter().enumerate() {
+                for at in BitIndexIterator::new(bytemuck::cast_slice(words), 0, views.len()) {
+                    let view = views[at];
+                    let (length, buffer, offset) =
+                        (view as u32 as usize, (view >> 64) as u32 as usize, (view >> 96) as usize);
+                    // The view under a NULL may point anywhere.
+                    let bytes = buffers
+                        .get(buffer)
+                        .and_then(|buffer| buffer.get(offset..offset + length))
+                        .filter(|_| class > 0);
+                    out[at] = bytes.map_or(empty, |bytes| hash_bytes(bytes, self.seed));
+                }
             }
         }
     }
 }
+
+/// For each length up to 129: 0 if empty, 7 if inline, and else one class per path of XXH3.
+const LENGTH_CLASS: [u8; 130] = {
+    let (mut classes, mut length) = ([0; 130], 1);
+    while length < classes.len() {
+        classes[length] = match length {
+            ..=INLINE => 7,
+            13..=16 => 1,
+            _ => 2 + (length as u8 - 1) / 32,
+        };
+        length += 1;
+    }
+    classes
+};
 
 /// The cell of 1 to 12 bytes, from overlapping loads in place of a call to `memcpy`.
 #[inline(always)]

@@ -7,8 +7,9 @@ use arrow_array::RecordBatch;
 use rayon::prelude::*;
 
 use super::columns::{CellHashes, NewVersions};
+use super::keys::Unmatched;
 use super::{Job, Output, keys};
-use crate::fingerprint::{Key, RowHasher};
+use crate::fingerprint::{Hashing, RowHasher};
 use crate::join::{Block, Fate, Index, Matches, Repeat};
 use crate::table::Hashed;
 use crate::{ChangeKind, ColumnChanges, Counts, Result, RowId, Stage};
@@ -17,12 +18,13 @@ pub(super) fn run(
     job: &Job<'_>,
     output: &mut Output<'_>,
 ) -> Result<(Counts, Option<Vec<ColumnChanges>>)> {
-    let entries = hash_old(job)?;
-    let mut new_versions = (!job.options.no_before).then(|| NewVersions::new(job, job.old.split_count()));
+    let entries = keys::blocks(&job.old, Hashing::Whole)?;
+    let mut new_versions =
+        (!job.options.no_before).then(|| NewVersions::new(job, job.old.split_count()));
     let inserts = stream_new(job, &entries, new_versions.as_mut(), output)?;
     let changed = changed_rows(entries, job.old.split_count());
     let count = |fate| changed.iter().flatten().filter(|(_, met)| *met == fate).count() as u64;
-    let (updates, deletes) = (count(Fate::Updated), count(Fate::Deleted));
+    let (updates, deletes) = (count(Fate::Updated), count(Fate::Unmatched));
     let counts =
         Counts { inserts, updates, deletes, unchanged: job.old.rows() - updates - deletes };
     let per_column = fetch_old(job, changed, new_versions.as_ref(), output)?;
@@ -32,29 +34,12 @@ pub(super) fn run(
     Ok((counts, new_versions.map(|_| changed_columns.collect())))
 }
 
-fn hash_old(job: &Job<'_>) -> Result<Vec<Block>> {
-    let mut all = Vec::new();
-    job.old.scan(
-        |blocks: &mut Vec<Block>, Hashed { first, hashes, .. }, _| {
-            blocks.push(Block::new(first, &hashes.keys, &hashes.fingerprints));
-            Ok(())
-        },
-        |blocks| {
-            all.extend(blocks);
-            Ok(ControlFlow::Continue(()))
-        },
-    )?;
-    Ok(all)
-}
-
 /// What one split of NEW holds.
 #[derive(Default)]
 struct Probed {
     inserts: Vec<RecordBatch>,
     updates: Vec<RecordBatch>,
-    /// The inserted rows' keys. They are in no table yet, so they may repeat unseen.
-    inserted_keys: Vec<Key>,
-    inserted_rows: Vec<u32>,
+    inserted: Unmatched,
     updated_from: Vec<RowId>,
     updated_cells: CellHashes,
     repeats: Vec<Repeat>,
@@ -80,12 +65,9 @@ fn stream_new(
         index.probe(hashes, first, &mut found);
         let still_wanted =
             |rows: &[u32], taken: usize| rows.len().min(rows_wanted.saturating_sub(taken));
-        let inserts = still_wanted(&found.inserted, split.inserted_rows.len());
+        let inserts = still_wanted(&found.inserted, split.inserted.rows.len());
         split.inserts.extend(job.new.pick(batch, &found.inserted[..inserts])?);
-        split
-            .inserted_keys
-            .extend(found.inserted.iter().map(|&row| hashes.keys[row as usize]));
-        split.inserted_rows.extend(found.inserted.iter().map(|row| first.row + row));
+        split.inserted.add(first, &found.inserted, hashes);
         let updates = match counts_columns {
             true => found.updated.len(),
             false => still_wanted(&found.updated, split.updated_from.len()),
@@ -100,37 +82,29 @@ fn stream_new(
         split.repeats.extend(found.repeats.into_iter().take(keys::EXAMPLES));
         Ok(())
     };
-    let (mut inserted_keys, mut inserted_rows, mut repeats) = (Vec::new(), Vec::new(), Vec::new());
-    job.new.scan(probe, |split| {
+    let (mut inserted, mut repeats) = (Vec::new(), Vec::new());
+    job.new.scan(Hashing::Whole, probe, |split| {
         output.write(ChangeKind::Inserts, split.inserts)?;
         output.write(ChangeKind::Updates, split.updates)?;
         output.note_updated_from(&split.updated_from);
         if let Some(new_versions) = &mut new_versions {
             new_versions.add(&split.updated_from, &split.updated_cells)?;
         }
-        let first = RowId { split: inserted_rows.len() as u32, row: 0 };
- inserted_keys.push(Block::new(first, &split.inserted_keys, &vec![0; split.inserted_keys.len()]));
-        inserted_rows.push(split.inserted_rows);
+        inserted.push(split.inserted);
         repeats.extend(split.repeats);
         Ok(if repeats.is_empty() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     })?;
 
-    job.progress.enter(Stage::Join);
     drop(index);
-    if let Err(among_inserts) = Index::build(&inserted_keys, hash_mask) {
-        let in_table =
-            |id: RowId| RowId { row: inserted_rows[id.split as usize][id.row as usize], ..id };
-        repeats.extend(among_inserts.into_iter().map(|repeat| repeat.map(in_table)));
-    }
-    match repeats.is_empty() {
-        true => Ok(inserted_rows.iter().map(|rows| rows.len() as u64).sum()),
-        false => Err(keys::duplicates(job, &job.new, repeats)),
-    }
+    keys::count_unique(job, &job.new, inserted, repeats)
 }
 
 /// The updated and deleted rows of each split.
 fn changed_rows(blocks: Vec<Block>, splits: usize) -> Vec<Vec<(u32, Fate)>> {
-    let per_block: Vec<(u32, Vec<_>)> = blocks.into_par_iter().map(|block| (block.first.split, block.changed_rows().collect())).collect();
+    let per_block: Vec<(u32, Vec<_>)> = blocks
+        .into_par_iter()
+        .map(|block| (block.first.split, block.changed_rows().collect()))
+        .collect();
     let mut changed = vec![Vec::new(); splits];
     per_block.into_iter().for_each(|(split, rows)| changed[split as usize].extend(rows));
     changed
@@ -158,7 +132,7 @@ fn fetch_old(
     let (mut deletes, deletes_wanted) = (0, output.rows_wanted());
     for (split, rows) in (0..).zip(&mut changed) {
         rows.retain(|&(row, fate)| match fate {
-            Fate::Deleted => {
+            Fate::Unmatched => {
                 deletes += 1;
                 deletes <= deletes_wanted
             }
@@ -174,7 +148,7 @@ fn fetch_old(
         for batch in batches {
             let (mut deleted, mut updated) = (Vec::new(), Vec::new());
             for (at, &(row, fate)) in (0..batch.num_rows() as u32).zip(&mut rows) {
-                if fate == Fate::Deleted { &mut deleted } else { &mut updated }.push(at);
+                if fate == Fate::Unmatched { &mut deleted } else { &mut updated }.push(at);
                 if is_sampled(split, row) {
                     fetched.sampled.push((RowId { split, row }, batch.slice(at as usize, 1)));
                 }

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::{Job, Output};
-use crate::fingerprint::Key;
+use crate::fingerprint::{Hashing, Key};
 use crate::join::Partitions;
 use crate::table::Table;
 use crate::{ChangeKind, Counts, Result, Stage};
@@ -30,6 +30,7 @@ pub(super) fn run(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> {
 fn partition(table: &Table<'_>) -> Result<Partitions> {
     let (mut partitions, mut split) = (Partitions::new(), 0);
     table.scan(
+        Hashing::Whole,
         |keys: &mut Vec<Key>, rows, _| {
             keys.extend(&rows.hashes.keys);
             Ok(())

@@ -1,15 +1,70 @@
-//! Helps a person find a key: names the duplicates of a bad one, and suggests a missing one.
+//! Checks that a key is unique, names its duplicates, and suggests one where none is given.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ops::ControlFlow;
 
 use super::{Job, abridged, value_text};
 use crate::cell::Cell;
-use crate::join::Repeat;
+use crate::fingerprint::{Hashes, Hashing, Key};
+use crate::join::{Block, Index, Repeat};
 use crate::table::Table;
-use crate::{Duplicate, Error, Result, RowId};
+use crate::{Duplicate, Error, Result, RowId, Stage};
 
 /// How many duplicate keys, or candidates for a key, a message lists.
 pub(super) const EXAMPLES: usize = 5;
+
+/// The entries of a whole table.
+pub(super) fn blocks(table: &Table<'_>, hashing: Hashing) -> Result<Vec<Block>> {
+    let mut all = Vec::new();
+    table.scan(
+        hashing,
+        |blocks: &mut Vec<Block>, rows, _| {
+            blocks.push(Block::new(rows.first, &rows.hashes.keys, &rows.hashes.fingerprints));
+            Ok(())
+        },
+        |blocks| {
+            all.extend(blocks);
+            Ok(ControlFlow::Continue(()))
+        },
+    )?;
+    Ok(all)
+}
+
+/// The rows of one split whose keys are not in the join's table, and so may repeat unseen.
+#[derive(Default)]
+pub(super) struct Unmatched {
+    keys: Vec<Key>,
+    pub rows: Vec<u32>,
+}
+
+impl Unmatched {
+    pub fn add(&mut self, first: RowId, rows: &[u32], hashes: &Hashes) {
+        self.keys.extend(rows.iter().map(|&row| hashes.keys[row as usize]));
+        self.rows.extend(rows.iter().map(|row| first.row + row));
+    }
+}
+
+/// Counts the unmatched rows of every split, unless they repeat or `repeats` has others that do.
+pub(super) fn count_unique(
+    job: &Job<'_>,
+    table: &Table<'_>,
+    splits: Vec<Unmatched>,
+    mut repeats: Vec<Repeat>,
+) -> Result<u64> {
+    job.progress.enter(Stage::Join);
+    let block = |(split, Unmatched { keys, rows })| {
+        (Block::new(RowId { split, row: 0 }, &keys, &vec![0; keys.len()]), rows)
+    };
+    let (blocks, rows): (Vec<Block>, Vec<Vec<u32>>) = (0..).zip(splits).map(block).unzip();
+    if let Err(among_these) = Index::build(&blocks, job.options.tuning.index_hash_mask) {
+        let in_table = |id: RowId| RowId { row: rows[id.split as usize][id.row as usize], ..id };
+        repeats.extend(among_these.into_iter().map(|repeat| repeat.map(in_table)));
+    }
+    match repeats.is_empty() {
+        true => Ok(rows.iter().map(|rows| rows.len() as u64).sum()),
+        false => Err(duplicates(job, table, repeats)),
+    }
+}
 
 pub(super) fn duplicates(job: &Job<'_>, table: &Table<'_>, mut repeats: Vec<Repeat>) -> Error {
     repeats.iter_mut().for_each(|repeat| repeat.sort_unstable());

@@ -4,6 +4,7 @@ mod columns;
 mod keyed;
 mod keyless;
 mod keys;
+mod keys_first;
 mod output;
 mod sample;
 
@@ -60,6 +61,7 @@ impl<'a> Diff<'a> {
         let mut output = Output::new(sink, self.options.sample_rows);
         let (counts, changed_columns) = match self.options.no_key {
             true => (keyless::run(&job, &mut output)?, None),
+            false if keys_first::pays(&job) => (keys_first::run(&job, &mut output)?, None),
             false => keyed::run(&job, &mut output)?,
         };
         job.old.confirm_intact()?;

@@ -20,14 +20,14 @@ pub struct Block {
 /// One row: its state, then its key. The state is the row's fingerprint until `CLAIMED`, `UPDATED`
 /// and the claimant's position replace it.
 #[derive(Clone, Copy)]
-pub(super) struct Entry<'a>(pub &'a [AtomicU64]);
+pub(crate) struct Entry<'a>(pub(super) &'a [AtomicU64]);
 
-/// What became of a row of OLD.
+/// What a row's entry says of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fate {
     Unchanged,
     Updated,
-    Deleted,
+    Unmatched,
 }
 
 impl Block {
@@ -48,10 +48,24 @@ impl Block {
         self.words.len() / self.stride
     }
 
+    /// Compares the deposits from the `skip`th entry on with their own rows' fingerprints.
+    pub(crate) fn fates_against(
+        &self,
+        skip: usize,
+        fingerprints: &[u64],
+    ) -> impl Iterator<Item = Fate> {
+        let entries = self.words.chunks_exact(self.stride).skip(skip);
+        entries.zip(fingerprints).map(|(entry, &fingerprint)| match entry[0].load(Relaxed) {
+            0 => Fate::Unmatched,
+            deposit if deposit == fingerprint.max(1) => Fate::Unchanged,
+            _ => Fate::Updated,
+        })
+    }
+
     /// The rows that were updated or deleted, within their split.
     pub(crate) fn changed_rows(&self) -> impl Iterator<Item = (u32, Fate)> {
         let fates = self.words.iter().step_by(self.stride).map(|state| match state.load(Relaxed) {
-            ..CLAIMED => Fate::Deleted,
+            ..CLAIMED => Fate::Unmatched,
             state if state & UPDATED != 0 => Fate::Updated,
             _ => Fate::Unchanged,
         });
@@ -65,6 +79,12 @@ impl Entry<'_> {
         [self.0[1].load(Relaxed), self.0.get(2).map_or(0, |word| word.load(Relaxed))]
     }
 
+    /// Leaves the other side's fingerprint in an entry that has none. Returns whether it had none.
+    #[inline(always)]
+    pub fn deposit(self, fingerprint: u64) -> bool {
+        self.0[0].swap(fingerprint.max(1), Relaxed) == 0
+    }
+
     /// Returns whether the fingerprints differ, or the row that claimed the entry first.
     #[inline(always)]
     pub fn claim(self, by: RowId, fingerprint: u64) -> Result<bool, RowId> {
@@ -72,7 +92,9 @@ impl Entry<'_> {
         let position = u64::from(by.split) << 32 | u64::from(by.row);
         match self.0[0].swap(CLAIMED | (u64::from(updated) * UPDATED) | position, Relaxed) {
             ..CLAIMED => Ok(updated),
-            claim => Err(RowId { split: ((claim & (UPDATED - 1)) >> 32) as u32, row: claim as u32 }),
+            claim => {
+                Err(RowId { split: ((claim & (UPDATED - 1)) >> 32) as u32, row: claim as u32 })
+            }
         }
     }
 }

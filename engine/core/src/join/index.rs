@@ -20,9 +20,6 @@ const LOAD: usize = 4;
 /// Rows between a prefetch and its use: enough to cover a load from main memory.
 const LOOKAHEAD: usize = 32;
 
-/// Rows per step of a probe. Their entries are all in L1 by the time they are compared.
-const STEP: usize = 256;
-
 /// The most repeats that are collected from one run of entries.
 const REPEATS: usize = 16;
 
@@ -77,7 +74,11 @@ impl<'a> Index<'a> {
         let run_rows = (rows / blocks.len().max(1)).next_power_of_two();
         let runs = blocks.iter().flat_map(|&Block { first, stride, ref words }| {
             let firsts = (first.row..).step_by(run_rows).map(move |row| RowId { row, ..first });
-            words.chunks(run_rows * stride).zip(firsts).map(move |(words, first)| Run { first, stride, words })
+            words.chunks(run_rows * stride).zip(firsts).map(move |(words, first)| Run {
+                first,
+                stride,
+                words,
+            })
         });
         let buckets = (0..rows / LOAD + 1).into_par_iter().with_min_len(1 << 16);
         let index = Index {
@@ -122,7 +123,11 @@ impl<'a> Index<'a> {
             let free = (lanes_with(tags, 0).trailing_zeros() / 8) as usize;
             if free >= SLOTS {
                 at = self.after(at);
-            } else if bucket.tags.compare_exchange(tags, tags | tag << (8 * free), Relaxed, Relaxed).is_ok() {
+            } else if bucket
+                .tags
+                .compare_exchange(tags, tags | tag << (8 * free), Relaxed, Relaxed)
+                .is_ok()
+            {
                 bucket.slots[free].store(position + 1, Relaxed);
                 return None;
             }
@@ -132,40 +137,52 @@ impl<'a> Index<'a> {
     /// Claims the entry of each row of a batch that starts at `first`, and replaces `out`.
     pub fn probe(&self, hashes: &Hashes, first: RowId, out: &mut Matches) {
         *out = Matches::default();
-        let keys = &hashes.keys[..];
-        keys.iter().take(LOOKAHEAD).for_each(|key| prefetch(&self.buckets[self.home(key)]));
-        let mut candidates = [None; STEP];
-        for start in (0..keys.len()).step_by(STEP) {
-            let rows = start..keys.len().min(start + STEP);
-            for (row, candidate) in rows.clone().zip(&mut candidates) {
-                if let Some(ahead) = keys.get(row + LOOKAHEAD) {
-                    prefetch(&self.buckets[self.home(ahead)]);
+        self.look_up(&hashes.keys, |row, found| {
+            let Some((position, entry)) = found else { return out.inserted.push(row as u32) };
+            let new = RowId { row: first.row + row as u32, ..first };
+            match entry.claim(new, hashes.fingerprints[row]) {
+                Ok(false) => {}
+                Ok(true) => {
+                    out.updated.push(row as u32);
+                    out.updated_from.push(self.row_at(position));
                 }
-                *candidate = self.candidate(&keys[row]).map(|position| (position, self.entry(position)));
-                if let Some((_, Entry([state, .., last]))) = candidate {
-                    // An entry can straddle two cache lines.
-                    prefetch(state);
-                    prefetch(last);
-                }
+                Err(earlier) => out.repeats.push([earlier, new]),
             }
-            for (row, &candidate) in rows.zip(&candidates) {
-                let found = match candidate {
-                    Some((_, entry)) if entry.key() != keys[row] => self.find(&keys[row]).map(|at| (at, self.entry(at))),
-                    settled => settled,
-                };
-                let Some((position, entry)) = found else {
-                    out.inserted.push(row as u32);
-                    continue;
-                };
-                let new = RowId { row: first.row + row as u32, ..first };
-                match entry.claim(new, hashes.fingerprints[row]) {
-                    Ok(false) => {}
-                    Ok(true) => {
-                        out.updated.push(row as u32);
-                        out.updated_from.push(self.row_at(position));
-                    }
-                    Err(earlier) => out.repeats.push([earlier, new]),
-                }
+        });
+    }
+
+    /// Gives `visit` each key's number, and its position and entry if it has one.
+    #[inline(always)]
+    pub(crate) fn look_up(
+        &self,
+        keys: &[Key],
+        mut visit: impl FnMut(usize, Option<(u32, Entry<'a>)>),
+    ) {
+        keys.iter().take(LOOKAHEAD).for_each(|key| prefetch(&self.buckets[self.home(key)]));
+        // Three stages run in one loop, so that each one's wait for memory overlaps the others' work.
+        let mut candidates = [None; LOOKAHEAD];
+        for next in 0..keys.len() + LOOKAHEAD {
+            let candidate = &mut candidates[next % LOOKAHEAD];
+            if let Some(row) = next.checked_sub(LOOKAHEAD) {
+                visit(
+                    row,
+                    match *candidate {
+                        Some((_, entry)) if Entry::key(entry) != keys[row] => {
+                            self.find(&keys[row]).map(|at| (at, self.entry(at)))
+                        }
+                        settled => settled,
+                    },
+                );
+            }
+            if let Some(ahead) = keys.get(next + LOOKAHEAD) {
+                prefetch(&self.buckets[self.home(ahead)]);
+            }
+            *candidate =
+                keys.get(next).and_then(|key| self.candidate(key)).map(|at| (at, self.entry(at)));
+            if let Some((_, Entry([state, rest @ ..]))) = candidate {
+                prefetch(state);
+                // Only an entry of three words can straddle two cache lines.
+                rest.get(1).map(prefetch);
             }
         }
     }
@@ -228,7 +245,10 @@ impl<'a> Index<'a> {
 
     #[inline(always)]
     fn run_at(&self, position: u32) -> (&Run<'a>, u32) {
-        (&self.runs[(position >> self.offset_bits) as usize], position & ((1 << self.offset_bits) - 1))
+        (
+            &self.runs[(position >> self.offset_bits) as usize],
+            position & ((1 << self.offset_bits) - 1),
+        )
     }
 
     #[inline(always)]

@@ -21,6 +21,8 @@ pub struct Plan {
     pub(crate) identity: Vec<Compared>,
     /// The other compared columns.
     pub(crate) values: Vec<Compared>,
+    /// Whether equal rows have equal images, so that passes can hash whole records.
+    pub(crate) by_record: bool,
     pub(crate) changes: SchemaChanges,
     pub(crate) rules: Rules,
 }
@@ -77,6 +79,18 @@ impl Plan {
             ));
         }
 
+        let [old_dialect, new_dialect] =
+            sources.map(|source| source.records().map(|records| records.dialect()));
+        let is_plain = |column: &Compared| {
+            column.positions[0] == column.positions[1] && matches!(column.domain, Domain::Bytes)
+        };
+        let plain = identity.iter().chain(&values).filter(|column| is_plain(column)).count();
+        let by_record = options.tuning.shortcuts
+            && old_dialect.is_some()
+            && old_dialect == new_dialect
+            && plain == columns.pairs.len()
+            && !key.is_empty();
+
         let names = |pairs: &[Pair]| pairs.iter().map(|&pair| columns.name(pair).into()).collect();
         Ok(Plan {
             schemas: [0, 1].map(|side| {
@@ -88,6 +102,7 @@ impl Plan {
             carried,
             identity,
             values,
+            by_record,
             changes: columns.changes(&kept),
             rules: Rules {
                 key: names(&key),

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Schema, SchemaRef};
-use arrow_select::concat::concat;
+use arrow_schema::{Schema, SchemaRef};
+use arrow_select::concat::concat_batches;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
@@ -17,7 +17,7 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use rayon::prelude::*;
-use tabdelta_core::BoxError;
+use tabdelta_core::{BoxError, catch_panic};
 
 use super::checksum::Checksummed;
 use super::manifest::Part;
@@ -30,7 +30,9 @@ const GROUP_BYTES: usize = 32 << 20;
 /// A column with more distinct values than fit here gains little from a dictionary.
 const DICTIONARY_BYTES: usize = 32 << 10;
 
-const SMALL_BATCH_ROWS: usize = 512;
+/// A batch has fixed costs, in memory and in encoding, so runs of small ones are joined.
+const SMALL_BATCH_ROWS: usize = 256;
+const SMALL_BATCHES: usize = 32;
 
 const POISONED: &str = "another thread failed while writing";
 
@@ -49,6 +51,8 @@ struct Intake {
     open: Vec<RecordBatch>,
     open_rows: usize,
     open_bytes: usize,
+    /// How many of the last batches are small.
+    small: usize,
     /// Row groups that wait for a thread, with their numbers.
     full: VecDeque<(usize, Vec<RecordBatch>)>,
     groups: usize,
@@ -87,7 +91,11 @@ impl PartWriter {
         let mut intake = self.intake.lock().map_err(|_| POISONED)?;
         intake.open_rows += rows.num_rows();
         intake.open_bytes += rows.get_array_memory_size();
+        intake.small = if rows.num_rows() < SMALL_BATCH_ROWS { intake.small + 1 } else { 0 };
         intake.open.push(rows);
+        if intake.small == SMALL_BATCHES {
+            intake.join_small();
+        }
         if intake.open_rows >= GROUP_ROWS || intake.open_bytes >= GROUP_BYTES {
             intake.close_group();
         }
@@ -135,13 +143,8 @@ impl PartWriter {
         mut writers: Vec<ArrowColumnWriter>,
     ) -> Result<Vec<ArrowColumnChunk>, BoxError> {
         let field = self.schema.field(column);
-        // Each write has a fixed cost that a few rows don't repay. Dictionaries are left apart,
-        // because merging them could overflow their keys.
-        let is_joinable = !field.data_type().is_nested() && !matches!(field.data_type(), DataType::Dictionary(..));
-        let is_small = |batch: &RecordBatch| is_joinable && batch.num_rows() < SMALL_BATCH_ROWS;
-        for joined in batches.chunk_by(|a, b| is_small(a) && is_small(b)) {
-            let arrays: Vec<_> = joined.iter().map(|batch| batch.column(column).as_ref()).collect();
-            let leaves = compute_leaves(field, &stored_column(&concat(&arrays)?, field)?)?;
+        for batch in batches {
+            let leaves = compute_leaves(field, &stored_column(batch.column(column), field)?)?;
             writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
         }
         Ok(writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?)
@@ -163,10 +166,21 @@ impl PartWriter {
 }
 
 impl Intake {
+    fn join_small(&mut self) {
+        let first = self.open.len() - std::mem::take(&mut self.small);
+        let small = &self.open[first..];
+        // Dictionaries with narrow keys may not fit together, and then they stay apart.
+        if let Ok(Ok(joined)) = catch_panic(|| concat_batches(small[0].schema_ref(), small)) {
+            self.open_bytes += joined.get_array_memory_size();
+            self.open_bytes -= small.iter().map(RecordBatch::get_array_memory_size).sum::<usize>();
+            self.open.splice(first.., [joined]);
+        }
+    }
+
     fn close_group(&mut self) {
         if !self.open.is_empty() {
             self.full.push_back((self.groups, std::mem::take(&mut self.open)));
-            (self.groups, self.open_rows, self.open_bytes) = (self.groups + 1, 0, 0);
+            (self.groups, self.open_rows, self.open_bytes, self.small) = (self.groups + 1, 0, 0, 0);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow_array::builder::make_view;
 use arrow_array::{ArrayRef, StringViewArray};
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 
@@ -25,21 +26,22 @@ const DATA_BITS: [u128; INLINE + 2] = {
 ///
 /// # Safety
 ///
-/// `records` must come from a scan of `padded`, and the bytes of those rows must be UTF-8.
+/// `records` must come from a scan of `text`, and the bytes of those rows must be UTF-8.
 pub(super) unsafe fn build(
-    mut padded: Vec<u8>,
+    text: &Buffer,
     records: &Records,
     rows: &[u32],
     columns: &[usize],
 ) -> Vec<ArrayRef> {
+    let mut undoubled = Vec::new();
     let mut build_views = |&column: &usize| match records.has_doubled_quotes {
-        true => views::<true>(&mut padded, &records.marks[column..], rows),
-        false => views::<false>(&mut padded, &records.marks[column..], rows),
+        true => views::<true>(text, &mut undoubled, &records.marks[column..], rows),
+        false => views::<false>(text, &mut undoubled, &records.marks[column..], rows),
     };
     let built: Vec<_> = columns.iter().map(&mut build_views).collect();
-    let buffers: Arc<[Buffer]> = Arc::new([Buffer::from_vec(padded)]);
+    let buffers: Arc<[Buffer]> = Arc::new([text.clone(), undoubled.into()]);
     let array = |(views, nulls): (Vec<u128>, _)| {
-        // SAFETY: each view covers one field of the one buffer, and its unused bytes are zero.
+        // SAFETY: each view covers one field's value, and its unused bytes are zero.
         // Fields are cut from UTF-8 at ASCII bytes and lose only ASCII quotes, so they are UTF-8.
         Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers.clone(), nulls) })
             as ArrayRef
@@ -48,7 +50,8 @@ pub(super) unsafe fn build(
 }
 
 fn views<const UNDOUBLE: bool>(
-    padded: &mut [u8],
+    padded: &[u8],
+    undoubled: &mut Vec<u8>,
     marks: &[u32],
     rows: &[u32],
 ) -> (Vec<u128>, Option<NullBuffer>) {
@@ -58,12 +61,16 @@ fn views<const UNDOUBLE: bool>(
         let (start, end) = bounds(row);
         has_null |= start == end;
         let quoted = usize::from(padded[start] == b'"');
-        let (start, mut length) = (start + quoted, end - start - 2 * quoted);
-        if UNDOUBLE && quoted == 1 {
-            length = undouble(&mut padded[start..start + length]);
+        let (start, length) = (start + quoted, end - start - 2 * quoted);
+        if UNDOUBLE && quoted == 1 && padded[start..start + length].contains(&b'"') {
+            let value = undoubled.len();
+            undoubled.extend_from_slice(&padded[start..start + length]);
+            let length = undouble(&mut undoubled[value..]);
+            undoubled.truncate(value + length);
+            return make_view(&undoubled[value..], 1, value as u32);
         }
         let data = padded[start..].first_chunk().map_or(0, |&bytes| u128::from_le_bytes(bytes));
-        let offset = if length > INLINE { start } else { 0 };
+        let offset = std::hint::select_unpredictable(length > INLINE, start, 0);
         (data << 32) & DATA_BITS[length.min(INLINE + 1)] | (offset as u128) << 96 | length as u128
     };
     let views = rows.iter().map(view).collect();

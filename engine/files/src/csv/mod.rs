@@ -7,6 +7,7 @@
 
 mod columns;
 mod header;
+mod images;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -15,13 +16,15 @@ mod text;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch};
+use arrow_buffer::Buffer;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use tabdelta_core::{Batches, Place, ReadError, RowId, Source, Split, Splits};
+use tabdelta_core::{Batches, Place, ReadError, RecordSource, RowId, Source, Split, Splits};
 
 use crate::input::Input;
 use header::{Header, is_blank};
-use scan::{Records, scan};
+use scan::{PADDING, Records, scan};
 use text::Text;
 
 /// With its marks and views, a chunk of this size about fills an L2 cache.
@@ -202,9 +205,67 @@ impl CsvSource {
         if rows.is_empty() {
             return Ok(Box::new(std::iter::empty()));
         }
+        let text = Buffer::from_vec(text.padded);
         // SAFETY: `read_chunk` scanned this text into these records, and checked that it is UTF-8.
-        let arrays = unsafe { columns::build(text.padded, &records, &rows, columns) };
+        let mut arrays = unsafe { columns::build(&text, &records, &rows, columns) };
+        if schema.fields().len() > columns.len() {
+            arrays.extend(images::build(
+                &text,
+                &records,
+                &rows,
+                self.header.names.len(),
+                self.header.delimiter,
+            ));
+        }
         Ok(Box::new(std::iter::once(Ok(RecordBatch::try_new(schema, arrays)?))))
+    }
+
+    /// The given columns as views, and then the extra ones.
+    fn batch_schema(&self, columns: &[usize], extra: &[Field]) -> SchemaRef {
+        let views = columns
+            .iter()
+            .map(|&at| self.schema.field(at).clone().with_data_type(DataType::Utf8View));
+        Arc::new(Schema::new(views.chain(extra.iter().cloned()).collect::<Vec<_>>()))
+    }
+
+    fn chunks(&self, columns: &[usize], extra: &[Field]) -> Splits<'_> {
+        let (schema, columns) = (self.batch_schema(columns, extra), Arc::<[usize]>::from(columns));
+        Box::new(self.outcomes.iter().enumerate().map(move |(number, outcome)| {
+            let (promise, columns, schema) = (Promise(outcome), columns.clone(), schema.clone());
+            Ok(Split::new(move |wanted| {
+                let _kept_until_scanned = promise;
+                self.batches(number, &columns, schema, wanted)
+            }))
+        }))
+    }
+}
+
+impl RecordSource for CsvSource {
+    fn dialect(&self) -> u8 {
+        self.header.delimiter
+    }
+
+    fn splits_with_records(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {
+        Ok(self.chunks(
+            columns,
+            &["image", "record"].map(|name| Field::new(name, DataType::BinaryView, false)),
+        ))
+    }
+
+    fn expand(&self, records: &dyn Array) -> Result<RecordBatch, ReadError> {
+        let mut text = Vec::new();
+        for record in records.as_binary_view().iter().flatten() {
+            text.extend_from_slice(record);
+            text.push(b'\n');
+        }
+        let length = simdutf8::basic::from_utf8(&text)?.len();
+        text.resize(length + PADDING, 0);
+        let records = scan(&text, 0..length, self.header.delimiter);
+        let rows: Vec<u32> = records.iter().map(|fields| fields.start as u32).collect();
+        let columns: Vec<usize> = (0..self.header.names.len()).collect();
+        // SAFETY: the text was checked and scanned just above.
+        let arrays = unsafe { columns::build(&text.into(), &records, &rows, &columns) };
+        Ok(RecordBatch::try_new(self.batch_schema(&columns, &[]), arrays)?)
     }
 }
 
@@ -218,18 +279,11 @@ impl Source for CsvSource {
     }
 
     fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {
-        let as_views = columns
-            .iter()
-            .map(|&at| self.schema.field(at).clone().with_data_type(DataType::Utf8View));
-        let schema = Arc::new(Schema::new(as_views.collect::<Vec<_>>()));
-        let columns: Arc<[usize]> = columns.into();
-        Ok(Box::new(self.outcomes.iter().enumerate().map(move |(number, outcome)| {
-            let (promise, columns, schema) = (Promise(outcome), columns.clone(), schema.clone());
-            Ok(Split::new(move |wanted| {
-                let _kept_until_scanned = promise;
-                self.batches(number, &columns, schema, wanted)
-            }))
-        })))
+        Ok(self.chunks(columns, &[]))
+    }
+
+    fn records(&self) -> Option<&dyn RecordSource> {
+        Some(self)
     }
 
     fn is_repeatable(&self) -> bool {

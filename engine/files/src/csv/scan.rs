@@ -51,6 +51,7 @@ impl Records {
 }
 
 /// Scans the records that start within `starts`, the first of them at its start.
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+popcnt"))]
 pub(super) fn scan(padded: &[u8], starts: Range<usize>, delimiter: u8) -> Records {
     let length = padded.len() - PADDING;
     let mut records = Records::default();

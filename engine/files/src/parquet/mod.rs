@@ -156,6 +156,20 @@ impl Source for ParquetSource {
         Ok(Box::new(splits.into_iter().map(Ok)))
     }
 
+    fn share_of(&self, columns: &[usize]) -> Option<f64> {
+        let chunks = || {
+            self.metadata.row_groups().iter().flat_map(|group| group.columns().iter().enumerate())
+        };
+        let is_wanted = |leaf| columns.contains(&self.types.stored.get_column_root_idx(leaf));
+        let bytes = |all: bool| -> f64 {
+            chunks()
+                .filter(|(leaf, _)| all || is_wanted(*leaf))
+                .map(|(_, chunk)| chunk.uncompressed_size() as f64)
+                .sum()
+        };
+        Some(bytes(false) / bytes(true))
+    }
+
     fn is_repeatable(&self) -> bool {
         true
     }

@@ -23,12 +23,24 @@ fn diff(old: &RecordBatch, new: &RecordBatch, options: Options) -> Result<Summar
 #[test]
 fn a_duplicate_is_found_wherever_it_is_and_whatever_collides() {
     let folder = tempfile::tempdir().unwrap();
-    let (unique, repeating) = (ids(0..900), ids((0..900).chain([77])));
+    // Wide enough that, without old versions, Parquet's keys are read first.
+    let wide = |keys: RecordBatch| {
+        let filler =
+            || Arc::new(Int64Array::from_iter_values(0..keys.num_rows() as i64)) as ArrayRef;
+        RecordBatch::try_from_iter([
+            ("id", keys.column(0).clone()),
+            ("a", filler()),
+            ("b", filler()),
+        ])
+        .unwrap()
+    };
+    let [unique, repeating, later] =
+        [ids(0..900), ids((0..900).chain([77])), ids(500..900)].map(wide);
     let cases = [
         (&repeating, &unique, Side::Old),
         (&unique, &repeating, Side::New),
-        (&ids(500..900), &repeating, Side::New),
-        (&repeating, &repeating, Side::Old),
+        (&later, &repeating, Side::New),
+        (&repeating, &later, Side::Old),
     ];
     for (old, new, side) in cases {
         for (format, index_hash_mask) in [
@@ -43,6 +55,7 @@ fn a_duplicate_is_found_wherever_it_is_and_whatever_collides() {
                 _ => Table::file(save(rows, &folder.path().join(format!("{name}.{format}")), 50)),
             });
             let options = Options {
+                no_before: true,
                 tuning: Tuning { index_hash_mask, ..Tuning::default() },
                 ..Options::keyed(["id"])
             };
@@ -62,6 +75,28 @@ fn a_duplicate_is_found_wherever_it_is_and_whatever_collides() {
             );
         }
     }
+}
+
+#[test]
+fn keys_at_the_edge_of_packing_stay_distinct() {
+    let edges =
+        [0, 1, -1, (1 << 31) - 1, 1 << 31, -(1 << 31), -(1 << 31) - 1, 1 << 32, i64::MAX, i64::MIN]
+            .map(Some);
+    let edges: Vec<_> = edges.into_iter().chain([None]).collect();
+    let column = |pick: &dyn Fn(usize) -> usize| {
+        Arc::new(Int64Array::from_iter((0..121).map(|n| edges[pick(n)]))) as ArrayRef
+    };
+    let pairs =
+        RecordBatch::try_from_iter([("a", column(&|n| n / 11)), ("b", column(&|n| n % 11))])
+            .unwrap();
+    let compare = |rows: &RecordBatch, key: &[&str]| {
+        Diff::new(stream(rows, 2), stream(rows, 200), Options::keyed(key.to_vec()))
+            .summarise()
+            .unwrap()
+            .counts
+    };
+    assert_eq!(compare(&pairs, &["a", "b"]), counts(0, 0, 0, 121));
+    assert_eq!(compare(&pairs.slice(0, 11), &["b"]), counts(0, 0, 0, 11));
 }
 
 #[test]

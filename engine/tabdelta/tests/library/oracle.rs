@@ -30,9 +30,16 @@ impl Case {
         let formats = [(); 2].map(|_| {
             *["stream", "stream", "parquet", "arrow", "arrows", "csv"].choose(&mut random).unwrap()
         });
-        let formats = if formats == ["csv"; 2] { ["csv", "stream"] } else { formats };
+        let formats =
+            if seed.is_multiple_of(8) || formats == ["csv"; 2] { ["csv"; 2] } else { formats };
         let kinds: Vec<Kind> = (0..random.random_range(1..12))
-            .map(|_| Kind::random(&mut random, 2, formats.contains(&"csv")))
+            .map(|_| {
+                if formats == ["csv"; 2] {
+                    Kind::Text
+                } else {
+                    Kind::random(&mut random, 2, formats.contains(&"csv"))
+                }
+            })
             .collect();
         let key = if keyed { random.random_range(1..=kinds.len().min(9)) } else { 0 };
         let mut rows: Vec<Row> = Vec::new();
@@ -40,7 +47,9 @@ impl Case {
             let row: Row = kinds.iter().map(|kind| kind.value(&mut random)).collect();
             if !keyed {
                 rows.extend(vec![row; random.random_range(1..3)]);
-            } else if rows.iter().all(|other| other[..key] != row[..key]) {
+            } else if row.iter().any(|value| *value != Value::Null)
+                && rows.iter().all(|other| other[..key] != row[..key])
+            {
                 rows.push(row);
             }
         }
@@ -101,6 +110,7 @@ impl Case {
             seed: random.random(),
             index_hash_mask: *[u64::MAX, 0b11 << 62, 0].choose(random).unwrap(),
             spill_after: *[0, 500, 1 << 20].choose(random).unwrap(),
+            ..Tuning::default()
         };
         let key = Options::keyed((0..self.key).map(|at| format!("c{at}")));
         let options = Options {
@@ -211,6 +221,49 @@ fn keyed_changes_are_the_naive_ones_and_turn_old_into_new() {
         let mut reported = summary.changed_columns.unwrap();
         reported.sort_by_key(|changes| changes.column[1..].parse::<usize>().unwrap());
         assert_eq!(reported, per_column.filter(|changes| changes.rows > 0).collect::<Vec<_>>());
+    }
+}
+
+/// With nothing ignored and no old versions wanted, the engine reads keys first or hashes records.
+#[test]
+fn the_shortcuts_find_the_same_rows_as_the_plain_path() {
+    for seed in 2000..2120 {
+        println!("seed {seed}");
+        let (mut case, folder) = (Case::new(seed, true), tempfile::tempdir().unwrap());
+        let format = if case.formats == ["csv"; 2] { "csv" } else { "parquet" };
+        let names: Vec<String> = (0..case.kinds.len()).map(|at| format!("c{at}")).collect();
+        let paths = [0, 1].map(|side| {
+            let batch = case.batch(side);
+            let columns: Vec<usize> =
+                names.iter().map(|name| batch.schema_ref().index_of(name).unwrap()).collect();
+            save(
+                &batch.project(&columns).unwrap(),
+                &folder.path().join(format!("{side}.{format}")),
+                50,
+            )
+        });
+        if format == "csv" {
+            let text = std::fs::read_to_string(&paths[1]).unwrap();
+            std::fs::write(
+                &paths[1],
+                text.replace("\"a\"", "a").replace("\"twelve bytes\"", "twelve bytes"),
+            )
+            .unwrap();
+        }
+        let [shortcut, plain] = [true, false].map(|shortcuts| {
+            let tuning = Tuning { shortcuts, ..Tuning::default() };
+            let options =
+                Options { no_before: seed % 16 != 0, tuning, ..Options::keyed(&names[..case.key]) };
+            let changes = Diff::new(Table::file(&paths[0]), Table::file(&paths[1]), options)
+                .collect()
+                .unwrap();
+            (
+                changes.summary,
+                [changes.inserts, changes.updates, changes.deletes, changes.before]
+                    .map(|rows| texts(&rows)),
+            )
+        });
+        assert_eq!(shortcut, plain);
     }
 }
 
