@@ -24,7 +24,9 @@ need() {
 
 need_rust() {
   command -v cargo >/dev/null || fail "install Rust first: https://rustup.rs"
-  need cc build-essential
+  need c++ build-essential
+  need make make
+  need perl perl
 }
 
 # use_python NAME REQUIREMENTS...: enters a virtual environment that has them.

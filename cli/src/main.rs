@@ -24,7 +24,8 @@ const TROUBLE: u8 = 2;
 Examples:
   tabdelta diff old.csv new.csv -k id                        See what changed
   tabdelta diff old.parquet new.parquet -k id -o changes/    Write a change set
-  tabdelta show changes/                                     Verify it and look inside"
+  tabdelta show changes/                                     Verify it and look inside
+  tabdelta sync --from new.csv --to 'sqlite://dw.db#t' -k id Load only what changed"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -35,16 +36,31 @@ struct Cli {
 enum Command {
     Diff(diff::Args),
     Show(show::Args),
+    #[cfg(feature = "db")]
+    Sync(commands::sync::Args),
+    #[cfg(feature = "db")]
+    Apply(commands::apply::Args),
 }
 
 fn main() -> ExitCode {
     keep_freed_buffers();
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        let message = error.to_string();
+        if error.use_stderr() && render::without_secrets(&message) != message {
+            let _ = write!(anstream::stderr(), "{}", render::without_secrets(&message));
+            std::process::exit(TROUBLE.into());
+        }
+        error.exit()
+    });
     // Every panic is caught and reported as an error, such as a decoder's on a damaged file.
     std::panic::set_hook(Box::new(|_| {}));
     let ended = tabdelta::catch_panic(|| match cli.command {
         Command::Diff(args) => diff::run(args),
         Command::Show(args) => show::run(args),
+        #[cfg(feature = "db")]
+        Command::Sync(args) => commands::sync::run(args),
+        #[cfg(feature = "db")]
+        Command::Apply(args) => commands::apply::run(args),
     });
     ended.unwrap_or_else(|panic| Err(tabdelta::Error::Internal(panic).into())).unwrap_or_else(
         |failure| {

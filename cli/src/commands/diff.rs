@@ -1,18 +1,16 @@
 //! `tabdelta diff`.
 
-use std::io::Write;
-use std::num::NonZeroUsize;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use clap::builder::RangedU64ValueParser;
-use tabdelta::{Diff, Options, Progress, Table};
+use tabdelta::{Diff, Options, Table};
 
-use super::{Failure, SAMPLE_ROWS, print_summary};
-use crate::{meter, render, signals};
+use super::shared::{Comparison, Resources, table};
+use super::{Failure, SAMPLE_ROWS, print};
+use crate::render;
 
-/// Compare two Parquet, CSV or Arrow IPC files, in any pairing
+/// Compare two tables: Parquet, CSV or Arrow IPC files, or databases, in any pairing
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -20,30 +18,30 @@ Examples:
   tabdelta diff old.parquet new.parquet -k order_id,line -o changes/
   tabdelta diff old.csv new.csv -k id --ignore exported_at --json
   tabdelta diff old.csv new.csv --no-key
+  tabdelta diff 'postgresql://etl@dw/main#stage.orders' 'mysql://etl@shop/shop#orders'
 
 Exit status: 0 if the tables are the same, 1 if they differ, 2 on trouble.
-Memory: about 40 bytes for each row of OLD and each inserted row, however wide the rows are.")]
+Memory: 24 to 32 bytes for each row, however wide the rows are.")]
 pub struct Args {
-    /// The earlier snapshot
-    old: PathBuf,
+    /// The earlier snapshot: a file, or a database's URL with #table
+    old: OsString,
     /// The later snapshot
-    new: PathBuf,
+    new: OsString,
+    /// Read this query's result from each database that has no #table
+    #[arg(long, value_name = "SQL")]
+    query: Option<String>,
+    /// The query for OLD alone
+    #[arg(long, value_name = "SQL")]
+    old_query: Option<String>,
+    /// The query for NEW alone
+    #[arg(long, value_name = "SQL")]
+    new_query: Option<String>,
 
-    /// The columns that identify a row, separated by commas (write \, for a comma in a name)
-    #[arg(short, long, value_name = "COLS", help_heading = "Comparison")]
-    key: Vec<String>,
+    #[command(flatten)]
+    comparison: Comparison,
     /// Compare whole rows, counting repeats; a changed row is a delete and an insert
-    #[arg(long, conflicts_with = "key", help_heading = "Comparison")]
+    #[arg(long, conflicts_with = "key")]
     no_key: bool,
-    /// Carry these columns, but don't compare them
-    #[arg(long, value_name = "COLS", help_heading = "Comparison")]
-    ignore: Vec<String>,
-    /// Leave these columns out altogether
-    #[arg(long, value_name = "COLS", help_heading = "Comparison")]
-    exclude: Vec<String>,
-    /// The zone of times that have none, where they meet instants (UTC, Europe/Oslo, +01:00)
-    #[arg(long, value_name = "ZONE", allow_hyphen_values = true, help_heading = "Comparison")]
-    timezone: Option<String>,
 
     /// Write the changed rows to this folder, as a change set
     #[arg(short, long, value_name = "DIR", help_heading = "Output")]
@@ -64,56 +62,40 @@ pub struct Args {
     #[arg(long, help_heading = "Output")]
     exit_zero: bool,
 
-    /// How many threads to use [default: one per core]
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024), help_heading = "Speed")]
-    threads: Option<usize>,
-    /// Print the time of each stage to standard error
-    #[arg(long, help_heading = "Speed")]
-    timings: bool,
+    #[command(flatten)]
+    resources: Resources,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
+    let awaits_query = [Table::at(&args.old)?.awaits_query(), Table::at(&args.new)?.awaits_query()];
+    // With no side to take it, the query goes to both, which then say why they can't.
+    let shared = |side: usize| {
+        args.query.as_deref().filter(|_| awaits_query[side] || awaits_query == [false; 2])
+    };
+    let old = table(&args.old, args.old_query.as_deref().or(shared(0)))?;
+    let new = table(&args.new, args.new_query.as_deref().or(shared(1)))?;
     let options = Options {
-        key: column_names(&args.key),
         no_key: args.no_key,
-        ignore: column_names(&args.ignore),
-        exclude: column_names(&args.exclude),
-        timezone: args.timezone,
         no_before: args.no_before,
         sample_rows: args.rows.unwrap_or(if args.json || args.output.is_some() {
             0
         } else {
             SAMPLE_ROWS
         }),
-        ..Options::default()
+        ..args.comparison.options()
     };
-    let progress = Arc::<Progress>::default();
-    signals::cancel_on_signal(progress.clone())
-        .map_err(|cause| Failure::Io { doing: "watch for signals", cause })?;
-    let diff = Diff::new(Table::file(args.old), Table::file(args.new), options)
-        .threads(args.threads.and_then(NonZeroUsize::new))
-        .overwrite(args.overwrite)
-        .progress(progress.clone());
-    let summary = meter::while_running(&progress, || match &args.output {
-        Some(folder) => diff.write(folder),
-        None => diff.summarise(),
+    let job = |runtime| {
+        let diff = Diff::new(old, new, options).runtime(runtime).overwrite(args.overwrite);
+        match &args.output {
+            Some(folder) => diff.write(folder),
+            None => diff.summarise(),
+        }
+    };
+    let summary =
+        args.resources.run(job, |summary| summary.counts.old_rows() + summary.counts.new_rows())?;
+    print(&summary, args.json, || {
+        render::summary(&summary)
+            + &args.output.as_deref().map(render::written_to).unwrap_or_default()
     })?;
-    let timings = progress.timings();
-    print_summary(
-        &summary,
-        args.json,
-        &args.output.as_deref().map(render::written_to).unwrap_or_default(),
-    )?;
-    if args.timings {
-        let _ = write!(anstream::stderr(), "{}", render::timings(&timings, &summary.counts));
-    }
     Ok(ExitCode::from(u8::from(!summary.is_same() && !args.exit_zero)))
-}
-
-fn column_names(lists: &[String]) -> Vec<String> {
-    // No argument can hold a NUL, so it is free to stand for an escaped comma.
-    let names = |list: &String| {
-        list.replace("\\,", "\0").split(',').map(|name| name.replace('\0', ",")).collect::<Vec<_>>()
-    };
-    lists.iter().flat_map(names).collect()
 }

@@ -1,14 +1,17 @@
 //! One module for each command.
 
+#[cfg(feature = "db")]
+pub mod apply;
 pub mod diff;
+#[cfg(feature = "db")]
+mod load;
+mod shared;
 pub mod show;
+#[cfg(feature = "db")]
+pub mod sync;
 
 use std::fmt;
 use std::io::{self, Write};
-
-use tabdelta::Summary;
-
-use crate::render;
 
 /// How many changed rows of each kind a screen shows by default.
 const SAMPLE_ROWS: usize = 5;
@@ -33,12 +36,16 @@ impl fmt::Display for Failure {
     }
 }
 
-fn print_summary(summary: &Summary, json: bool, footer: &str) -> Result<(), Failure> {
+fn print(
+    summary: &impl serde::Serialize,
+    json: bool,
+    screen: impl FnOnce() -> String,
+) -> Result<(), Failure> {
     let printed = match json {
         true => serde_json::to_string_pretty(summary)
             .map_err(Into::into)
             .and_then(|json| writeln!(io::stdout(), "{json}")),
-        false => write!(anstream::stdout(), "{}{footer}", render::summary(summary)),
+        false => write!(anstream::stdout(), "{}", screen()),
     };
     match printed {
         // A reader such as `head` has seen all that it wants.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{Failure, SAMPLE_ROWS, print_summary};
+use super::{Failure, SAMPLE_ROWS, print};
 
 /// Verify a change set, and show its counts and first rows
 #[derive(clap::Args)]
@@ -26,6 +26,6 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let summary = tabdelta::show(&args.dir, if args.json { 0 } else { args.rows })?;
-    print_summary(&summary, args.json, "")?;
+    print(&summary, args.json, || crate::render::summary(&summary))?;
     Ok(ExitCode::SUCCESS)
 }

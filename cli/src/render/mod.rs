@@ -1,16 +1,22 @@
 //! Text for people. It is always styled; the stream drops the styles where they don't belong.
 
+#[cfg(feature = "db")]
+mod load;
 mod rows;
 mod summary;
 mod text;
 
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use indicatif::HumanCount;
-use tabdelta::{Counts, Stage};
+use regex::Regex;
+use tabdelta::Stage;
 
+#[cfg(feature = "db")]
+pub use load::load;
 pub use summary::summary;
 use text::escaped;
 
@@ -25,18 +31,25 @@ fn paint(style: Style, text: impl std::fmt::Display) -> String {
 }
 
 pub fn error(message: &str) -> String {
-    let lines: Vec<String> = message.split('\n').map(escaped).collect();
+    let lines: Vec<String> = without_secrets(message).split('\n').map(escaped).collect();
     format!("{} {}", paint(DELETE.bold(), "error:"), lines.join("\n"))
+}
+
+/// A URL that was typed in the wrong place is echoed like any other argument, password and all.
+pub fn without_secrets(text: &str) -> String {
+    static SECRET: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)(:/+[^:/@\s]*:)[^\s]*(@)|(password=)[^&\s']*").unwrap());
+    SECRET.replace_all(text, "$1$3***$2").into_owned()
 }
 
 pub fn written_to(folder: &Path) -> String {
     format!("\nWrote the change set to {}\n", escaped(&folder.to_string_lossy()))
 }
 
-pub fn timings(stages: &[(Stage, Duration)], counts: &Counts) -> String {
+pub fn timings(stages: &[(Stage, Duration)], rows: u64) -> String {
     let line = |name: &str, time: Duration| format!("{name:<15}{:>8.3} s", time.as_secs_f64());
     let total: Duration = stages.iter().map(|(_, time)| *time).sum();
-    let rate = (counts.old_rows() + counts.new_rows()) as f64 / total.as_secs_f64();
+    let rate = rows as f64 / total.as_secs_f64();
     let stages: String =
         stages.iter().map(|(stage, time)| line(&stage.to_string(), *time) + "\n").collect();
     format!("{stages}{}  {} rows/s\n", line("total", total), HumanCount(rate as u64))

@@ -15,13 +15,32 @@ const LISTED_COLUMNS: usize = 20;
 const BAR_WIDTH: u64 = 20;
 
 pub fn summary(summary: &Summary) -> String {
+    let table = |name: &str, rows| format!("{}, {}", escaped(name), counted(rows, "row"));
+    let tables = vec![
+        ("old", table(&summary.old, summary.counts.old_rows())),
+        ("new", table(&summary.new, summary.counts.new_rows())),
+    ];
+    let totals = if summary.is_same() {
+        paint(INSERT.bold(), "The tables are the same.")
+    } else {
+        counts(&summary.counts)
+    };
+    format!(
+        "{}\n{totals}\n{}{}",
+        facts(tables, summary),
+        section("Schema", &schema(summary)),
+        details(summary)
+    )
+}
+
+/// The changes per column, and the first changed rows.
+pub fn details(summary: &Summary) -> String {
     let Summary { counts, sample, .. } = summary;
     let updates = match sample.updates.iter().all(|row| row.changes.is_empty()) {
         true => whole_rows(&sample.updates, &paint(UPDATE, "~")),
         false => changed_cells(&sample.updates),
     };
     let sections = [
-        ("Schema".into(), schema(summary)),
         ("Changes per column".into(), columns(summary)),
         (first("Updates", &sample.updates, counts.updates), updates),
         (
@@ -33,20 +52,22 @@ pub fn summary(summary: &Summary) -> String {
             whole_rows(&sample.deletes, &paint(DELETE, "-")),
         ),
     ];
-    let mut screen = format!("{}\n{}\n", inputs(summary), totals(summary));
-    for (title, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
-        screen += &format!("\n{}\n", paint(HEADING, title));
-        screen.extend(lines.iter().map(|line| format!("  {line}\n")));
-    }
-    screen
+    sections.iter().map(|(title, lines): &(String, Vec<String>)| section(title, lines)).collect()
 }
 
-fn inputs(summary: &Summary) -> String {
-    let Summary { counts, rules, .. } = summary;
-    let table = |name: &str, rows| format!("{}, {}", escaped(name), counted(rows, "row"));
+pub fn section(title: &str, lines: &[String]) -> String {
+    match lines {
+        [] => String::new(),
+        _ => lines
+            .iter()
+            .fold(format!("\n{}\n", paint(HEADING, title)), |text, line| text + "  " + line + "\n"),
+    }
+}
+
+/// The leading facts, then the rules and notes, with their labels aligned.
+pub fn facts(leading: Vec<(&str, String)>, summary: &Summary) -> String {
+    let rules = &summary.rules;
     let facts = [
-        ("old", table(&summary.old, counts.old_rows())),
-        ("new", table(&summary.new, counts.new_rows())),
         (
             "key",
             if rules.key.is_empty() {
@@ -60,8 +81,12 @@ fn inputs(summary: &Summary) -> String {
         ("timezone", rules.timezone.as_deref().map(escaped).unwrap_or_default()),
     ];
     let notes = summary.notes.iter().map(|note| ("note", escaped(note)));
-    let facts: Vec<_> =
-        facts.into_iter().chain(notes).filter(|(_, fact)| !fact.is_empty()).collect();
+    let facts: Vec<_> = leading
+        .into_iter()
+        .chain(facts)
+        .chain(notes)
+        .filter(|(_, fact)| !fact.is_empty())
+        .collect();
     let width = facts.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
     facts
         .iter()
@@ -69,11 +94,8 @@ fn inputs(summary: &Summary) -> String {
         .collect()
 }
 
-fn totals(summary: &Summary) -> String {
-    let Counts { inserts, updates, deletes, unchanged } = summary.counts;
-    if summary.is_same() {
-        return paint(INSERT.bold(), "The tables are the same.");
-    }
+pub fn counts(counts: &Counts) -> String {
+    let Counts { inserts, updates, deletes, unchanged } = *counts;
     let changes =
         [(INSERT, inserts, "insert"), (UPDATE, updates, "update"), (DELETE, deletes, "delete")];
     let changes = changes.map(|(style, count, noun)| paint(style.bold(), counted(count, noun)));
@@ -135,10 +157,10 @@ fn first(title: &str, shown: &[ChangedRow], all: u64) -> String {
     }
 }
 
-fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
-fn names(names: &[String]) -> String {
+pub fn names(names: &[String]) -> String {
     escaped(&names.join(", "))
 }

@@ -1,5 +1,7 @@
 //! The built command, as a shell sees it.
 
+#[cfg(feature = "db")]
+mod databases;
 mod diff;
 mod support;
 mod trouble;

@@ -39,6 +39,10 @@ impl Scratch {
         run(self.command(BINARY).args(arguments.split(' ')))
     }
 
+    pub fn write(&self, name: &str, text: &str) {
+        fs::write(self.path(name), text).unwrap();
+    }
+
     pub fn file_count(&self) -> usize {
         fs::read_dir(&self.0).unwrap().count()
     }

@@ -5,6 +5,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch, UInt64Array, make_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, DataType, SchemaRef};
+use arrow_select::concat::concat_batches;
 use arrow_select::dictionary::garbage_collect_any_dictionary;
 use arrow_select::take::take;
 use std::sync::Arc;
@@ -31,6 +32,13 @@ pub(crate) fn conform(
         }
     });
     Ok(vec![RecordBatch::try_new(declared.clone(), columns.collect::<Result<_, _>>()?)?])
+}
+
+/// The batches as one, unless their dictionaries don't fit together.
+pub fn join_batches(batches: Vec<RecordBatch>) -> Vec<RecordBatch> {
+    let joined =
+        crate::catch_panic(|| concat_batches(batches.first()?.schema_ref(), &batches).ok());
+    joined.ok().flatten().map_or(batches, |batch| vec![batch])
 }
 
 pub(crate) fn compact_batch(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {

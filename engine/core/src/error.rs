@@ -32,13 +32,13 @@ pub enum Error {
     },
 
     #[error(
-        "{table} has duplicate keys, such as:{}\nAdd columns to -k until each row is unique, or compare whole rows with --no-key.",
+        "{table} has duplicate keys, such as:{}\nAdd columns to -k until each row is unique, or let diff compare whole rows with --no-key.",
         lines(examples)
     )]
     DuplicateKeys { table: TableName, examples: Vec<Duplicate> },
 
     #[error(
-        "no key given: name its columns with -k, or compare whole rows with --no-key.{}",
+        "no key given: name its columns with -k, or let diff compare whole rows with --no-key.{}",
         key_hint(candidates)
     )]
     NoKey { candidates: Vec<String> },
@@ -84,6 +84,14 @@ pub enum Error {
 
     #[error("cannot use a temporary file in {} (set TMPDIR to move it): {cause}", std::env::temp_dir().display())]
     TempFile { cause: BoxError },
+
+    #[error("cannot load {target}, which is unchanged: {cause}")]
+    Load { target: String, cause: BoxError },
+
+    #[error(
+        "the commit to {target} failed: {cause}. It took effect wholly or not at all; run again to be sure."
+    )]
+    Commit { target: String, cause: BoxError },
 
     #[error("interrupted; nothing was written")]
     Cancelled,

@@ -80,7 +80,7 @@ impl<'a> RowHasher<'a> {
             let field = plan.schemas[side as usize].field(position);
             Column {
                 position,
-                encoder: Encoder::new(domain, side, seed, plan.rules.empty_is_null),
+                encoder: Encoder::of_column(compared, side, seed, plan.rules.empty_is_null),
                 expected: domain.may_parse(field).then(|| domain.expected_text()),
             }
         };

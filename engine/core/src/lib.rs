@@ -21,17 +21,24 @@ mod sink;
 mod source;
 mod spill;
 mod spool;
+mod store;
 mod stream;
 mod summary;
 mod table;
 
-pub use diff::{Diff, first_rows};
+pub use cell::{parse_boolean, read_times};
+pub use compact::join_batches;
+pub use diff::{Diff, first_rows, quoted};
 pub use error::{BoxError, Duplicate, Error, Place, ReadError, Result, TableName, catch_panic};
 pub use options::{Options, Tuning};
 pub use progress::{Progress, Stage};
-pub use rules::{PACKED_INTERVAL, fold_name};
+pub use rules::{
+    Mixed, PACKED_INTERVAL, Tag, Zone, find_column, fold_name, loosely_typed, match_columns,
+    parse_zone,
+};
 pub use sink::{ChangeKind, Sink};
 pub use source::{Batches, RecordSource, RowId, Side, Source, Split, Splits, pick_rows, read_all};
+pub use store::RowStore;
 pub use stream::StreamSource;
 pub use summary::{
     CellChange, ChangedRow, ColumnChanges, Counts, Retyped, Rules, Sample, SchemaChanges, Summary,

@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::{Error, Result, Side};
 
-/// A step of a diff.
+/// A step of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     /// Opening both tables and matching their columns.
@@ -22,6 +22,14 @@ pub enum Stage {
     Fetch(Side),
     /// Finishing the output.
     Publish,
+    /// Waiting for another load of the same table.
+    Lock,
+    /// Staging, checking and writing changes.
+    Load,
+    /// Comparing again before the commit.
+    Verify,
+    /// Committing.
+    Commit,
 }
 
 impl fmt::Display for Stage {
@@ -33,6 +41,10 @@ impl fmt::Display for Stage {
             Stage::Join => f.write_str("join"),
             Stage::Fetch(side) => write!(f, "fetch from {side}"),
             Stage::Publish => f.write_str("publish"),
+            Stage::Lock => f.write_str("wait for lock"),
+            Stage::Load => f.write_str("load"),
+            Stage::Verify => f.write_str("verify"),
+            Stage::Commit => f.write_str("commit"),
         }
     }
 }
@@ -44,7 +56,7 @@ pub struct Progress {
     rows: AtomicU64,
     splits_done: AtomicU64,
     splits_expected: AtomicU64,
-    cancelled: AtomicBool,
+    cancelled: Arc<AtomicBool>,
 }
 
 #[derive(Debug, Default)]
@@ -57,6 +69,11 @@ impl Progress {
     /// Asks the job to stop soon, with [`Error::Cancelled`].
     pub fn cancel(&self) {
         self.cancelled.store(true, Relaxed);
+    }
+
+    /// For a step within a stage: it is cancelled with the job, but reports nothing.
+    pub fn unreported(&self) -> Progress {
+        Progress { cancelled: self.cancelled.clone(), ..Progress::default() }
     }
 
     /// Fails once the job has been cancelled.

@@ -81,6 +81,11 @@ pub trait Source: Send + Sync {
     /// Succeeds only if all that was read so far came from one whole, unchanged table.
     fn confirm_intact(&self) -> Result<(), ReadError>;
 
+    /// The columns that the table declares as its key.
+    fn primary_key(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Whether the format can't tell NULL from empty text.
     fn empty_is_null(&self) -> bool {
         false
@@ -132,7 +137,9 @@ pub fn pick_rows<'a>(batch: RecordBatch, rows: Option<&[u32]>) -> Result<Batches
 }
 
 /// Reads a whole table on this thread, with its declared types.
-pub fn read_all(source: &dyn Source) -> impl Iterator<Item = Result<RecordBatch, ReadError>> {
+pub fn read_all(
+    source: &dyn Source,
+) -> impl Iterator<Item = Result<RecordBatch, ReadError>> + Send {
     fn flatten<T>(
         items: Result<impl IntoIterator<Item = Result<T, ReadError>>, ReadError>,
     ) -> impl Iterator<Item = Result<T, ReadError>> {

@@ -40,6 +40,20 @@ impl Spool {
         Ok(())
     }
 
+    /// The given carried columns of the batch that holds a row, and the batch's first row.
+    pub fn batch_with(&self, row: RowId, columns: &[usize]) -> Result<(u32, RecordBatch)> {
+        let columns =
+            columns.iter().map(|column| self.columns.partition_point(|kept| kept < column));
+        let holder = lock(&self.batches)
+            .range(..=row)
+            .next_back()
+            .map(|(first, stored)| (first.row, stored.clone()));
+        let (first, stored) = holder.ok_or_else(|| failed("it lacks a batch"))?;
+        let bytes = Cursor::new(self.spill.get(&stored)?);
+        let mut reader = StreamReader::try_new(bytes, Some(columns.collect())).map_err(failed)?;
+        Ok((first, reader.next().ok_or_else(|| failed("it lacks a batch"))?.map_err(failed)?))
+    }
+
     /// The given rows and carried columns of a split.
     pub fn fetch(
         &self,
@@ -47,21 +61,9 @@ impl Spool {
         mut rows: &[u32],
         columns: &[usize],
     ) -> Result<Vec<RecordBatch>> {
-        let columns: Vec<usize> = columns
-            .iter()
-            .map(|column| self.columns.partition_point(|kept| kept < column))
-            .collect();
         let mut picked = Vec::new();
         while let Some(&row) = rows.first() {
-            let holder = lock(&self.batches)
-                .range(..=RowId { split, row })
-                .next_back()
-                .map(|(first, stored)| (first.row, stored.clone()));
-            let (first, stored) = holder.ok_or_else(|| failed("it lacks a batch"))?;
-            let mut reader =
-                StreamReader::try_new(Cursor::new(self.spill.get(&stored)?), Some(columns.clone()))
-                    .map_err(failed)?;
-            let batch = reader.next().ok_or_else(|| failed("it lacks a batch"))?.map_err(failed)?;
+            let (first, batch) = self.batch_with(RowId { split, row }, columns)?;
             let held = rows.partition_point(|&row| ((row - first) as usize) < batch.num_rows());
             let within: UInt32Array = rows[..held.max(1)].iter().map(|row| row - first).collect();
             picked.push(take_record_batch(&batch, &within).map_err(failed)?);

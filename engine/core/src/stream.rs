@@ -17,6 +17,7 @@ const SPLIT_ROWS: usize = 32 * 1024;
 pub struct StreamSource<'a> {
     name: String,
     schema: SchemaRef,
+    empty_is_null: bool,
     reader: Mutex<Option<Box<dyn RecordBatchReader + Send + 'a>>>,
 }
 
@@ -26,8 +27,14 @@ impl<'a> StreamSource<'a> {
         StreamSource {
             name: name.into(),
             schema: reader.schema(),
+            empty_is_null: false,
             reader: Mutex::new(Some(Box::new(reader))),
         }
+    }
+
+    /// Says whether the rows came from a format that can't tell NULL from empty text.
+    pub fn with_empty_as_null(self, empty_is_null: bool) -> Self {
+        StreamSource { empty_is_null, ..self }
     }
 
     /// Cuts a stream's batches into splits of the given columns.
@@ -68,6 +75,10 @@ impl Source for StreamSource<'_> {
     fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {
         let reader = lock(&self.reader).take().ok_or("the stream has been read already")?;
         Ok(Self::split_batches(reader, self.schema(), columns))
+    }
+
+    fn empty_is_null(&self) -> bool {
+        self.empty_is_null
     }
 
     fn is_repeatable(&self) -> bool {

@@ -1,13 +1,13 @@
 //! The diff job.
 
-use std::num::NonZeroUsize;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use arrow_array::RecordBatch;
 use tabdelta_files::ChangeSetWriter;
 
-use crate::{ChangeKind, Error, Options, Progress, Result, Side, Sink, Stage, Summary, Table};
+use crate::runtime::Attempt;
+use crate::{ChangeKind, Options, Progress, Result, Runtime, Side, Sink, Stage, Summary, Table};
 
 /// A comparison of two tables, to be run in one of four ways.
 #[must_use = "a diff does nothing until it is run"]
@@ -15,9 +15,8 @@ pub struct Diff<'a> {
     old: Table<'a>,
     new: Table<'a>,
     options: Options,
-    threads: Option<NonZeroUsize>,
     overwrite: bool,
-    progress: Arc<Progress>,
+    runtime: Runtime,
 }
 
 /// A diff's changed rows in memory, each kind in its table's order.
@@ -38,12 +37,12 @@ pub struct Changes {
 impl<'a> Diff<'a> {
     /// The diff that turns `old` into `new`.
     pub fn new(old: Table<'a>, new: Table<'a>, options: Options) -> Self {
-        Diff { old, new, options, threads: None, overwrite: false, progress: Arc::default() }
+        Diff { old, new, options, overwrite: false, runtime: Runtime::default() }
     }
 
-    /// How many threads to use. The default is one per core.
-    pub fn threads(self, threads: impl Into<Option<NonZeroUsize>>) -> Self {
-        Diff { threads: threads.into(), ..self }
+    /// What the diff may use.
+    pub fn runtime(self, runtime: Runtime) -> Self {
+        Diff { runtime, ..self }
     }
 
     /// Lets [`Diff::write`] replace an earlier change set.
@@ -51,20 +50,15 @@ impl<'a> Diff<'a> {
         Diff { overwrite, ..self }
     }
 
-    /// Reports to `progress`, through which another thread can watch or cancel the run.
-    pub fn progress(self, progress: Arc<Progress>) -> Self {
-        Diff { progress, ..self }
-    }
-
     /// Runs for the summary alone.
     pub fn summarise(self) -> Result<Summary> {
-        self.run(|diff, progress| diff.run(None, progress))
+        self.run(true, |diff, progress| diff.run(None, progress))
     }
 
     /// Runs, and writes a change set. The folder appears whole or not at all.
     pub fn write(self, folder: impl AsRef<Path>) -> Result<Summary> {
         let (folder, overwrite) = (folder.as_ref(), self.overwrite);
-        self.run(|diff, progress| {
+        self.run(true, |diff, progress| {
             let writer = ChangeSetWriter::create(folder, overwrite, &diff)?;
             let summary = diff.run(Some(&writer), progress)?;
             progress.enter(Stage::Publish);
@@ -75,45 +69,47 @@ impl<'a> Diff<'a> {
 
     /// Runs, and hands the changed rows to `sink`. They count only if this returns `Ok`.
     pub fn stream(self, sink: &dyn Sink) -> Result<Summary> {
-        self.run(|diff, progress| diff.run(Some(sink), progress))
+        // A sink can't take rows back, so this must never start again.
+        self.run(false, |diff, progress| diff.run(Some(sink), progress))
     }
 
     /// Runs, and keeps every changed row in memory.
     pub fn collect(self) -> Result<Changes> {
-        let collector = Collector::default();
-        let summary = self.stream(&collector)?;
-        let [inserts, updates, deletes, before] =
-            collector.0.into_inner().unwrap_or_else(PoisonError::into_inner);
-        Ok(Changes { summary, inserts, updates, deletes, before })
-    }
-
-    fn run(
-        self,
-        job: impl FnOnce(tabdelta_core::Diff<'_>, &Progress) -> Result<Summary> + Send,
-    ) -> Result<Summary> {
-        let Diff { old, new, options, threads, progress, .. } = self;
-        in_own_pool(threads, || {
-            progress.enter(Stage::Open);
-            let (old, new) =
-                rayon::join(|| old.open(Side::Old, &options), || new.open(Side::New, &options));
-            job(tabdelta_core::Diff::new(&*old?, &*new?, &options)?, &progress)
+        self.run(true, |diff, progress| {
+            let collector = Collector::default();
+            let summary = diff.run(Some(&collector), progress)?;
+            let [inserts, updates, deletes, before] =
+                collector.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+            Ok(Changes { summary, inserts, updates, deletes, before })
         })
     }
-}
 
-/// A diff keeps every thread of its pool until it ends, so it must not take the global one.
-pub(crate) fn in_own_pool<T: Send>(
-    threads: Option<NonZeroUsize>,
-    job: impl FnOnce() -> Result<T> + Send,
-) -> Result<T> {
-    let pool =
-        rayon::ThreadPoolBuilder::new().num_threads(threads.map_or(0, NonZeroUsize::get)).build();
-    pool.map_err(|cause| {
-        Error::InvalidOptions(format!(
-            "cannot start the threads ({cause}); ask for fewer with --threads"
-        ))
-    })?
-    .install(job)
+    fn run<T: Send>(
+        self,
+        can_repeat: bool,
+        job: impl Fn(tabdelta_core::Diff<'_>, &Progress) -> Result<T> + Sync,
+    ) -> Result<T> {
+        let Diff { old, new, options, runtime, .. } = &self;
+        let attempt = |attempt: &Attempt<'_>| {
+            attempt.runtime.progress.enter(Stage::Open);
+            // A database is opened first, so that a file can be read with its key in mind.
+            let mut order = [(Side::Old, old), (Side::New, new)];
+            order.sort_by_key(|(_, table)| table.is_file());
+            let first = order[0].1.open(order[0].0, &options.key, attempt)?;
+            let key = if options.key.is_empty() && !options.no_key {
+                first.primary_key()
+            } else {
+                options.key.clone()
+            };
+            let second = order[1].1.open(order[1].0, &key, attempt)?;
+            let (old, new) =
+                if order[0].0 == Side::Old { (first, second) } else { (second, first) };
+            job(tabdelta_core::Diff::new(&*old, &*new, options)?, &attempt.runtime.progress)
+        };
+        runtime.install(|| {
+            Attempt::run(runtime, can_repeat && old.can_reopen() && new.can_reopen(), attempt)
+        })
+    }
 }
 
 #[derive(Default)]

@@ -1,9 +1,10 @@
 //! Finds the inserts, updates and deletes that turn one snapshot of a table into another.
 //!
 //! A [`Diff`] compares two [`Table`]s under [`Options`]. A table is a Parquet, CSV or Arrow IPC
-//! file, any Arrow [`RecordBatchReader`](arrow_array::RecordBatchReader), or a [`Source`] of your
+//! file, a database's table or query,
+//! any Arrow [`RecordBatchReader`](arrow_array::RecordBatchReader), or a [`Source`] of your
 //! own. Every run returns a [`Summary`]. The changed rows can be collected in memory, written as a
-//! [`ChangeSet`], or streamed to a [`Sink`].
+//! [`ChangeSet`], or streamed to a [`Sink`]. A `Loader` loads them into a database.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -43,17 +44,25 @@
 //! ```
 
 mod diff;
+#[cfg(feature = "db")]
+mod load;
+mod runtime;
 mod show;
 mod table;
 
 pub use {arrow_array, arrow_schema};
 
 pub use diff::{Changes, Diff};
+#[cfg(feature = "db")]
+pub use load::{LoadSummary, Loader};
+pub use runtime::Runtime;
 pub use show::show;
 pub use tabdelta_core::{
     Batches, BoxError, CellChange, ChangeKind, ChangedRow, ColumnChanges, Counts, Duplicate, Error,
     Options, Place, Progress, ReadError, Result, Retyped, RowId, Rules, Sample, SchemaChanges,
     Side, Sink, Source, Split, Splits, Stage, Summary, TableName, Tuning, catch_panic,
 };
+#[cfg(feature = "db")]
+pub use tabdelta_db::{LoadOptions, MaxDeletes, Mode, Refusal};
 pub use tabdelta_files::{ChangeSet, Column, FORMAT_VERSION, Manifest, Part, Schemas};
 pub use table::Table;

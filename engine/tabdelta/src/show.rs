@@ -5,13 +5,14 @@ use std::path::Path;
 use arrow_array::{RecordBatch, RecordBatchIterator};
 use tabdelta_core::{StreamSource, first_rows};
 
-use crate::diff::in_own_pool;
-use crate::{ChangeKind, ChangeSet, ChangedRow, Options, Progress, Result, Rules, Sample, Summary};
+use crate::{
+    ChangeKind, ChangeSet, ChangedRow, Options, Progress, Result, Rules, Runtime, Sample, Summary,
+};
 
 /// Verifies a change set, and returns its summary with the first `sample_rows` of each kind.
 pub fn show(folder: impl AsRef<Path>, sample_rows: usize) -> Result<Summary> {
     let folder = folder.as_ref();
-    in_own_pool(None, || {
+    Runtime::default().install(|| {
         let changes = ChangeSet::open(folder)?;
         let summary = changes.manifest().summary.clone();
         let sample = Sample {

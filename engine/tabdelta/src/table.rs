@@ -1,25 +1,48 @@
 //! From an address to a source.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use arrow_array::RecordBatchReader;
 use tabdelta_core::StreamSource;
 use tabdelta_files::ReadOptions;
 
-use crate::{Error, Options, Result, Side, Source, TableName};
+use crate::runtime::Attempt;
+use crate::{Error, Result, Side, Source, TableName};
 
-/// One side of a diff. Nothing is opened until the diff runs.
-pub struct Table<'a>(Address<'a>);
+/// A table to read or to load. Nothing is opened until a job runs.
+#[derive(Clone)]
+pub struct Table<'a>(pub(crate) Location<'a>);
 
-enum Address<'a> {
+#[derive(Clone)]
+pub(crate) enum Location<'a> {
     File(PathBuf),
-    Source(Box<dyn Source + 'a>),
+    Source(Arc<dyn Source + 'a>),
+    #[cfg(feature = "db")]
+    Database(Box<tabdelta_db::Address>),
 }
 
 impl<'a> Table<'a> {
+    /// A file's path, or a database's URL such as `postgresql://etl@dw/main#stage.orders`.
+    pub fn at(address: impl AsRef<OsStr>) -> Result<Self> {
+        let address = address.as_ref();
+        match address.to_string_lossy() {
+            #[cfg(feature = "db")]
+            url if url.contains("://") => {
+                Ok(Table(Location::Database(tabdelta_db::Address::parse(&url)?.into())))
+            }
+            #[cfg(not(feature = "db"))]
+            url if url.contains("://") => Err(Error::InvalidOptions(
+                "this build has no databases; build with the db feature".into(),
+            )),
+            _ => Ok(Table::file(address)),
+        }
+    }
+
     /// A Parquet, CSV or Arrow IPC file.
     pub fn file(path: impl Into<PathBuf>) -> Self {
-        Table(Address::File(path.into()))
+        Table(Location::File(path.into()))
     }
 
     /// An Arrow stream, which messages call `name`. It is read once, and what the diff needs again
@@ -31,19 +54,63 @@ impl<'a> Table<'a> {
 
     /// A source of your own.
     pub fn source(source: impl Source + 'a) -> Self {
-        Table(Address::Source(Box::new(source)))
+        Table(Location::Source(Arc::new(source)))
     }
 
-    pub(crate) fn open(self, side: Side, options: &Options) -> Result<Box<dyn Source + 'a>> {
+    /// Whether this is a database's URL without a table, which needs [`Table::query`].
+    pub fn awaits_query(&self) -> bool {
+        match &self.0 {
+            #[cfg(feature = "db")]
+            Location::Database(address) => !address.has_table(),
+            _ => false,
+        }
+    }
+
+    /// The result of a query on this database.
+    #[cfg_attr(not(feature = "db"), expect(unused_variables))]
+    pub fn query(self, sql: &str) -> Result<Self> {
         match self.0 {
-            Address::Source(source) => Ok(source),
-            Address::File(path) => {
-                tabdelta_files::open(&path, &ReadOptions { key: options.key.clone() }).map_err(
-                    |error| Error::Read {
-                        table: TableName { side, name: path.display().to_string() },
-                        error,
-                    },
-                )
+            #[cfg(feature = "db")]
+            Location::Database(address) => {
+                Ok(Table(Location::Database(address.with_query(sql)?.into())))
+            }
+            _ => Err(Error::InvalidOptions(
+                "a query needs a database's URL, without a #table".into(),
+            )),
+        }
+    }
+
+    pub(crate) fn can_reopen(&self) -> bool {
+        !matches!(&self.0, Location::Source(source) if !source.is_repeatable())
+    }
+
+    pub(crate) fn is_file(&self) -> bool {
+        matches!(self.0, Location::File(_))
+    }
+
+    /// `key` helps a text file find its header.
+    #[cfg_attr(not(feature = "db"), expect(unused_variables))]
+    pub(crate) fn open(
+        &self,
+        side: Side,
+        key: &[String],
+        attempt: &Attempt<'_>,
+    ) -> Result<Arc<dyn Source + 'a>> {
+        let failed = |name: String, error| Error::Read { table: TableName { side, name }, error };
+        match &self.0 {
+            Location::Source(source) => Ok(source.clone()),
+            Location::File(path) => {
+                match tabdelta_files::open(path, &ReadOptions { key: key.into() }) {
+                    Ok(source) => Ok(Arc::<dyn Source>::from(source)),
+                    Err(error) => Err(failed(path.display().to_string(), error)),
+                }
+            }
+            #[cfg(feature = "db")]
+            Location::Database(address) => {
+                match tabdelta_db::DatabaseSource::open(address, &attempt.read_options(side)) {
+                    Ok(source) => Ok(Arc::new(source)),
+                    Err(error) => Err(failed(address.to_string(), error)),
+                }
             }
         }
     }

@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
+use arrow_array::builder::BinaryBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{ByteArrayType, ByteViewType};
 use arrow_array::{Array, GenericByteArray, GenericByteViewArray};
 use arrow_buffer::bit_iterator::BitIndexIterator;
 use arrow_schema::DataType;
 
-use super::{Cell, Encoder, INVALID, NULL, hash_bytes, number, time};
-use crate::rules::Domain;
+use super::{Cell, Encoder, INVALID, NULL, hash_bytes, hash_cells, json, number, time};
+use crate::rules::{Domain, Mixed};
 
 /// Arrow's views hold this many bytes inline, in the very layout of a cell.
 const INLINE: usize = 12;
@@ -18,6 +19,19 @@ const EMPTY: Cell = 0;
 
 impl Encoder<'_> {
     pub(super) fn encode_bytes(&self, array: &dyn Array, rows: Range<usize>, out: &mut [Cell]) {
+        if !self.is_quoted {
+            return self.encode_unquoted(array, rows, out);
+        }
+        let mut values = BinaryBuilder::new();
+
+        let literals = arrow_cast::cast(&array.slice(rows.start, rows.len()), &DataType::Utf8View);
+        for literal in literals.iter().flat_map(|literals| literals.as_string_view()) {
+            values.append_value(Mixed::parse(literal.unwrap_or_default()).into_bytes());
+        }
+        self.encode_unquoted(&values.finish(), 0..out.len(), out);
+    }
+
+    fn encode_unquoted(&self, array: &dyn Array, rows: Range<usize>, out: &mut [Cell]) {
         let seed = self.seed;
         match (self.domain, array.data_type()) {
             (Domain::Uuid, DataType::FixedSizeBinary(_)) => {
@@ -29,7 +43,18 @@ impl Encoder<'_> {
             (Domain::Interval, _) => {
                 map_bytes(array, rows, out, |packed| time::packed_interval(packed, seed))
             }
-            (Domain::Boolean, _) => self.parse(array, rows, out, parse_boolean),
+            (Domain::Boolean, _) => {
+                self.parse(array, rows, out, |text| parse_boolean(text).map(Cell::from))
+            }
+            (Domain::Flag, _) => self.parse(array, rows, out, |text| {
+                parse_boolean(text).map(Cell::from).or_else(|| number::parse_exact(text, 0, seed))
+            }),
+            (Domain::Json, _) => self.parse(array, rows, out, |text| json::parse(text, seed)),
+            (Domain::Padded, _) => map_bytes(array, rows, out, |text| {
+                self.bytes_cell(
+                    &text[..text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)],
+                )
+            }),
             (&Domain::Number { scale, .. }, _) => {
                 self.parse(array, rows, out, |text| number::parse_exact(text, scale, seed))
             }
@@ -44,14 +69,16 @@ impl Encoder<'_> {
             }
             (_, DataType::Utf8View) => self.encode_views(array.as_string_view(), rows, out),
             (_, DataType::BinaryView) => self.encode_views(array.as_binary_view(), rows, out),
-            _ => {
-                let empty = self.empty();
-                map_bytes(array, rows, out, |bytes| match bytes.len() {
-                    0 => empty,
-                    1..=INLINE => inline(bytes),
-                    _ => hash_bytes(bytes, seed),
-                })
-            }
+            _ => map_bytes(array, rows, out, |bytes| self.bytes_cell(bytes)),
+        }
+    }
+
+    #[inline(always)]
+    fn bytes_cell(&self, bytes: &[u8]) -> Cell {
+        match bytes.len() {
+            0 => self.empty(),
+            1..=INLINE => inline(bytes),
+            _ => hash_bytes(bytes, self.seed),
         }
     }
 
@@ -66,10 +93,16 @@ impl Encoder<'_> {
         out: &mut [Cell],
         parse: impl Fn(&[u8]) -> Option<Cell>,
     ) {
-        let empty = if self.empty_is_null { NULL } else { INVALID };
+        let unparsed = |text: &[u8]| {
+            if self.is_loose {
+                hash_cells(&[NULL, hash_bytes(text, self.seed)], self.seed)
+            } else {
+                INVALID
+            }
+        };
         map_bytes(array, rows, out, |text| match text {
-            [] => empty,
-            _ => parse(text.trim_ascii()).unwrap_or(INVALID),
+            [] if self.empty_is_null => NULL,
+            _ => parse(text.trim_ascii()).unwrap_or_else(|| unparsed(text)),
         });
     }
 
@@ -187,13 +220,14 @@ fn map_bytes(
     }
 }
 
-fn parse_boolean(text: &[u8]) -> Option<Cell> {
+/// Reads the usual spellings of true and false.
+pub fn parse_boolean(text: &[u8]) -> Option<bool> {
     let spells =
         |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
     if spells(["true", "t", "1", "yes", "y"]) {
-        Some(1)
+        Some(true)
     } else {
-        spells(["false", "f", "0", "no", "n"]).then_some(0)
+        spells(["false", "f", "0", "no", "n"]).then_some(false)
     }
 }
 

@@ -10,6 +10,8 @@
 //! | Exact number | Its count of the domain's units, if whole and below 10^38; else the hash of its sign, digits and exponent |
 //! | Float | The bits of the double, with one NaN and one zero |
 //! | Date, time, instant, duration | Nanoseconds; if finer than that, their hash with the further digits |
+//! | JSON | The hash of its kind and its parts, with members in order of name |
+//! | Text that a loosely typed column can't parse | The hash of the bytes |
 //! | Interval | The hash of months, days and nanoseconds |
 //! | List | The hash of its items' cells |
 //! | Struct | The hash of its members' cells, in the domain's order |
@@ -20,6 +22,7 @@
 //! about position and length.
 
 mod bytes;
+mod json;
 mod nested;
 mod number;
 mod time;
@@ -33,7 +36,9 @@ use arrow_schema::DataType;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::Side;
-use crate::rules::Domain;
+use crate::rules::{Compared, Domain};
+pub use bytes::parse_boolean;
+pub use time::read_times;
 
 pub(crate) type Cell = u128;
 
@@ -48,6 +53,8 @@ pub(crate) struct Encoder<'a> {
     side: Side,
     seed: u64,
     empty_is_null: bool,
+    is_loose: bool,
+    is_quoted: bool,
     children: Vec<Encoder<'a>>,
     /// The last dictionary and its cells: batches share it, and it is encoded once.
     dictionary: Option<(ArrayRef, Vec<Cell>)>,
@@ -64,7 +71,21 @@ impl<'a> Encoder<'a> {
             }
             _ => Vec::new(),
         };
-        Encoder { domain, side, seed, empty_is_null, children, dictionary: None }
+        Encoder {
+            domain,
+            side,
+            seed,
+            empty_is_null,
+            is_loose: false,
+            is_quoted: false,
+            children,
+            dictionary: None,
+        }
+    }
+
+    pub fn of_column(column: &'a Compared, side: Side, seed: u64, empty_is_null: bool) -> Self {
+        let plain = Encoder::new(&column.domain, side, seed, empty_is_null);
+        Encoder { is_loose: column.is_loose, is_quoted: column.is_quoted[side as usize], ..plain }
     }
 
     /// Fills `out` with the cells of the rows from `start` on.

@@ -100,7 +100,7 @@ impl Encoder<'_> {
         shortest: impl Fn(T::Native) -> S,
     ) {
         let seed = self.seed;
-        let unlike_any_number = |float: f64| hash_cells(&[float_cell(float)], seed);
+        let unlike_any_number = |float| unlike_any_number(float, seed);
         match *self.domain {
             Domain::Number { floats: FloatReading::Exact, .. } => {
                 map_primitive::<T>(array, rows, out, |float| {
@@ -154,6 +154,10 @@ fn float_cell(float: f64) -> Cell {
     canonical.to_bits().into()
 }
 
+fn unlike_any_number(float: f64, seed: u64) -> Cell {
+    hash_cells(&[float_cell(float)], seed)
+}
+
 /// The double that prints as the shortest decimal that reads back as `half`.
 fn shortest_half(half: f16) -> f64 {
     let rounded = (0..5).filter_map(|places| format!("{:.places$e}", half.to_f64()).parse().ok());
@@ -177,7 +181,15 @@ pub(super) fn parse_exact(text: &[u8], scale: i8, seed: u64) -> Option<Cell> {
     let (whole, rest) = split_digits(text);
     let (fraction, rest) = rest.strip_prefix(b".").map_or((&[][..], rest), split_digits);
     let exponent: i32 = match rest {
-        _ if whole.is_empty() && fraction.is_empty() => return None,
+        _ if whole.is_empty() && fraction.is_empty() => {
+            // Without a digit, only NaN and infinity parse.
+            let special: f64 = str::from_utf8(text)
+                .ok()
+                .filter(|word| word.starts_with(char::is_alphabetic))?
+                .parse()
+                .ok()?;
+            return Some(unlike_any_number(if negative { -special } else { special }, seed));
+        }
         [] => 0,
         [b'e' | b'E', exponent @ ..] => str::from_utf8(exponent).ok()?.parse().ok()?,
         _ => return None,

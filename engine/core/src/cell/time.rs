@@ -8,12 +8,13 @@ use std::ops::Range;
 use arrow_array::Array;
 use arrow_array::timezone::Tz;
 use arrow_array::types::*;
-use arrow_schema::{DataType, IntervalUnit, TimeUnit};
+use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
 use chrono::{DateTime, NaiveDate, Offset, TimeZone};
 
 use super::number::split_digits;
-use super::{Cell, Encoder, hash_bytes, hash_cells, map_primitive};
-use crate::rules::Domain;
+use super::{Cell, Encoder, INVALID, hash_bytes, hash_cells, map_primitive};
+use crate::Side;
+use crate::rules::{Domain, Tag};
 
 const MICROSECOND: i64 = 1_000;
 const MILLISECOND: i64 = 1_000_000;
@@ -109,6 +110,9 @@ pub(super) fn parse_time_of_day(text: &[u8], seed: u64) -> Option<Cell> {
 
 /// Reads a date with its year first, then an optional time, then an optional offset.
 pub(super) fn parse_timestamp(text: &[u8], domain: &Domain, seed: u64) -> Option<Cell> {
+    if let Some(cell) = beyond_the_calendar(text, seed) {
+        return Some(cell);
+    }
     let mut text = Cursor(text);
     let midnight = i128::from(text.date()?) * i128::from(DAY);
     let (time, finer) = match text.take_any(b"Tt ") {
@@ -121,9 +125,56 @@ pub(super) fn parse_timestamp(text: &[u8], domain: &Domain, seed: u64) -> Option
         (true, Domain::WallClock) => wall_clock as Cell,
         (true, Domain::Instant(Some(zone))) => instant_in(zone, wall_clock, seed),
         (false, Domain::Instant(_)) => (wall_clock - i128::from(text.offset()?)) as Cell,
-        _ => return None,
+        // Even in a loosely typed column, this is a question to ask and not a difference.
+        _ => return (text.0.is_empty() || text.offset().is_some()).then_some(INVALID),
     };
     Some(with_finer_digits(cell, finer, seed))
+}
+
+/// PostgreSQL's infinities, and MySQL's dates with a zero month or day.
+fn beyond_the_calendar(text: &[u8], seed: u64) -> Option<Cell> {
+    match text {
+        b"infinity" | b"-infinity" => Some(hash_bytes(text, seed)),
+        [_, _, _, _, b'-', b'0', b'0', b'-', _, _, ..]
+        | [_, _, _, _, b'-', _, _, b'-', b'0', b'0', ..] => {
+            let (date, mut rest) = (hash_bytes(&text[..10], seed), Cursor(&text[10..]));
+            let time = if rest.take_any(b"T ").is_some() { rest.time()?.0 } else { 0 };
+            (rest.0.is_empty() || rest.offset() == Some(0))
+                .then(|| hash_cells(&[date, time as Cell], seed))
+        }
+        _ => None,
+    }
+}
+
+/// Reads values as the rules would against a column with the given tag: as nanoseconds on its wall
+/// clock, since 1970 in UTC, or since midnight. A value that is no plain time gives `None`.
+pub fn read_times(
+    array: &dyn Array,
+    field: &Field,
+    against: Tag,
+    zone: Option<Tz>,
+) -> Option<Vec<Option<i128>>> {
+    let other = against.on(Field::new("", DataType::Utf8, true));
+    let domain = Domain::common(field, &other, zone).ok()?;
+    let encoder = Encoder::new(&domain, Side::Old, 0, false);
+    let cells = Encoder { is_quoted: Tag::of(field) == Some(Tag::Mixed), ..encoder }
+        .cells(array, 0..array.len());
+    let time = |cell: Cell| {
+        let nanoseconds = cell as i128;
+        // A hash, like NULL, is far outside any calendar.
+        let utc =
+            DateTime::from_timestamp(nanoseconds.div_euclid(SECOND.into()).try_into().ok()?, 0)?
+                .naive_utc();
+        Some(match (&domain, against) {
+            (Domain::Instant(Some(zone)), Tag::WallClock) => {
+                nanoseconds
+                    + i128::from(zone.offset_from_utc_datetime(&utc).fix().local_minus_utc())
+                        * i128::from(SECOND)
+            }
+            _ => nanoseconds,
+        })
+    };
+    Some(cells.into_iter().map(time).collect())
 }
 
 fn with_finer_digits(cell: Cell, finer: &[u8], seed: u64) -> Cell {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::ops::ControlFlow;
 
-use super::{Job, abridged, value_text};
+use super::{Job, quoted, value_text};
 use crate::cell::Cell;
 use crate::fingerprint::{Hashes, Hashing, Key};
 use crate::join::{Block, Index, Repeat};
@@ -97,9 +97,11 @@ fn key_texts(job: &Job<'_>, table: &Table<'_>, rows: BTreeSet<RowId>) -> Result<
                 texts.extend((0..batch.num_rows()).map(|row| {
                     let parts = batch.schema_ref().fields().iter().zip(batch.columns()).map(
                         |(field, column)| {
-                            let value = value_text(column, row)
-                                .map_or("NULL".into(), |text| format!("{:?}", abridged(text)));
-                            format!("{}={value}", field.name())
+                            format!(
+                                "{}={}",
+                                field.name(),
+                                quoted(value_text(column, row).as_deref())
+                            )
                         },
                     );
                     parts.collect::<Vec<_>>().join(", ")

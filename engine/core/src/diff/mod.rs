@@ -10,8 +10,8 @@ mod sample;
 
 use arrow_schema::SchemaRef;
 
-pub use sample::first_rows;
 pub(crate) use sample::{abridged, value_text};
+pub use sample::{first_rows, quoted};
 
 use crate::rules::Plan;
 use crate::table::Table;
@@ -20,9 +20,9 @@ use output::Output;
 
 /// Two tables whose columns have been matched, ready to be compared.
 pub struct Diff<'a> {
-    sources: [&'a dyn Source; 2],
-    options: &'a Options,
-    plan: Plan,
+    pub(crate) sources: [&'a dyn Source; 2],
+    pub(crate) options: &'a Options,
+    pub(crate) plan: Plan,
 }
 
 /// What the passes of a running diff share.
@@ -38,7 +38,7 @@ impl<'a> Diff<'a> {
     /// Matches the columns and checks the options. It reads rows only to suggest a missing key.
     pub fn new(old: &'a dyn Source, new: &'a dyn Source, options: &'a Options) -> Result<Self> {
         let diff = Diff { sources: [old, new], options, plan: Plan::new([old, new], options)? };
-        if options.key.is_empty() && !options.no_key {
+        if diff.plan.rules.key.is_empty() && !options.no_key {
             let candidates = keys::candidates(&diff.job(None, &Progress::default()))?;
             return Err(Error::NoKey { candidates });
         }

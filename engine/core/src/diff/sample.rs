@@ -64,6 +64,11 @@ pub(crate) fn value_text(array: &dyn Array, row: usize) -> Option<String> {
     })
 }
 
+/// A value as a message shows it. `None` is NULL.
+pub fn quoted(value: Option<&str>) -> String {
+    value.map_or("NULL".into(), |text| format!("{:?}", abridged(text.into())))
+}
+
 /// Cuts a value to a length that suits a message.
 pub(crate) fn abridged(mut text: String) -> String {
     const CHARACTERS: usize = 100;

@@ -3,6 +3,7 @@
 use arrow_array::timezone::Tz;
 use arrow_schema::{DataType, Field, FieldRef};
 
+use super::Tag;
 use super::names::pair_names;
 use crate::Side;
 
@@ -13,8 +14,13 @@ pub const PACKED_INTERVAL: &str = "tabdelta.packed_interval";
 #[derive(Clone, Debug)]
 pub(crate) enum Domain {
     Bytes,
+    /// Bytes without their trailing spaces.
+    Padded,
+    Json,
     Uuid,
     Boolean,
+    /// Integers, which text may spell as booleans.
+    Flag,
     /// Exact numbers, counted in units of `10^-scale`.
     Number {
         scale: i8,
@@ -72,6 +78,10 @@ pub(crate) enum Mismatch {
 enum Meaning<'a> {
     Null,
     Text,
+    Padded,
+    Json,
+    BitString,
+    Flag,
     Binary,
     Uuid,
     Boolean,
@@ -91,7 +101,23 @@ enum Meaning<'a> {
 
 impl<'a> Meaning<'a> {
     fn of(field: &'a Field) -> Self {
-        Self::of_type(field.data_type(), field.extension_type_name())
+        /// Numbers with more places than this are hashed, which is as exact but slower.
+        const USUAL_SCALE: i8 = 18;
+        match Tag::of(field) {
+            Some(Tag::Number) => Self::Decimal(USUAL_SCALE),
+            Some(Tag::Float) => Self::Float(FloatWidth::Double),
+            Some(Tag::WallClock) => Self::WallClock,
+            Some(Tag::Instant) => Self::Instant,
+            Some(Tag::TimeOfDay) => Self::TimeOfDay,
+            Some(Tag::Json) => Self::Json,
+            Some(Tag::Padded) => Self::Padded,
+            Some(Tag::BitString) => Self::BitString,
+            Some(Tag::Flag) => Self::Flag,
+            Some(Tag::Uuid) => Self::Uuid,
+            Some(Tag::Mixed) | None => {
+                Self::of_type(field.data_type(), field.extension_type_name())
+            }
+        }
     }
 
     fn of_type(data_type: &'a DataType, extension: Option<&str>) -> Self {
@@ -108,7 +134,7 @@ impl<'a> Meaning<'a> {
             Float32 => Self::Float(FloatWidth::Single),
             Float64 => Self::Float(FloatWidth::Double),
             Utf8 | LargeUtf8 | Utf8View => Self::Text,
-            FixedSizeBinary(16) if extension == Some("arrow.uuid") => Self::Uuid,
+
             FixedSizeBinary(12) if extension == Some(PACKED_INTERVAL) => Self::Interval,
             Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Self::Binary,
             Date32 | Date64 | Timestamp(_, None) => Self::WallClock,
@@ -141,6 +167,23 @@ impl Domain {
             (M::Null, known) | (known, M::Null) => (known.clone(), known),
             meanings => meanings,
         };
+        match (&old, &new) {
+            (M::Json, M::Json | M::Text | M::Padded) | (M::Text | M::Padded, M::Json) => {
+                return Ok(Domain::Json);
+            }
+            (M::Padded, M::Padded | M::Text) | (M::Text, M::Padded) => return Ok(Domain::Padded),
+            (M::BitString, M::BitString | M::Text | M::Padded)
+            | (M::Text | M::Padded, M::BitString) => return Ok(Domain::Bytes),
+            (M::Flag, M::Text | M::Padded) | (M::Text | M::Padded, M::Flag) => {
+                return Ok(Domain::Flag);
+            }
+            _ => {}
+        }
+        let [old, new] = [old, new].map(|meaning| match meaning {
+            M::Padded => M::Text,
+            M::Flag => M::Integer,
+            other => other,
+        });
         let number = |scale, floats| Domain::Number { scale, floats };
         let old_has_instants = matches!(old, M::Instant);
         Ok(match (old, new) {
@@ -149,7 +192,8 @@ impl Domain {
                 Domain::Bytes
             }
             (M::Boolean, M::Boolean | M::Text) | (M::Text, M::Boolean) => Domain::Boolean,
-            (M::Float(width), M::Float(_) | M::Text) | (M::Text, M::Float(width)) => {
+            (M::Float(_), M::Float(_)) => Domain::Float { text_as: FloatWidth::Double },
+            (M::Float(width), M::Text) | (M::Text, M::Float(width)) => {
                 Domain::Float { text_as: width }
             }
             (M::Integer, M::Integer | M::Boolean | M::Float(_) | M::Text)
@@ -188,7 +232,8 @@ impl Domain {
     pub fn expected_text(&self) -> &'static str {
         match self {
             Domain::Uuid => "a UUID",
-            Domain::Boolean => "a boolean (true or false)",
+            Domain::Json => "JSON",
+            Domain::Boolean | Domain::Flag => "a boolean (true or false)",
             Domain::Number { .. } | Domain::Float { .. } => {
                 "a number (such as -1234.5, with a decimal point and no thousands separator)"
             }
@@ -206,12 +251,12 @@ impl Domain {
         }
     }
 
-    /// Whether values of this field are text, at any depth, that this domain may have to parse.
+    /// Whether this field may hold text that this domain has to parse.
     pub fn may_parse(&self, field: &Field) -> bool {
-        use Meaning::*;
-        let holds_text =
-            matches!(Meaning::of(field), Text | List(_) | Map(..) | Struct(_) | Union(_));
-        holds_text && !matches!(self, Domain::Bytes)
+        let is_plain = |data_type: &DataType| {
+            data_type.is_primitive() || matches!(data_type, DataType::Boolean | DataType::Null)
+        };
+        !is_plain(field.data_type()) && !matches!(self, Domain::Bytes | Domain::Padded)
     }
 }
 

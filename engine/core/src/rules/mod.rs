@@ -4,9 +4,15 @@
 mod domain;
 mod names;
 mod plan;
+mod tags;
 
 pub use domain::PACKED_INTERVAL;
 pub(crate) use domain::{Domain, FloatReading, FloatWidth, Member};
-pub use names::fold_name;
+pub use names::{find_column, fold_name, match_columns};
 pub(crate) use plan::Compared;
-pub use plan::Plan;
+pub use plan::{Plan, parse_zone};
+pub(crate) use tags::is_loose;
+pub use tags::{Mixed, Tag, loosely_typed};
+
+/// A time zone.
+pub type Zone = arrow_array::timezone::Tz;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::Side;
+use crate::{Error, Result, Side, TableName};
 
 /// A name without its case and outer spaces.
 pub fn fold_name(name: &str) -> String {
@@ -16,6 +16,47 @@ pub(crate) type Pair = [Option<usize>; 2];
 pub(crate) enum NameClash {
     Repeated(Side, String),
     Ambiguous { name: String, matches: Vec<String> },
+}
+
+impl NameClash {
+    pub fn into_error(self, table: impl FnOnce(Side) -> TableName) -> Error {
+        match self {
+            NameClash::Repeated(side, name) => Error::RepeatedColumn { table: table(side), name },
+            NameClash::Ambiguous { name, matches } => Error::AmbiguousColumn { name, matches },
+        }
+    }
+}
+
+/// For each of NEW's columns, its position in OLD. `new_table` names NEW in an error.
+pub fn match_columns(old: &[&str], new: &[&str], new_table: &str) -> Result<Vec<Option<usize>>> {
+    let pairs = pair_names(old, new)
+        .map_err(|clash| clash.into_error(|side| TableName { side, name: new_table.into() }))?;
+    Ok(pairs[..new.len()].iter().map(|[in_old, _]| *in_old).collect())
+}
+
+/// The position of the name that a person typed. `option` and `table` are for an error.
+pub fn find_column(
+    option: &'static str,
+    typed: &str,
+    names: &[&str],
+    table: &str,
+) -> Result<usize> {
+    let loose: Vec<usize> =
+        (0..names.len()).filter(|&at| fold_name(names[at]) == fold_name(typed)).collect();
+    match (loose.iter().find(|&&at| names[at] == typed), &loose[..]) {
+        (Some(&at), _) | (None, &[at]) => Ok(at),
+        (None, []) => Err(Error::UnknownColumn {
+            option,
+            name: typed.into(),
+            place: table.into(),
+            suggestion: closest(typed, names).map(Into::into),
+            columns: names.iter().map(|&name| name.into()).collect(),
+        }),
+        (None, _) => Err(Error::AmbiguousColumn {
+            name: typed.into(),
+            matches: loose.iter().map(|&at| names[at].into()).collect(),
+        }),
+    }
 }
 
 /// Pairs the names of two sides: NEW's in order, then those that only OLD has.
@@ -45,7 +86,7 @@ pub(crate) fn pair_names(old: &[&str], new: &[&str]) -> Result<Vec<Pair>, NameCl
 }
 
 /// The name that a person most likely meant.
-pub(crate) fn closest<'a>(typed: &str, names: &[&'a str]) -> Option<&'a str> {
+fn closest<'a>(typed: &str, names: &[&'a str]) -> Option<&'a str> {
     /// Below this Jaro-Winkler similarity, suggestions are mostly noise.
     const LIKELY: f64 = 0.8;
     let typed = fold_name(typed);

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow_array::timezone::Tz;
 use arrow_schema::{Field, Schema, SchemaRef};
 
-use super::Domain;
 use super::domain::Mismatch;
-use super::names::{NameClash, Pair, closest, fold_name, pair_names};
+use super::names::{Pair, find_column, fold_name, pair_names};
+use super::{Domain, Tag, is_loose};
 use crate::{Error, Options, Result, Retyped, Rules, SchemaChanges, Side, Source, TableName};
 
 /// Which columns are read, which are compared, and as what. Arrays are indexed by [`Side`].
@@ -35,6 +35,10 @@ pub(crate) struct Compared {
     /// Its position among each side's carried columns.
     pub positions: [usize; 2],
     pub domain: Domain,
+    /// Whether text that is no value of the domain is compared as text.
+    pub is_loose: bool,
+    /// Whether each side's values are literals that stand for what is compared.
+    pub is_quoted: [bool; 2],
 }
 
 impl Plan {
@@ -42,9 +46,21 @@ impl Plan {
     pub fn new(sources: [&dyn Source; 2], options: &Options) -> Result<Plan> {
         let columns = Columns::pair(sources)?;
         let zone = options.timezone.as_deref().map(parse_zone).transpose()?;
-        let key = columns.find_all("-k", &options.key)?;
+        let mut key = columns.find_all("-k", &options.key)?;
         let ignore = columns.find_all("--ignore", &options.ignore)?;
         let exclude = columns.find_all("--exclude", &options.exclude)?;
+        if key.is_empty() && !options.no_key {
+            let is_compared = |pair: &Pair| {
+                !pair.contains(&None) && !ignore.contains(pair) && !exclude.contains(pair)
+            };
+            let mut declared = sources
+                .iter()
+                .rev()
+                .filter_map(|source| columns.find_all("-k", &source.primary_key()).ok());
+            key = declared
+                .find(|key| !key.is_empty() && key.iter().all(is_compared))
+                .unwrap_or_default();
+        }
         if options.no_key && !key.is_empty() {
             return Err(Error::InvalidOptions("give -k or --no-key, not both".into()));
         }
@@ -121,7 +137,8 @@ impl Plan {
     }
 }
 
-fn parse_zone(name: &str) -> Result<Tz> {
+/// Reads a zone's name or an offset.
+pub fn parse_zone(name: &str) -> Result<Tz> {
     name.parse().map_err(|_| {
         Error::InvalidOptions(format!(
             "--timezone: {name:?} is not a zone such as UTC, Europe/Oslo or +01:00"
@@ -141,13 +158,8 @@ impl Columns {
         let tables = [Side::Old, Side::New]
             .map(|side| TableName { side, name: sources[side as usize].name().into() });
         let schemas = sources.map(|source| source.schema());
-        let pairs =
-            pair_names(&names(&schemas[0]), &names(&schemas[1])).map_err(|clash| match clash {
-                NameClash::Repeated(side, name) => {
-                    Error::RepeatedColumn { table: tables[side as usize].clone(), name }
-                }
-                NameClash::Ambiguous { name, matches } => Error::AmbiguousColumn { name, matches },
-            })?;
+        let pairs = pair_names(&names(&schemas[0]), &names(&schemas[1]))
+            .map_err(|clash| clash.into_error(|side| tables[side as usize].clone()))?;
         Ok(Columns { tables, schemas, pairs })
     }
 
@@ -172,38 +184,28 @@ impl Columns {
     }
 
     fn find(&self, option: &'static str, typed: &str) -> Result<Pair> {
-        let matching = |is_match: &dyn Fn(&str) -> bool| -> Vec<Pair> {
-            let named = |pair: &Pair| self.fields(*pair).any(|field| is_match(field.name()));
-            self.pairs.iter().copied().filter(named).collect()
-        };
-        let mut found = matching(&|name| name == typed);
-        if found.is_empty() {
-            found = matching(&|name| fold_name(name) == fold_name(typed));
+        let in_old =
+            |pair: &&Pair| self.fields(**pair).next().is_some_and(|field| field.name() == typed);
+        if let Some(&pair) = self.pairs.iter().find(in_old) {
+            return Ok(pair);
         }
-        match found[..] {
-            [pair] => Ok(pair),
-            [] => {
-                let all: Vec<&str> = self.pairs.iter().map(|&pair| self.name(pair)).collect();
-                let [old, new] = &self.tables;
-                Err(unknown(option, typed, format!("{old} or {new}"), &all))
-            }
-            _ => {
-                let matches = found.iter().map(|&pair| self.name(pair).into()).collect();
-                Err(Error::AmbiguousColumn { name: typed.into(), matches })
-            }
-        }
+        let all: Vec<&str> = self.pairs.iter().map(|&pair| self.name(pair)).collect();
+        let [old, new] = &self.tables;
+        Ok(self.pairs[find_column(option, typed, &all, &format!("{old} or {new}"))?])
     }
 
     fn require_on_both_sides(&self, pair: Pair) -> Result<()> {
-        match pair.iter().position(Option::is_none) {
-            Some(side) => Err(unknown(
-                "-k",
-                self.name(pair),
-                self.tables[side].to_string(),
-                &names(&self.schemas[side]),
-            )),
-            None => Ok(()),
-        }
+        let Some(side) = pair.iter().position(Option::is_none) else { return Ok(()) };
+        let others = names(&self.schemas[side])
+            .into_iter()
+            .filter(|name| fold_name(name) != fold_name(self.name(pair)));
+        find_column(
+            "-k",
+            self.name(pair),
+            &others.collect::<Vec<_>>(),
+            &self.tables[side].to_string(),
+        )
+        .map(drop)
     }
 
     fn compared(
@@ -227,7 +229,15 @@ impl Columns {
         })?;
         let among_carried = |side: usize, at| carried[side].partition_point(|&other| other < at);
         let positions = [among_carried(0, in_old), among_carried(1, in_new)];
-        Ok(Some(Compared { name: new.name().clone(), positions, domain }))
+        let is_mixed = [old, new].map(|field| Tag::of(field) == Some(Tag::Mixed));
+        let is_quoted = if is_mixed == [true; 2] { [false; 2] } else { is_mixed };
+        Ok(Some(Compared {
+            name: new.name().clone(),
+            positions,
+            domain,
+            is_loose: is_loose(old) || is_loose(new),
+            is_quoted,
+        }))
     }
 
     fn changes(&self, kept: &[Pair]) -> SchemaChanges {
@@ -252,14 +262,4 @@ impl Columns {
 
 fn names(schema: &Schema) -> Vec<&str> {
     schema.fields().iter().map(|field| field.name().as_str()).collect()
-}
-
-fn unknown(option: &'static str, name: &str, place: String, columns: &[&str]) -> Error {
-    Error::UnknownColumn {
-        option,
-        name: name.into(),
-        place,
-        suggestion: closest(name, columns).map(Into::into),
-        columns: columns.iter().map(|&name| name.into()).collect(),
-    }
 }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
-use arrow_select::concat::concat_batches;
+
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
@@ -17,7 +17,7 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use rayon::prelude::*;
-use tabdelta_core::{BoxError, catch_panic};
+use tabdelta_core::{BoxError, join_batches};
 
 use super::checksum::Checksummed;
 use super::manifest::Part;
@@ -168,13 +168,13 @@ impl PartWriter {
 impl Intake {
     fn join_small(&mut self) {
         let first = self.open.len() - std::mem::take(&mut self.small);
-        let small = &self.open[first..];
-        // Dictionaries with narrow keys may not fit together, and then they stay apart.
-        if let Ok(Ok(joined)) = catch_panic(|| concat_batches(small[0].schema_ref(), small)) {
-            self.open_bytes += joined.get_array_memory_size();
-            self.open_bytes -= small.iter().map(RecordBatch::get_array_memory_size).sum::<usize>();
-            self.open.splice(first.., [joined]);
-        }
+        let bytes = |batches: &[RecordBatch]| {
+            batches.iter().map(RecordBatch::get_array_memory_size).sum::<usize>()
+        };
+        let small = self.open.split_off(first);
+        self.open_bytes -= bytes(&small);
+        self.open.extend(join_batches(small));
+        self.open_bytes += bytes(&self.open[first..]);
     }
 
     fn close_group(&mut self) {

@@ -57,8 +57,8 @@ pub(super) fn build(
         *image = make_view(&unquoted[start..], 1, start as u32);
     }
     let buffers: Arc<[Buffer]> = Arc::new([text.clone(), unquoted.into()]);
-    // SAFETY: each view was made by `make_view` from the very bytes that it points to.
     [images, written].map(|views| {
+        // SAFETY: each view was made by `make_view` from the very bytes that it points to.
         Arc::new(unsafe { BinaryViewArray::new_unchecked(views.into(), buffers.clone(), None) })
             as ArrayRef
     })

@@ -1,7 +1,7 @@
 //! The change set on disk.
 
 use std::fs;
-use std::num::NonZeroUsize;
+
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use arrow_buffer::IntervalMonthDayNano;
 use serde_json::{Value, json};
 use tabdelta::{ChangeKind, ChangeSet, Diff, Error, Options, Table};
 
-use crate::support::{counts, ids, numbered, save, stream};
+use crate::support::{counts, ids, numbered, on_threads, save, stream};
 
 fn diff(inserts: i64) -> Diff<'static> {
     Diff::new(stream(&ids(0..3), 9), stream(&ids(0..3 + inserts), 9), Options::keyed(["id"]))
@@ -151,7 +151,7 @@ fn one_large_row_group_gives_the_same_ordered_rows_on_any_number_of_threads() {
     for threads in [1, 3] {
         let out = folder.path().join(format!("out{threads}"));
         let diff = Diff::new(Table::file(&old), Table::file(&new), Options::keyed(["id"]))
-            .threads(NonZeroUsize::new(threads));
+            .runtime(on_threads(threads));
         assert_eq!(diff.write(&out).unwrap().counts, counts(0, 150_000, 0, 150_000));
         let changes = ChangeSet::open(&out).unwrap();
         for kind in [ChangeKind::Updates, ChangeKind::Before] {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchIterator, StringArray};
 use arrow_schema::ArrowError;
-use tabdelta::{ChangeKind, Diff, Error, Options, Place, Progress, Side, Sink, Table};
+use tabdelta::{ChangeKind, Diff, Error, Options, Place, Progress, Runtime, Side, Sink, Table};
 
 use crate::support::{counts, ids, numbered, save, slices, stream};
 
@@ -129,5 +129,10 @@ fn a_sink_that_fails_or_a_cancellation_stops_the_run() {
         progress.cancel();
         Ok(())
     });
-    assert!(matches!(diff().progress(progress.clone()).stream(&cancel), Err(Error::Cancelled)));
+    assert!(matches!(
+        diff()
+            .runtime(Runtime { progress: progress.clone(), ..Runtime::default() })
+            .stream(&cancel),
+        Err(Error::Cancelled)
+    ));
 }

@@ -2,7 +2,7 @@
 //! sizes, thread counts, hash collisions and spilling.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use rand::prelude::*;
 use tabdelta::{ChangeKind, ChangeSet, ColumnChanges, Diff, Options, Summary, Table, Tuning};
 
 use crate::model::{Kind, Value};
-use crate::support::{counts, save, stream, texts};
+use crate::support::{counts, on_threads, save, stream, texts};
 
 type Row = Vec<Value>;
 
@@ -120,8 +120,7 @@ impl Case {
             tuning,
             ..key
         };
-        let diff =
-            Diff::new(old, new, options).threads(NonZeroUsize::new(random.random_range(1..6)));
+        let diff = Diff::new(old, new, options).runtime(on_threads(random.random_range(1..6)));
         let (summary, rows) = if random.random() {
             let changes = diff.collect().unwrap();
             (changes.summary, [changes.inserts, changes.updates, changes.deletes, changes.before])

@@ -9,7 +9,7 @@ use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_ipc::writer::{FileWriter, StreamWriter};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
-use tabdelta::{Counts, Table};
+use tabdelta::{Counts, Runtime, Table};
 
 /// The values in `v`, numbered from 0 in `id`.
 pub fn numbered(values: impl Array + 'static) -> RecordBatch {
@@ -100,4 +100,8 @@ pub fn texts(batches: &[RecordBatch]) -> Vec<Vec<Option<String>>> {
 
 pub fn counts(inserts: u64, updates: u64, deletes: u64, unchanged: u64) -> Counts {
     Counts { inserts, updates, deletes, unchanged }
+}
+
+pub fn on_threads(threads: usize) -> Runtime {
+    Runtime { threads: threads.try_into().ok(), ..Runtime::default() }
 }

@@ -174,7 +174,7 @@ fn text_meets_a_uuid_by_value() {
 
 #[test]
 fn text_that_is_no_value_is_named_with_its_place() {
-    for bad in ["two", "1,5", "", "1e", "NaN"] {
+    for bad in ["two", "1,5", "", "1e", "--inf"] {
         let Error::BadValue { table, place, column, value, .. } =
             refusal(Int8Array::from(vec![1; 5]), text(["1", "1", "1", "1", bad]))
         else {

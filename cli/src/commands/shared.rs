@@ -1,0 +1,95 @@
+//! Flags that several commands have.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::num::NonZeroUsize;
+
+use clap::builder::RangedU64ValueParser;
+use tabdelta::{Options, Runtime, Table};
+
+use super::Failure;
+use crate::{meter, render, signals};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Comparison")]
+pub struct Comparison {
+    /// The columns that identify a row, separated by commas (write \, for a comma in a name)
+    /// [default: a database's primary key]
+    #[arg(short, long, value_name = "COLS")]
+    key: Vec<String>,
+    /// Carry these columns, but don't compare them
+    #[arg(long, value_name = "COLS")]
+    ignore: Vec<String>,
+    /// Leave these columns out altogether
+    #[arg(long, value_name = "COLS")]
+    exclude: Vec<String>,
+    /// The zone of times that have none, where they meet instants (UTC, Europe/Oslo, +01:00)
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    timezone: Option<String>,
+}
+
+impl Comparison {
+    pub fn options(self) -> Options {
+        Options {
+            key: column_names(&self.key),
+            ignore: column_names(&self.ignore),
+            exclude: column_names(&self.exclude),
+            timezone: self.timezone,
+            ..Options::default()
+        }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Resources")]
+pub struct Resources {
+    /// How many threads to use [default: one per core]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
+    threads: Option<usize>,
+    /// The most connections to read one table on [default: one per thread, up to 4]
+    #[arg(long, value_name = "N")]
+    connections: Option<NonZeroUsize>,
+    /// Print the time of each stage to standard error
+    #[arg(long)]
+    timings: bool,
+}
+
+impl Resources {
+    /// Runs a job with a progress bar, and stops it on a signal.
+    pub fn run<T>(
+        &self,
+        job: impl FnOnce(Runtime) -> tabdelta::Result<T>,
+        rows: impl FnOnce(&T) -> u64,
+    ) -> Result<T, Failure> {
+        let runtime = Runtime {
+            threads: self.threads.and_then(NonZeroUsize::new),
+            connections: self.connections,
+            ..Runtime::default()
+        };
+        let progress = runtime.progress.clone();
+        signals::cancel_on_signal(progress.clone())
+            .map_err(|cause| Failure::Io { doing: "watch for signals", cause })?;
+        let outcome = meter::while_running(&progress, || job(runtime))?;
+        signals::job_succeeded();
+        if self.timings {
+            let _ = write!(
+                anstream::stderr(),
+                "{}",
+                render::timings(&progress.timings(), rows(&outcome))
+            );
+        }
+        Ok(outcome)
+    }
+}
+
+pub fn table(address: &OsStr, query: Option<&str>) -> tabdelta::Result<Table<'static>> {
+    query.into_iter().try_fold(Table::at(address)?, Table::query)
+}
+
+pub fn column_names(lists: &[String]) -> Vec<String> {
+    // No argument can hold a NUL, so it is free to stand for an escaped comma.
+    let names = |list: &String| {
+        list.replace("\\,", "\0").split(',').map(|name| name.replace('\0', ",")).collect::<Vec<_>>()
+    };
+    lists.iter().flat_map(names).collect()
+}

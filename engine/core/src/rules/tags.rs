@@ -1,0 +1,136 @@
+//! What a source can say about a column beyond its Arrow type. Tags live in a field's metadata, so
+//! they travel in a change set.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use arrow_schema::{DataType, Field};
+
+const MEANING: &str = "tabdelta:meaning";
+const LOOSE: &str = "tabdelta:loose";
+const UUID: (&str, &str) = ("ARROW:extension:name", "arrow.uuid");
+
+/// What a column's values mean. All but `Flag` and `Uuid` go on text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tag {
+    /// Exact numbers of any size, NaN and infinity.
+    Number,
+    /// Doubles.
+    Float,
+    /// Dates, or times without a zone.
+    WallClock,
+    /// Times with an offset.
+    Instant,
+    /// Times of day.
+    TimeOfDay,
+    /// JSON, whose spacing, order of members and spelling of numbers are not data.
+    Json,
+    /// Text whose trailing spaces are not data.
+    Padded,
+    /// Digits that are bits, and so no decimal number.
+    BitString,
+    /// Values of several kinds, each written as a [`Mixed`].
+    Mixed,
+    /// Integers that text may also spell as booleans.
+    Flag,
+    /// Sixteen bytes that text spells as a UUID.
+    Uuid,
+}
+
+const NAMES: [(Tag, &str); 10] = [
+    (Tag::Number, "number"),
+    (Tag::Float, "float"),
+    (Tag::WallClock, "wall_clock"),
+    (Tag::Instant, "instant"),
+    (Tag::TimeOfDay, "time_of_day"),
+    (Tag::Json, "json"),
+    (Tag::Padded, "padded"),
+    (Tag::BitString, "bit_string"),
+    (Tag::Mixed, "mixed"),
+    (Tag::Flag, "flag"),
+];
+
+impl Tag {
+    /// A field's tag, if it has one that suits its type.
+    pub fn of(field: &Field) -> Option<Tag> {
+        use DataType::*;
+        let named = field
+            .metadata()
+            .get(MEANING)
+            .and_then(|name| NAMES.iter().find(|(_, known)| known == name));
+        match (named.map(|(tag, _)| *tag), field.data_type()) {
+            (_, FixedSizeBinary(16)) => {
+                (field.extension_type_name() == Some(UUID.1)).then_some(Tag::Uuid)
+            }
+            (Some(Tag::Flag), data_type) => data_type.is_integer().then_some(Tag::Flag),
+            (tag, Utf8 | LargeUtf8 | Utf8View) => tag,
+            _ => None,
+        }
+    }
+
+    /// The field with this tag.
+    pub fn on(self, field: Field) -> Field {
+        with_entry(
+            field,
+            NAMES.iter().find(|(tag, _)| *tag == self).map_or(UUID, |(_, name)| (MEANING, name)),
+        )
+    }
+}
+
+/// Marks a column that can hold any text, whatever its type. Against it, text that is no value of
+/// the other side's kind is a difference and not an error.
+pub fn loosely_typed(field: Field) -> Field {
+    with_entry(field, (LOOSE, "true"))
+}
+
+/// A server's text for a time may be one that only the server knows, such as a year BC.
+pub(crate) fn is_loose(field: &Field) -> bool {
+    field.metadata().get(LOOSE).is_some()
+        || matches!(Tag::of(field), Some(Tag::WallClock | Tag::Instant | Tag::TimeOfDay))
+}
+
+fn with_entry(mut field: Field, (key, value): (&str, &str)) -> Field {
+    field.metadata_mut().insert(key.to_string(), value.to_string());
+    field
+}
+
+/// A value in a column of several kinds. It is written as a SQL literal: `1.5`, `'a'` or `X'00'`.
+#[derive(Debug, PartialEq)]
+pub enum Mixed<'a> {
+    /// An integer or a float, as text.
+    Number(&'a str),
+    /// Text.
+    Text(Cow<'a, str>),
+    /// Bytes.
+    Blob(Vec<u8>),
+}
+
+impl<'a> Mixed<'a> {
+    /// Reads a literal.
+    pub fn parse(literal: &'a str) -> Self {
+        let within = |opening| literal.strip_prefix(opening)?.strip_suffix('\'');
+        match (within("'"), within("X'").and_then(|digits| hex::decode(digits).ok())) {
+            (Some(text), _) => Mixed::Text(text.replace("''", "'").into()),
+            (_, Some(bytes)) => Mixed::Blob(bytes),
+            _ => Mixed::Number(literal),
+        }
+    }
+
+    pub(crate) fn into_bytes(self) -> Vec<u8> {
+        match self {
+            Mixed::Number(text) => text.into(),
+            Mixed::Text(text) => text.into_owned().into(),
+            Mixed::Blob(bytes) => bytes,
+        }
+    }
+}
+
+impl fmt::Display for Mixed<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Mixed::Number(text) => f.write_str(text),
+            Mixed::Text(text) => write!(f, "'{}'", text.replace('\'', "''")),
+            Mixed::Blob(bytes) => write!(f, "X'{}'", hex::encode(bytes)),
+        }
+    }
+}

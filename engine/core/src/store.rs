@@ -1,0 +1,117 @@
+//! Changed rows put aside, to be read again as tables.
+
+use std::sync::Mutex;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+
+use crate::pipeline::lock;
+use crate::spool::Spool;
+use crate::{ChangeKind, Diff, ReadError, Result, RowId, Sink, Source, Split, Splits, pick_rows};
+
+/// Small batches are joined up to this many rows or bytes, since each has a fixed cost later.
+const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: usize = 4 << 20;
+
+/// A sink that keeps a diff's rows, in memory and then in a temporary file.
+pub struct RowStore([Rows; 4]);
+
+struct Rows {
+    name: String,
+    schema: SchemaRef,
+    empty_is_null: bool,
+    spool: Spool,
+    intake: Mutex<Intake>,
+}
+
+#[derive(Default)]
+struct Intake {
+    open: Vec<RecordBatch>,
+    rows: usize,
+    bytes: usize,
+    stored: u32,
+}
+
+impl RowStore {
+    /// An empty store for the rows of this diff.
+    pub fn new(diff: &Diff<'_>) -> Self {
+        RowStore(ChangeKind::ALL.map(|kind| {
+            let (source, schema) = (diff.sources[kind.side() as usize], diff.schema(kind.side()));
+            Rows {
+                name: source.name().into(),
+                empty_is_null: diff.plan.rules.empty_is_null,
+                spool: Spool::new(
+                    (0..schema.fields().len()).collect(),
+                    diff.options.tuning.spill_after / 4,
+                ),
+                schema,
+                intake: Mutex::default(),
+            }
+        }))
+    }
+
+    /// The rows of a kind, once the diff has ended.
+    pub fn source(&self, kind: ChangeKind) -> &dyn Source {
+        &self.0[kind as usize]
+    }
+}
+
+impl Sink for RowStore {
+    fn write(&self, kind: ChangeKind, batch: RecordBatch) -> Result<()> {
+        let rows = &self.0[kind as usize];
+        let mut intake = lock(&rows.intake);
+        intake.rows += batch.num_rows();
+        intake.bytes += batch.get_array_memory_size();
+        intake.open.push(batch);
+        if intake.rows < BATCH_ROWS && intake.bytes < BATCH_BYTES {
+            Ok(())
+        } else {
+            rows.flush(&mut intake)
+        }
+    }
+}
+
+impl Rows {
+    fn flush(&self, intake: &mut Intake) -> Result<()> {
+        (intake.rows, intake.bytes) = (0, 0);
+        for batch in crate::join_batches(std::mem::take(&mut intake.open)) {
+            self.spool.keep(RowId { split: intake.stored, row: 0 }, &batch)?;
+            intake.stored += 1;
+        }
+        Ok(())
+    }
+}
+
+impl Source for Rows {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {
+        let mut intake = lock(&self.intake);
+        self.flush(&mut intake)?;
+        let columns = columns.to_vec();
+        Ok(Box::new((0..intake.stored).map(move |split| {
+            let columns = columns.clone();
+            Ok(Split::new(move |rows| {
+                pick_rows(self.spool.batch_with(RowId { split, row: 0 }, &columns)?.1, rows)
+            }))
+        })))
+    }
+
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+
+    fn confirm_intact(&self) -> Result<(), ReadError> {
+        Ok(())
+    }
+
+    fn empty_is_null(&self) -> bool {
+        self.empty_is_null
+    }
+}

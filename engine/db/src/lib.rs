@@ -1,0 +1,25 @@
+//! Databases for tabdelta: PostgreSQL, MySQL or MariaDB, and SQLite.
+//!
+//! An [`Address`] names a table or a query, and a [`DatabaseSource`] reads it from one snapshot.
+//! A [`Session`] holds a target's lock and its transaction. A [`Load`] stages changes in it, checks
+//! them, and writes them, phase by phase.
+
+mod address;
+mod builder;
+mod column;
+mod connection;
+mod datum;
+mod dialect;
+mod error;
+mod load;
+mod mysql;
+mod postgres;
+mod source;
+mod sqlite;
+mod tab_separated;
+
+pub use address::Address;
+pub use column::{AsText, Misfit};
+pub use error::Refusal;
+pub use load::{Changes, Load, LoadOptions, Locked, MaxDeletes, Mode, Session, Target};
+pub use source::{DatabaseSource, ReadOptions};

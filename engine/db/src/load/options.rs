@@ -1,0 +1,173 @@
+//! What a caller can choose about a load.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use crate::error::Refusal;
+
+/// How to load a table. Fields are named after the command's flags.
+#[derive(Clone, Debug)]
+pub struct LoadOptions {
+    /// What the changes do to the table.
+    pub mode: Mode,
+    /// Make the table if it is missing.
+    pub create: bool,
+    /// Add the columns that only the source has.
+    pub add_columns: bool,
+    /// How many rows may be removed.
+    pub max_deletes: MaxDeletes,
+    /// Let deletes cascade into other rows.
+    pub allow_cascade: bool,
+    /// Let a reload renumber or lose the table's own columns.
+    pub allow_reset: bool,
+    /// Check everything, and change nothing.
+    pub dry_run: bool,
+    /// Compare again before the commit.
+    pub verify: bool,
+    /// For [`Mode::SoftDelete`]: a time that is NULL in live rows, or a flag that is false in them.
+    pub deleted_column: String,
+    /// For [`Mode::Scd2`]: when a version began.
+    pub valid_from_column: String,
+    /// For [`Mode::Scd2`]: when a version ended.
+    pub valid_to_column: String,
+    /// For [`Mode::Scd2`]: whether a version is the current one.
+    pub current_column: String,
+}
+
+impl Default for LoadOptions {
+    fn default() -> Self {
+        LoadOptions {
+            mode: Mode::Mirror,
+            create: false,
+            add_columns: false,
+            max_deletes: MaxDeletes::Default,
+            allow_cascade: false,
+            allow_reset: false,
+            dry_run: false,
+            verify: false,
+            deleted_column: "deleted_at".into(),
+            valid_from_column: "valid_from".into(),
+            valid_to_column: "valid_to".into(),
+            current_column: "is_current".into(),
+        }
+    }
+}
+
+/// What the changes do to the table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    /// Insert, update and delete.
+    Mirror,
+    /// Insert and update.
+    Upsert,
+    /// Flag deleted rows, and revive them if they return.
+    SoftDelete,
+    /// Keep every version of a row.
+    Scd2,
+    /// Delete every row and insert the source's.
+    Reload,
+}
+
+impl Mode {
+    /// Each mode's name on the command line, in the order of the enum.
+    pub const NAMES: [&'static str; 5] = ["mirror", "upsert", "soft-delete", "scd2", "reload"];
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAMES[*self as usize])
+    }
+}
+
+impl FromStr for Mode {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Mode, String> {
+        let modes = [Mode::Mirror, Mode::Upsert, Mode::SoftDelete, Mode::Scd2, Mode::Reload];
+        modes
+            .into_iter()
+            .find(|mode| mode.to_string() == name)
+            .ok_or(format!("a mode is one of {}", Self::NAMES.join(", ")))
+    }
+}
+
+/// How many of a table's rows one load may remove.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MaxDeletes {
+    /// At most half, and past 100 rows at most a tenth.
+    Default,
+    /// At most this many.
+    Rows(u64),
+    /// At most this share.
+    Percent(f64),
+}
+
+impl MaxDeletes {
+    /// The fewest rows that a table must have to lose this many.
+    pub(super) fn rows_needed(self, deletes: u64) -> u64 {
+        match self {
+            _ if deletes == 0 => 0,
+            MaxDeletes::Default => deletes * if deletes > 100 { 10 } else { 2 },
+            MaxDeletes::Rows(most) => {
+                if deletes > most {
+                    u64::MAX
+                } else {
+                    0
+                }
+            }
+            MaxDeletes::Percent(most) => (deletes as f64 * 100.0 / most).ceil() as u64,
+        }
+    }
+
+    pub(super) fn allow(self, deletes: u64, rows: u64) -> Result<(), Refusal> {
+        let limit = match self {
+            _ if rows >= self.rows_needed(deletes) => return Ok(()),
+            MaxDeletes::Default => if deletes * 2 > rows { "half" } else { "a tenth" }.into(),
+            MaxDeletes::Rows(most) => most.to_string(),
+            MaxDeletes::Percent(most) => format!("{most}%"),
+        };
+        Err(Refusal::TooManyDeletes { deletes, rows, limit })
+    }
+}
+
+impl FromStr for MaxDeletes {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parsed = match text.strip_suffix('%') {
+            Some(share) => share
+                .parse()
+                .ok()
+                .filter(|share| (0.0..=100.0).contains(share))
+                .map(MaxDeletes::Percent),
+            None => text.parse().ok().map(MaxDeletes::Rows),
+        };
+        parsed.ok_or("give a number of rows, such as 5000, or a share, such as 25% or 100%")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_limit_holds_at_its_edge() {
+        let [rows, share] = ["7", "25%"].map(|text| text.parse::<MaxDeletes>().unwrap());
+        let cases = [
+            (MaxDeletes::Default, 1, 2),
+            (MaxDeletes::Default, 100, 200),
+            (MaxDeletes::Default, 500, 5000),
+            (rows, 7, 9),
+            (share, 25, 100),
+        ];
+        for (limit, most, rows) in cases {
+            assert!(
+                limit.allow(most, rows).is_ok() && limit.allow(most + 1, rows).is_err(),
+                "{limit:?} of {rows}"
+            );
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! The connection that holds a target's lock and its one transaction.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+use tabdelta_core::{BoxError, Error, Stage};
+
+use super::LoadOptions;
+use crate::address::Address;
+use crate::connection::{Access, ForeignKey, Shared, Table, connect, persist};
+use crate::dialect::Dialect;
+use crate::error::Result;
+use crate::source::ReadOptions;
+
+/// A connection to a target's database. Dropped before [`Session::commit`], it changes nothing.
+pub struct Session {
+    pub(super) address: Address,
+    pub(super) connection: Shared,
+    pub(super) read: ReadOptions,
+    /// Whether the server has been told not to enforce foreign keys.
+    pub(super) is_unenforced: AtomicBool,
+    staging_tables: AtomicUsize,
+    /// What takes back the definitions that MySQL has committed by itself.
+    undo: Mutex<Vec<String>>,
+}
+
+/// A table that no other load can touch while the session lasts. It may not exist yet.
+pub struct Locked {
+    pub(super) address: Address,
+    pub(super) table: Table,
+    pub(super) exists: bool,
+    pub(super) foreign_keys: Vec<ForeignKey>,
+}
+
+impl Locked {
+    /// The columns of its primary key.
+    pub fn primary_key(&self) -> &[String] {
+        &self.table.primary_key
+    }
+}
+
+impl Session {
+    /// Connects to the database of `address`.
+    pub fn open(
+        address: &Address,
+        options: &LoadOptions,
+        read: ReadOptions,
+    ) -> tabdelta_core::Result<Session> {
+        let connection =
+            connect(address, if options.create { Access::Create } else { Access::Write });
+        Ok(Session {
+            connection: Shared::new(connection.map_err(|cause| failed(address, cause))?),
+            address: address.clone(),
+            read,
+            is_unenforced: AtomicBool::new(false),
+            staging_tables: AtomicUsize::new(0),
+            undo: Mutex::default(),
+        })
+    }
+
+    /// Waits until no other load has the table. Take the source's snapshot after this, so that a
+    /// load that waited never writes older data.
+    pub fn lock(&self, address: &Address, options: &LoadOptions) -> tabdelta_core::Result<Locked> {
+        self.read.progress.enter(Stage::Lock);
+        let lock = || {
+            let unlocked = self.inspect(address)?;
+            // These check each row as it is written, which no order of statements can satisfy.
+            let switch_off = match address.dialect {
+                Dialect::Postgres => None,
+                Dialect::MySql => Some("SET foreign_key_checks = 0"),
+                Dialect::Sqlite => Some("PRAGMA foreign_keys = OFF"),
+            };
+            if let Some(sql) = switch_off.filter(|_| {
+                !options.allow_cascade && unlocked.foreign_keys.iter().any(ForeignKey::is_to_itself)
+            }) {
+                self.execute(sql)?;
+                self.is_unenforced.store(true, Relaxed);
+            }
+            persist(&self.read.progress, || self.connection.lock().try_lock(&unlocked.table.sql))?;
+            self.inspect(address)
+        };
+        lock().map_err(|cause| failed(address, cause))
+    }
+
+    fn inspect(&self, address: &Address) -> Result<Locked> {
+        let name =
+            address.table.as_ref().ok_or("name the table after #, as in sqlite://dw.db#orders")?;
+        let mut connection = self.connection.lock();
+        let (default_schema, found) = connection.find_table(name)?;
+        let foreign_keys =
+            found.as_ref().map_or(Ok(Vec::new()), |table| connection.foreign_keys(table))?;
+        let schema = name.schema.clone().unwrap_or(default_schema);
+        let sql = address.dialect.qualified(&schema, &name.name);
+        let planned = Table {
+            sql,
+            schema,
+            name: name.name.clone(),
+            columns: Vec::new(),
+            primary_key: Vec::new(),
+            unfit: None,
+        };
+        Ok(Locked {
+            address: address.clone(),
+            exists: found.is_some(),
+            table: found.unwrap_or(planned),
+            foreign_keys,
+        })
+    }
+
+    /// Starts the transaction.
+    pub fn begin(&self) -> tabdelta_core::Result<()> {
+        let statements = self
+            .address
+            .dialect
+            .begin()
+            .iter()
+            .skip(usize::from(self.address.dialect == Dialect::Sqlite));
+        // SQLite's transaction began with its lock.
+        statements
+            .into_iter()
+            .try_for_each(|sql| self.execute(sql).map(drop))
+            .map_err(|cause| failed(&self.address, cause))
+    }
+
+    /// Makes every load of the session take effect at once.
+    pub fn commit(self) -> tabdelta_core::Result<()> {
+        if self.address.dialect == Dialect::Postgres {
+            // A deferred constraint then fails here, where the outcome is certain.
+            self.execute("SET CONSTRAINTS ALL IMMEDIATE")
+                .map_err(|cause| failed(&self.address, cause))?;
+        }
+        self.read.progress.enter(Stage::Commit);
+        self.read.progress.check()?;
+        self.undo.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        persist(&self.read.progress, || self.connection.lock().try_commit()).map_err(|cause| {
+            match failed(&self.address, cause) {
+                Error::Load { target, cause } if self.address.dialect != Dialect::Sqlite => {
+                    Error::Commit { target, cause }
+                }
+                certain => certain,
+            }
+        })
+    }
+
+    pub(super) fn execute(&self, sql: &str) -> Result<u64> {
+        self.read.progress.check()?;
+        self.connection.lock().execute(sql)
+    }
+
+    /// Runs a statement that defines a table.
+    pub(super) fn define(&self, sql: &str, undo: String) -> Result<()> {
+        self.execute(sql)?;
+        if self.address.dialect == Dialect::MySql {
+            self.undo.lock().unwrap_or_else(PoisonError::into_inner).push(undo);
+            self.begin()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn staging_name(&self, kind: &str) -> String {
+        // Three to a load, and only later loads need a number.
+        match self.staging_tables.fetch_add(1, Relaxed) / 3 {
+            0 => format!("tabdelta_{kind}"),
+            load => format!("tabdelta_{kind}_{load}"),
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let undo = self.undo.get_mut().unwrap_or_else(PoisonError::into_inner);
+        if !undo.is_empty() {
+            let mut connection = self.connection.lock();
+            let _ = connection.query("ROLLBACK").and_then(|_| {
+                undo.iter().rev().try_for_each(|sql| connection.execute(sql).map(drop))
+            });
+        }
+    }
+}
+
+impl Dialect {
+    pub(super) fn begin(self) -> &'static [&'static str] {
+        match self {
+            // The planner's default would scan a cached table rather than use its key.
+            Dialect::Postgres => &[
+                "BEGIN ISOLATION LEVEL READ COMMITTED",
+                "SET CONSTRAINTS ALL DEFERRED",
+                "SET LOCAL random_page_cost = 1.1",
+            ],
+            Dialect::MySql => &["START TRANSACTION"],
+            Dialect::Sqlite => &["BEGIN IMMEDIATE", "PRAGMA defer_foreign_keys = ON"],
+        }
+    }
+}
+
+/// The engine's own errors pass through as they are.
+pub(super) fn failed(address: &Address, cause: BoxError) -> Error {
+    cause
+        .downcast()
+        .map_or_else(|cause| Error::Load { target: address.to_string(), cause }, |error| *error)
+}

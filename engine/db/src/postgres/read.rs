@@ -1,0 +1,217 @@
+//! Reads a binary COPY through connectorx's parser into Arrow builders.
+//!
+//! connectorx would round decimals and clamp dates, so those columns are declared to it as the
+//! integers and bytes that they are on the wire, and decoded here.
+
+use arrow_array::builder::*;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Decimal64Type, Decimal128Type, Int32Type, Int64Type};
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Field};
+use connectorx::sources::postgres::{
+    PostgresBinarySourcePartitionParser, PostgresSourceError, PostgresTypeSystem,
+};
+use connectorx::sources::{PartitionParser, Produce};
+use postgres::Client;
+use postgres::binary_copy::BinaryCopyOutIter;
+use postgres::types::Type;
+use std::ops::Range;
+use std::sync::Arc;
+use tabdelta_core::BoxError;
+
+use super::{DIALECT, explain};
+use crate::builder::{Batcher, Builder};
+use crate::column::{Class, Column, Misfit};
+use crate::connection::Select;
+use crate::error::Result;
+
+/// Days from 1970 to 2000, where PostgreSQL counts from.
+const EPOCH_DAYS: i64 = 10_957;
+const DAY_MICROSECONDS: i64 = 86_400_000_000;
+
+/// The years 1 to 9999, in days from 2000. Other programs disagree about the rest.
+const PLAIN_DAYS: Range<i64> = -730_119..2_921_940;
+
+pub(super) fn read(
+    client: &mut Client,
+    select: &Select,
+    emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
+) -> Result<()> {
+    let fields = select.schema.fields();
+    let expressions: Vec<String> = select
+        .columns
+        .iter()
+        .zip(fields)
+        .map(|(column, field)| expression(column, field))
+        .collect();
+    let copy = format!(
+        "COPY (SELECT {} FROM {}) TO STDOUT (FORMAT binary)",
+        expressions.join(", "),
+        select.from
+    );
+    let wire: Vec<Type> = fields.iter().map(|field| layout(field).0).collect();
+    let rows = BinaryCopyOutIter::new(client.copy_out(&copy).map_err(explain)?, &wire);
+    let mut parser = PostgresBinarySourcePartitionParser::new(
+        rows,
+        &wire.iter().map(PostgresTypeSystem::from).collect::<Vec<_>>(),
+    );
+    let mut batcher = Batcher::new(&select.schema, |field| layout(field).1, convert, emit);
+    loop {
+        let (rows, is_last) = parser.fetch_next().map_err(unwrap)?;
+        for _ in 0..rows {
+            for (builder, field) in batcher.builders.iter_mut().zip(fields) {
+                batcher.bytes += append(&mut parser, builder, field)
+                    .map_err(unwrap)?
+                    .ok_or_else(|| Misfit(field.name().clone()))?;
+            }
+            batcher.end_row()?;
+        }
+        if is_last {
+            return batcher.flush();
+        }
+    }
+}
+
+fn expression(column: &Column, field: &Field) -> String {
+    let name = format!("t.{}", DIALECT.quote(&column.name));
+    match (&column.class, field.data_type()) {
+        // A cast is not always the type's own text: inet gains a mask, and xml keeps a declaration.
+        (Class::Other, _) => format!("CASE WHEN num_nonnulls({name}) = 1 THEN concat({name}) END"),
+        (_, DataType::Utf8) => format!("{name}::text"),
+        _ => name,
+    }
+}
+
+/// What a field's values look like on the wire, and what collects them.
+fn layout(field: &Field) -> (Type, Builder) {
+    match field.data_type() {
+        DataType::Boolean => (Type::BOOL, Builder::Boolean(BooleanBuilder::new())),
+        DataType::Int16 => (Type::INT2, Builder::Int16(Int16Builder::new())),
+        DataType::Int32 | DataType::Date32 => (Type::INT4, Builder::Int32(Int32Builder::new())),
+        DataType::Int64 | DataType::Timestamp(..) | DataType::Time64(_) => {
+            (Type::INT8, Builder::Int64(Int64Builder::new()))
+        }
+        DataType::Float32 => (Type::FLOAT4, Builder::Float32(Float32Builder::new())),
+        DataType::Float64 => (Type::FLOAT8, Builder::Float64(Float64Builder::new())),
+        DataType::Decimal128(..) => (Type::BYTEA, Builder::Decimal(Decimal128Builder::new())),
+        DataType::Utf8 => (Type::TEXT, Builder::Text(StringBuilder::new())),
+        _ => (Type::BYTEA, Builder::Bytes(BinaryBuilder::new())),
+    }
+}
+
+/// Returns the length of a value that has one, or `None` for a decimal that does not fit.
+#[inline(always)]
+fn append(
+    parser: &mut PostgresBinarySourcePartitionParser<'_>,
+    builder: &mut Builder,
+    field: &Field,
+) -> Result<Option<usize>, PostgresSourceError> {
+    match builder {
+        Builder::Boolean(builder) => builder.append_option(parser.produce()?),
+        Builder::Int16(builder) => builder.append_option(parser.produce()?),
+        Builder::Int32(builder) => builder.append_option(parser.produce()?),
+        Builder::Int64(builder) => builder.append_option(parser.produce()?),
+        Builder::Float32(builder) => builder.append_option(parser.produce()?),
+        Builder::Float64(builder) => builder.append_option(parser.produce()?),
+        Builder::Decimal(builder) => match Produce::<Option<Vec<u8>>>::produce(parser)? {
+            Some(wire) => {
+                return Ok(decimal(&wire, field.data_type())
+                    .map(|units| builder.append_value(units))
+                    .map(|()| 0));
+            }
+            None => builder.append_null(),
+        },
+        Builder::Text(builder) => {
+            let text: Option<&str> = parser.produce()?;
+            builder.append_option(text);
+            return Ok(Some(text.map_or(0, str::len)));
+        }
+        Builder::Bytes(builder) => {
+            let bytes: Option<Vec<u8>> = parser.produce()?;
+            builder.append_option(bytes.as_ref());
+            return Ok(Some(bytes.map_or(0, |bytes| bytes.len())));
+        }
+        Builder::UInt64(_) => return Ok(None),
+    }
+    Ok(Some(0))
+}
+
+/// A numeric is four 16-bit words (count, weight, sign, scale) and then digits in base 10,000.
+#[inline]
+fn decimal(wire: &[u8], data_type: &DataType) -> Option<i128> {
+    let (&DataType::Decimal128(_, scale), [_, weight, sign, _, digits @ ..]) =
+        (data_type, wire.as_chunks::<2>().0)
+    else {
+        return None;
+    };
+    let (mut units, mut places) =
+        (0i128, 4 * i32::from(i16::from_be_bytes(*weight)) + i32::from(scale));
+    for digit in digits.iter().map(|digit| i16::from_be_bytes(*digit)) {
+        // Only the last digit can reach past the scale, and what lies past it is zeros.
+        let past =
+            10i16.checked_pow(places.min(0).unsigned_abs()).filter(|past| digit % past == 0)?;
+        units = units.checked_mul((10_000 / past).into())? + i128::from(digit / past);
+        places -= 4;
+    }
+    units = units.checked_mul(
+        10i128.checked_pow((places + 4).max(0) as u32).or((units == 0).then_some(0))?,
+    )?;
+    match u16::from_be_bytes(*sign) {
+        0 => Some(units),
+        0x4000 => Some(-units),
+        _ => None,
+    }
+}
+
+fn convert(array: ArrayRef, field: &Field) -> Result<ArrayRef> {
+    let misfit = || Misfit(field.name().clone());
+    let shifted = |unit: i64, range: Range<i64>, epoch: i64| {
+        move |count: i64| {
+            (range.start * unit <= count && count < range.end * unit).then(|| count + epoch * unit)
+        }
+    };
+    let integers: ArrayRef = match *field.data_type() {
+        DataType::Date32 => {
+            let shift = shifted(1, PLAIN_DAYS, EPOCH_DAYS);
+            Arc::new(array.as_primitive::<Int32Type>().try_unary::<_, Int32Type, _>(|days| {
+                shift(days.into()).map(|days| days as i32).ok_or_else(misfit)
+            })?)
+        }
+        DataType::Timestamp(..) | DataType::Time64(_) => {
+            let is_time = matches!(field.data_type(), DataType::Time64(_));
+            let shift = if is_time {
+                shifted(DAY_MICROSECONDS, 0..1, 0)
+            } else {
+                shifted(DAY_MICROSECONDS, PLAIN_DAYS, EPOCH_DAYS)
+            };
+            Arc::new(
+                array
+                    .as_primitive::<Int64Type>()
+                    .try_unary::<_, Int64Type, _>(|count| shift(count).ok_or_else(misfit))?,
+            )
+        }
+        DataType::Decimal128(precision, scale) => {
+            let units = array.as_primitive::<Decimal128Type>().clone();
+            // The narrow layout halves what a large table spools.
+            return Ok(match precision <= 18 {
+                true => Arc::new(
+                    units
+                        .try_unary::<_, Decimal64Type, _>(|units| {
+                            i64::try_from(units).map_err(|_| misfit())
+                        })?
+                        .with_precision_and_scale(precision, scale)?,
+                ),
+                false => Arc::new(units.with_precision_and_scale(precision, scale)?),
+            });
+        }
+        _ => array,
+    };
+    Ok(arrow_cast::cast(&integers, field.data_type())?)
+}
+
+fn unwrap(error: PostgresSourceError) -> BoxError {
+    match error {
+        PostgresSourceError::PostgresError(error) => explain(error),
+        other => other.into(),
+    }
+}

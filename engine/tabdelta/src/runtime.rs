@@ -1,0 +1,101 @@
+//! What a job may use, and how it starts again.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use crate::{Error, Progress, Result};
+
+/// What a job may use. None of it changes a result.
+#[derive(Clone, Debug, Default)]
+pub struct Runtime {
+    /// The default is one per core.
+    pub threads: Option<NonZeroUsize>,
+    /// The most connections that one database table is read on. The default is one per thread, up
+    /// to four.
+    pub connections: Option<NonZeroUsize>,
+    /// Through this, another thread can watch or cancel the job.
+    pub progress: Arc<Progress>,
+}
+
+impl Runtime {
+    /// A diff keeps every thread of its pool until it ends, so it must not take the global one.
+    pub(crate) fn install<T: Send>(&self, job: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(self.threads.map_or(0, NonZeroUsize::get))
+            .build();
+        let no_threads = |cause| {
+            Error::InvalidOptions(format!(
+                "cannot start the threads ({cause}); ask for fewer with --threads"
+            ))
+        };
+        pool.map_err(no_threads)?.install(job)
+    }
+}
+
+/// How each side's database is read in one attempt at a job.
+///
+/// Dates and decimals are read as Arrow's own types. In the rare table that holds a value beyond
+/// those, such as infinity, the job starts again with that column as text.
+pub(crate) struct Attempt<'a> {
+    pub runtime: &'a Runtime,
+    #[cfg(feature = "db")]
+    as_text: [tabdelta_db::AsText; 2],
+}
+
+impl<'a> Attempt<'a> {
+    /// Runs `job` until it needs no other attempt. Unless it `can_repeat`, it runs once.
+    pub fn run<T>(
+        runtime: &'a Runtime,
+        can_repeat: bool,
+        mut job: impl FnMut(&Attempt<'a>) -> Result<T>,
+    ) -> Result<T> {
+        let mut attempt = Attempt::first(runtime, can_repeat);
+        loop {
+            match job(&attempt) {
+                Err(error) if can_repeat && attempt.learn(&error) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+#[cfg(feature = "db")]
+impl<'a> Attempt<'a> {
+    fn first(runtime: &'a Runtime, can_repeat: bool) -> Self {
+        Attempt {
+            runtime,
+            as_text: [(); 2]
+                .map(|()| if can_repeat { Default::default() } else { tabdelta_db::AsText::All }),
+        }
+    }
+
+    fn learn(&mut self, error: &Error) -> bool {
+        let Error::Read { table, error } = error else { return false };
+        error
+            .cause
+            .downcast_ref()
+            .is_some_and(|misfit| self.as_text[table.side as usize].add(misfit))
+    }
+
+    pub fn read_options(&self, side: crate::Side) -> tabdelta_db::ReadOptions {
+        tabdelta_db::ReadOptions {
+            connections: self
+                .runtime
+                .connections
+                .map_or(rayon::current_num_threads().min(4), NonZeroUsize::get),
+            as_text: self.as_text[side as usize].clone(),
+            progress: self.runtime.progress.clone(),
+        }
+    }
+}
+
+#[cfg(not(feature = "db"))]
+impl<'a> Attempt<'a> {
+    fn first(runtime: &'a Runtime, _: bool) -> Self {
+        Attempt { runtime }
+    }
+
+    fn learn(&mut self, _: &Error) -> bool {
+        false
+    }
+}
