@@ -1,5 +1,6 @@
 //! The `tabdelta` command: arguments in, rendering out.
 
+mod allocator;
 mod commands;
 mod meter;
 mod render;
@@ -43,7 +44,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    keep_freed_buffers();
+    allocator::keep_freed_buffers();
     let cli = Cli::try_parse().unwrap_or_else(|error| {
         let message = error.to_string();
         if error.use_stderr() && render::without_secrets(&message) != message {
@@ -71,15 +72,4 @@ fn main() -> ExitCode {
             })
         },
     )
-}
-
-/// By default glibc returns each freed page buffer to the kernel, and faults the next one in.
-fn keep_freed_buffers() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: these only set thresholds, and no other thread exists yet.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 8 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
-        libc::mallopt(libc::M_TOP_PAD, 1 << 20);
-    }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::builder::*;
+use arrow_array::types::{ArrowPrimitiveType, ByteArrayType};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Schema, SchemaRef};
 
@@ -27,20 +28,32 @@ pub(crate) enum Builder {
 }
 
 impl Builder {
+    /// Takes the values, and leaves room for as many again.
     fn finish(&mut self) -> ArrayRef {
-        let builder: &mut dyn ArrayBuilder = match self {
-            Builder::Boolean(builder) => builder,
-            Builder::Int16(builder) => builder,
-            Builder::Int32(builder) => builder,
-            Builder::Int64(builder) => builder,
-            Builder::UInt64(builder) => builder,
-            Builder::Float32(builder) => builder,
-            Builder::Float64(builder) => builder,
-            Builder::Decimal(builder) => builder,
-            Builder::Text(builder) => builder,
-            Builder::Bytes(builder) => builder,
-        };
-        builder.finish()
+        fn renew<T: ArrowPrimitiveType>(builder: &mut PrimitiveBuilder<T>) -> ArrayRef {
+            Arc::new(
+                std::mem::replace(builder, PrimitiveBuilder::with_capacity(builder.len())).finish(),
+            )
+        }
+        fn renew_bytes<T: ByteArrayType>(builder: &mut GenericByteBuilder<T>) -> ArrayRef {
+            let room = (builder.values_slice().len() * 9 / 8).min(BATCH_BYTES);
+            Arc::new(
+                std::mem::replace(builder, GenericByteBuilder::with_capacity(builder.len(), room))
+                    .finish(),
+            )
+        }
+        match self {
+            Builder::Boolean(builder) => Arc::new(builder.finish()),
+            Builder::Int16(builder) => renew(builder),
+            Builder::Int32(builder) => renew(builder),
+            Builder::Int64(builder) => renew(builder),
+            Builder::UInt64(builder) => renew(builder),
+            Builder::Float32(builder) => renew(builder),
+            Builder::Float64(builder) => renew(builder),
+            Builder::Decimal(builder) => renew(builder),
+            Builder::Text(builder) => renew_bytes(builder),
+            Builder::Bytes(builder) => renew_bytes(builder),
+        }
     }
 }
 

@@ -106,7 +106,9 @@ impl Converter<'_> {
     fn integer(&self, integer: i64) -> Datum<'static> {
         match self.to.class {
             // MySQL reads the text 0 as the year 2000.
-            Class::Integer(_) if self.to.sql_type.starts_with("year") => Datum::Text(format!("{integer:04}").into()),
+            Class::Integer(_) if self.to.sql_type.starts_with("year") => {
+                Datum::Text(format!("{integer:04}").into())
+            }
             _ if self.takes_text() => Datum::Text(integer.to_string().into()),
             _ => Datum::Integer(integer),
         }
@@ -183,8 +185,12 @@ impl Converter<'_> {
             Class::Boolean | Class::Flag if let Some(truth) = parse_boolean(trimmed.as_bytes()) => {
                 Some(Datum::Integer(truth.into()))
             }
-            Class::Integer(_) | Class::Flag => whole_part(trimmed).parse().ok().map(|integer| self.integer(integer)),
-            Class::Instant if self.dialect == Dialect::MySql => trimmed.strip_suffix("+00:00").map(|zero_date| Datum::Text(zero_date.to_string().into())),
+            Class::Integer(_) | Class::Flag => {
+                whole_part(trimmed).parse().ok().map(|integer| self.integer(integer))
+            }
+            Class::Instant if self.dialect == Dialect::MySql => trimmed
+                .strip_suffix("+00:00")
+                .map(|zero_date| Datum::Text(zero_date.to_string().into())),
             Class::Float32 => trimmed
                 .parse::<f32>()
                 .ok()

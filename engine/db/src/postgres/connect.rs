@@ -124,7 +124,7 @@ pub(super) fn connect(address: &Address) -> Result<Client> {
         "require" | "verify-ca" | "verify-full" => &[SslMode::Require],
         _ => {
             return Err(
-                "sslmode must be disable, allow, prefer, require, verify-ca or verify-full".into()
+                "sslmode must be disable, allow, prefer, require, verify-ca or verify-full".into(),
             );
         }
     };

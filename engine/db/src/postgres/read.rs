@@ -59,11 +59,11 @@ pub(super) fn read(
     loop {
         let (rows, is_last) = parser.fetch_next().map_err(unwrap)?;
         for _ in 0..rows {
+            let mut bytes = 0;
             for (builder, field) in batcher.builders.iter_mut().zip(fields) {
-                batcher.bytes += append(&mut parser, builder, field)
-                    .map_err(unwrap)?
-                    .ok_or_else(|| Misfit(field.name().clone()))?;
+                bytes += append(&mut parser, builder, field)?;
             }
+            batcher.bytes += bytes;
             batcher.end_row()?;
         }
         if is_last {
@@ -99,41 +99,41 @@ fn layout(field: &Field) -> (Type, Builder) {
     }
 }
 
-/// Returns the length of a value that has one, or `None` for a decimal that does not fit.
+/// Returns the length of a value that has one.
 #[inline(always)]
 fn append(
     parser: &mut PostgresBinarySourcePartitionParser<'_>,
     builder: &mut Builder,
     field: &Field,
-) -> Result<Option<usize>, PostgresSourceError> {
+) -> Result<usize> {
     match builder {
-        Builder::Boolean(builder) => builder.append_option(parser.produce()?),
-        Builder::Int16(builder) => builder.append_option(parser.produce()?),
-        Builder::Int32(builder) => builder.append_option(parser.produce()?),
-        Builder::Int64(builder) => builder.append_option(parser.produce()?),
-        Builder::Float32(builder) => builder.append_option(parser.produce()?),
-        Builder::Float64(builder) => builder.append_option(parser.produce()?),
-        Builder::Decimal(builder) => match Produce::<Option<Vec<u8>>>::produce(parser)? {
-            Some(wire) => {
-                return Ok(decimal(&wire, field.data_type())
-                    .map(|units| builder.append_value(units))
-                    .map(|()| 0));
-            }
+        Builder::Boolean(builder) => builder.append_option(parser.produce().map_err(unwrap)?),
+        Builder::Int16(builder) => builder.append_option(parser.produce().map_err(unwrap)?),
+        Builder::Int32(builder) => builder.append_option(parser.produce().map_err(unwrap)?),
+        Builder::Int64(builder) => builder.append_option(parser.produce().map_err(unwrap)?),
+        Builder::Float32(builder) => builder.append_option(parser.produce().map_err(unwrap)?),
+        Builder::Float64(builder) => builder.append_option(parser.produce().map_err(unwrap)?),
+        Builder::Decimal(builder) => match Produce::<Option<Vec<u8>>>::produce(parser)
+            .map_err(unwrap)?
+        {
+            Some(wire) => builder.append_value(
+                decimal(&wire, field.data_type()).ok_or_else(|| Misfit(field.name().clone()))?,
+            ),
             None => builder.append_null(),
         },
         Builder::Text(builder) => {
-            let text: Option<&str> = parser.produce()?;
+            let text: Option<&str> = parser.produce().map_err(unwrap)?;
             builder.append_option(text);
-            return Ok(Some(text.map_or(0, str::len)));
+            return Ok(text.map_or(0, str::len));
         }
         Builder::Bytes(builder) => {
-            let bytes: Option<Vec<u8>> = parser.produce()?;
+            let bytes: Option<Vec<u8>> = parser.produce().map_err(unwrap)?;
             builder.append_option(bytes.as_ref());
-            return Ok(Some(bytes.map_or(0, |bytes| bytes.len())));
+            return Ok(bytes.map_or(0, |bytes| bytes.len()));
         }
-        Builder::UInt64(_) => return Ok(None),
+        Builder::UInt64(_) => unreachable!("PostgreSQL has no unsigned integers"),
     }
-    Ok(Some(0))
+    Ok(0)
 }
 
 /// A numeric is four 16-bit words (count, weight, sign, scale) and then digits in base 10,000.
@@ -144,18 +144,28 @@ fn decimal(wire: &[u8], data_type: &DataType) -> Option<i128> {
     else {
         return None;
     };
+    const POWERS: [i128; 39] = {
+        let (mut powers, mut at) = ([1; 39], 1);
+        while at < powers.len() {
+            powers[at] = powers[at - 1] * 10;
+            at += 1;
+        }
+        powers
+    };
+    // The column's precision bounds the sum, so nothing here overflows.
     let (mut units, mut places) =
         (0i128, 4 * i32::from(i16::from_be_bytes(*weight)) + i32::from(scale));
-    for digit in digits.iter().map(|digit| i16::from_be_bytes(*digit)) {
-        // Only the last digit can reach past the scale, and what lies past it is zeros.
-        let past =
-            10i16.checked_pow(places.min(0).unsigned_abs()).filter(|past| digit % past == 0)?;
-        units = units.checked_mul((10_000 / past).into())? + i128::from(digit / past);
+    for digit in digits.iter().map(|digit| u16::from_be_bytes(*digit)) {
+        // What lies past the scale is zeros.
+        let worth = match places {
+            -3 => i128::from(digit / 1000),
+            -2 => i128::from(digit / 100),
+            -1 => i128::from(digit / 10),
+            _ => POWERS.get(places as usize)?.wrapping_mul(digit.into()),
+        };
+        units = units.checked_add(worth)?;
         places -= 4;
     }
-    units = units.checked_mul(
-        10i128.checked_pow((places + 4).max(0) as u32).or((units == 0).then_some(0))?,
-    )?;
     match u16::from_be_bytes(*sign) {
         0 => Some(units),
         0x4000 => Some(-units),
@@ -209,6 +219,7 @@ fn convert(array: ArrayRef, field: &Field) -> Result<ArrayRef> {
     Ok(arrow_cast::cast(&integers, field.data_type())?)
 }
 
+#[cold]
 fn unwrap(error: PostgresSourceError) -> BoxError {
     match error {
         PostgresSourceError::PostgresError(error) => explain(error),
