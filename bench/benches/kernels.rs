@@ -35,7 +35,7 @@ fn hash(criterion: &mut Criterion) {
         .unwrap();
         let source = StreamSource::new(kind, RecordBatchIterator::new([], batch.schema()));
         let plan = Plan::new([&source, &source], &Options::keyed(["c0"])).unwrap();
-        let (mut hasher, mut hashes) = (RowHasher::new(&plan, Side::New, 1), Hashes::default());
+        let (mut hasher, mut hashes) = (RowHasher::new(&plan, Side::New), Hashes::default());
         group.bench_function(kind, |bencher| {
             bencher.iter(|| hasher.hash(&batch, &mut hashes).unwrap())
         });

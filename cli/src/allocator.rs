@@ -77,7 +77,7 @@ pub fn keep_freed_buffers() {
     // SAFETY: these only set thresholds, under the allocator's own lock.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 8 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 32 << 20);
         libc::mallopt(libc::M_TOP_PAD, 1 << 20);
     }
 }

@@ -37,6 +37,7 @@ struct Cli {
 enum Command {
     Diff(diff::Args),
     Show(show::Args),
+    Digest(commands::digest::Args),
     #[cfg(feature = "db")]
     Sync(commands::sync::Args),
     #[cfg(feature = "db")]
@@ -58,6 +59,7 @@ fn main() -> ExitCode {
     let ended = tabdelta::catch_panic(|| match cli.command {
         Command::Diff(args) => diff::run(args),
         Command::Show(args) => show::run(args),
+        Command::Digest(args) => commands::digest::run(args),
         #[cfg(feature = "db")]
         Command::Sync(args) => commands::sync::run(args),
         #[cfg(feature = "db")]

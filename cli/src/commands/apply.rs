@@ -32,14 +32,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let (loader, exclude) = (args.loading.loader()?, column_names(&args.exclude));
+    let (loader, options) = (
+        args.loading.loader()?,
+        tabdelta::Options { exclude: column_names(&args.exclude), ..args.resources.options() },
+    );
     let job = |runtime| match args.print_sql {
         true => loader.runtime(runtime).write_script(
             &args.dir,
-            &exclude,
+            &options,
             &mut BufWriter::new(std::io::stdout()),
         ),
-        false => loader.runtime(runtime).apply(&args.dir, &exclude),
+        false => loader.runtime(runtime).apply(&args.dir, &options),
     };
     let loaded = args.resources.run(job, |loaded| {
         let counts = loaded.changes.counts;

@@ -21,9 +21,9 @@ Examples:
   tabdelta diff 'postgresql://etl@dw/main#stage.orders' 'mysql://etl@shop/shop#orders'
 
 Exit status: 0 if the tables are the same, 1 if they differ, 2 on trouble.
-Memory: 24 to 32 bytes for each row, however wide the rows are.")]
+Memory: 24 to 32 bytes for each row, however wide the rows are, up to --memory.")]
 pub struct Args {
-    /// The earlier snapshot: a file, or a database's URL with #table
+    /// The earlier snapshot: a file, a digest, a database's URL with #table, or - for standard input
     old: OsString,
     /// The later snapshot
     new: OsString,
@@ -49,6 +49,9 @@ pub struct Args {
     /// Replace an earlier change set in that folder
     #[arg(long, requires = "output", help_heading = "Output")]
     overwrite: bool,
+    /// Also save the digest of NEW, to stand in for OLD next time
+    #[arg(long, value_name = "FILE", conflicts_with = "no_key", help_heading = "Output")]
+    save_digest: Option<PathBuf>,
     /// Skip the old versions of updated rows, and with them the changes per column
     #[arg(long, help_heading = "Output")]
     no_before: bool,
@@ -82,10 +85,13 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         } else {
             SAMPLE_ROWS
         }),
-        ..args.comparison.options()
+        ..args.comparison.options(&args.resources)
     };
     let job = |runtime| {
-        let diff = Diff::new(old, new, options).runtime(runtime).overwrite(args.overwrite);
+        let diff = Diff::new(old, new, options)
+            .runtime(runtime)
+            .overwrite(args.overwrite)
+            .save_digest(args.save_digest);
         match &args.output {
             Some(folder) => diff.write(folder),
             None => diff.summarise(),

@@ -3,6 +3,7 @@
 #[cfg(feature = "db")]
 pub mod apply;
 pub mod diff;
+pub mod digest;
 #[cfg(feature = "db")]
 mod load;
 mod shared;

@@ -3,9 +3,10 @@
 use std::ffi::OsStr;
 use std::io::Write;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use clap::builder::RangedU64ValueParser;
-use tabdelta::{Options, Runtime, Table};
+use tabdelta::{Budget, Options, Runtime, Table};
 
 use super::Failure;
 use crate::{meter, render, signals};
@@ -29,13 +30,13 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    pub fn options(self) -> Options {
+    pub fn options(self, resources: &Resources) -> Options {
         Options {
             key: column_names(&self.key),
             ignore: column_names(&self.ignore),
             exclude: column_names(&self.exclude),
             timezone: self.timezone,
-            ..Options::default()
+            ..resources.options()
         }
     }
 }
@@ -43,6 +44,13 @@ impl Comparison {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Resources")]
 pub struct Resources {
+    /// The most memory to use, such as 512M or 8G; past it, work spills to disk
+    /// [default: half of what the machine or its cgroup allows]
+    #[arg(long, value_name = "SIZE", value_parser = budget)]
+    memory: Option<Budget>,
+    /// Where spilled work goes [default: $TMPDIR, or /tmp]
+    #[arg(long, value_name = "DIR", value_parser = folder)]
+    temp_dir: Option<PathBuf>,
     /// How many threads to use [default: one per core]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
     threads: Option<usize>,
@@ -54,7 +62,27 @@ pub struct Resources {
     timings: bool,
 }
 
+fn budget(size: &str) -> Result<Budget, String> {
+    let bytes = parse_size::Config::new()
+        .with_binary()
+        .parse_size(size)
+        .map_err(|_| "give a size, such as 512M or 8G")?;
+    Budget::new(bytes as usize).map_err(|error| error.to_string())
+}
+
+fn folder(path: &str) -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from(path)).filter(|path| path.is_dir()).ok_or("there is no such folder")
+}
+
 impl Resources {
+    pub fn options(&self) -> Options {
+        Options {
+            memory: self.memory.unwrap_or_default(),
+            temp_dir: self.temp_dir.clone(),
+            ..Options::default()
+        }
+    }
+
     /// Runs a job with a progress bar, and stops it on a signal.
     pub fn run<T>(
         &self,

@@ -1,9 +1,11 @@
 //! `tabdelta sync`.
 
 use std::ffi::OsString;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use tabdelta::Options;
+use tabdelta::{Options, State};
 
 use super::load::Loading;
 use super::shared::{Comparison, Resources, table};
@@ -26,6 +28,12 @@ pub struct Args {
     /// Read this query's result from the source's database
     #[arg(long, value_name = "SQL")]
     query: Option<String>,
+    /// Keep a digest in this folder, and compare with it in place of reading the table
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// With --state, read the table in full every N runs, to mend what was edited by hand
+    #[arg(long, value_name = "N", requires = "state", default_value_t = State::FULL_EVERY)]
+    full_every: NonZeroU32,
     #[command(flatten)]
     loading: Loading,
     #[command(flatten)]
@@ -36,8 +44,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let (from, loader) = (table(&args.from, args.query.as_deref())?, args.loading.loader()?);
+    let loader =
+        loader.state(args.state.map(|folder| State { folder, full_every: args.full_every }));
     let sample_rows = if args.loading.dry_run && !args.loading.json { SAMPLE_ROWS } else { 0 };
-    let options = Options { sample_rows, ..args.comparison.options() };
+    let options = Options { sample_rows, ..args.comparison.options(&args.resources) };
     let loaded = args.resources.run(
         |runtime| loader.runtime(runtime).sync(from, &options),
         |loaded| loaded.changes.counts.old_rows() + loaded.changes.counts.new_rows(),

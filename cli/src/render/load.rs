@@ -12,6 +12,7 @@ pub fn load(loaded: &LoadSummary) -> String {
         ("from", escaped(&changes.new)),
         ("to", format!("{}{}", escaped(&changes.old), if loaded.created { " (new)" } else { "" })),
         ("mode", loaded.mode.to_string()),
+        ("state", if loaded.used_state { "used in place of the table's rows" } else { "" }.into()),
         ("added columns", names(&loaded.added_columns)),
         ("target only", names(&loaded.target_only_columns)),
     ];

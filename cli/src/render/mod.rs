@@ -13,7 +13,7 @@ use std::time::Duration;
 use anstyle::{AnsiColor, Style};
 use indicatif::HumanCount;
 use regex::Regex;
-use tabdelta::Stage;
+use tabdelta::{Stage, Summary};
 
 #[cfg(feature = "db")]
 pub use load::load;
@@ -44,6 +44,15 @@ pub fn without_secrets(text: &str) -> String {
 
 pub fn written_to(folder: &Path) -> String {
     format!("\nWrote the change set to {}\n", escaped(&folder.to_string_lossy()))
+}
+
+pub fn digest(summary: &Summary, file: &Path) -> String {
+    let facts = summary::facts(vec![("table", escaped(&summary.new))], summary);
+    format!(
+        "{facts}\nWrote the digest of {} to {}\n",
+        summary::counted(summary.counts.inserts, "row"),
+        escaped(&file.to_string_lossy())
+    )
 }
 
 pub fn timings(stages: &[(Stage, Duration)], rows: u64) -> String {

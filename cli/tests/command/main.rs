@@ -3,5 +3,6 @@
 #[cfg(feature = "db")]
 mod databases;
 mod diff;
+mod memory;
 mod support;
 mod trouble;

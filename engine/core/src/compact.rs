@@ -10,20 +10,24 @@ use arrow_select::dictionary::garbage_collect_any_dictionary;
 use arrow_select::take::take;
 use std::sync::Arc;
 
-/// Text per batch that is handed on, well under the 2 GiB that 32-bit offsets reach.
-const TEXT_PER_BATCH: usize = 64 << 20;
+/// Cuts a batch into ones that have rows, and at most about this much text where rows allow.
+pub(crate) fn slices(batch: RecordBatch, most_bytes: usize) -> Vec<RecordBatch> {
+    let (rows, bytes) = (batch.num_rows(), batch.columns().iter().map(text_bytes).sum::<usize>());
+    match rows {
+        0 => Vec::new(),
+        _ if rows == 1 || bytes <= most_bytes => vec![batch],
+        _ => [batch.slice(0, rows / 2), batch.slice(rows / 2, rows - rows / 2)]
+            .into_iter()
+            .flat_map(|half| slices(half, most_bytes))
+            .collect(),
+    }
+}
 
 /// Compacts a batch and gives its columns their declared types.
 pub(crate) fn conform(
     batch: &RecordBatch,
     declared: &SchemaRef,
-) -> Result<Vec<RecordBatch>, ArrowError> {
-    let rows = batch.num_rows();
-    if rows > 1 && batch.columns().iter().map(viewed_bytes).sum::<usize>() > TEXT_PER_BATCH {
-        let mut halves = conform(&batch.slice(0, rows / 2), declared)?;
-        halves.extend(conform(&batch.slice(rows / 2, rows - rows / 2), declared)?);
-        return Ok(halves);
-    }
+) -> Result<RecordBatch, ArrowError> {
     let exact = CastOptions { safe: false, ..CastOptions::default() };
     let columns = batch.columns().iter().zip(declared.fields()).map(|(column, field)| {
         match column.data_type() == field.data_type() {
@@ -31,7 +35,7 @@ pub(crate) fn conform(
             false => cast_with_options(column, field.data_type(), &exact),
         }
     });
-    Ok(vec![RecordBatch::try_new(declared.clone(), columns.collect::<Result<_, _>>()?)?])
+    RecordBatch::try_new(declared.clone(), columns.collect::<Result<_, _>>()?)
 }
 
 /// The batches as one, unless their dictionaries don't fit together.
@@ -48,10 +52,17 @@ pub(crate) fn compact_batch(batch: &RecordBatch) -> Result<RecordBatch, ArrowErr
     )
 }
 
-fn viewed_bytes(array: &ArrayRef) -> usize {
+/// Views count in full, since many can point at one value that a copy would repeat.
+fn text_bytes(array: &ArrayRef) -> usize {
+    let viewed = |views: &[u128]| views.iter().map(|&view| view as u32 as usize).sum();
     match array.data_type() {
-        DataType::Utf8View => array.as_string_view().total_buffer_bytes_used(),
-        DataType::BinaryView => array.as_binary_view().total_buffer_bytes_used(),
+        DataType::Utf8View if !array.as_string_view().data_buffers().is_empty() => {
+            viewed(array.as_string_view().views())
+        }
+        DataType::BinaryView => viewed(array.as_binary_view().views()),
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary => {
+            array.to_data().get_slice_memory_size().unwrap_or(0)
+        }
         _ => 0,
     }
 }

@@ -82,8 +82,13 @@ pub enum Error {
     #[error("cannot read the change set at {}: {cause}", path.display())]
     ChangeSet { path: PathBuf, cause: BoxError },
 
-    #[error("cannot use a temporary file in {} (set TMPDIR to move it): {cause}", std::env::temp_dir().display())]
-    TempFile { cause: BoxError },
+    #[error("cannot use a temporary file in {} (--temp-dir moves it): {cause}", folder.display())]
+    TempFile { folder: PathBuf, cause: BoxError },
+
+    #[error(
+        "the digest {digest} was made otherwise than this diff: {difference}. Compare with the table itself, or make a new digest."
+    )]
+    DigestMismatch { digest: String, difference: String },
 
     #[error("cannot load {target}, which is unchanged: {cause}")]
     Load { target: String, cause: BoxError },

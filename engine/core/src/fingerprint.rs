@@ -5,6 +5,8 @@
 //! through a folded product, which a word and its complement (0 and -1) share far too often.
 
 use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::UInt64Type;
 
 use crate::Side;
 use crate::cell::{Cell, Encoder, INVALID, hash_cells};
@@ -33,6 +35,8 @@ pub(crate) enum Hashing {
     ValuesOnly,
     /// Its batches have the key's columns, then each row's image and record.
     Records,
+    /// Its batches have the key's columns, then a digest's fingerprint.
+    Stored,
 }
 
 /// The hashes of one batch's rows.
@@ -56,6 +60,7 @@ pub struct BadText {
 pub struct RowHasher<'a> {
     identity: Vec<Column<'a>>,
     values: Vec<Column<'a>>,
+    has_stored: bool,
     tile: Box<Tile>,
     seed: u64,
 }
@@ -74,7 +79,8 @@ struct Tile {
 
 impl<'a> RowHasher<'a> {
     /// A hasher for batches of `side`'s carried columns.
-    pub fn new(plan: &'a Plan, side: Side, seed: u64) -> Self {
+    pub fn new(plan: &'a Plan, side: Side) -> Self {
+        let seed = plan.seed;
         let column = |compared: &'a Compared| {
             let (position, domain) = (compared.positions[side as usize], &compared.domain);
             let field = plan.schemas[side as usize].field(position);
@@ -86,7 +92,13 @@ impl<'a> RowHasher<'a> {
         };
         RowHasher {
             identity: plan.identity.iter().map(column).collect(),
-            values: plan.values.iter().map(column).collect(),
+            has_stored: false,
+            values: plan
+                .values
+                .iter()
+                .filter(|_| side == Side::New || !plan.old_is_digest)
+                .map(column)
+                .collect(),
             tile: Box::new(Tile { cells: [[0; TILE]; GROUP], hashes: [0; TILE] }),
             seed,
         }
@@ -96,7 +108,8 @@ impl<'a> RowHasher<'a> {
         match hashing {
             Hashing::Whole => {}
             Hashing::ValuesOnly => self.identity.clear(),
-            Hashing::KeysOnly | Hashing::Records => {
+            Hashing::KeysOnly | Hashing::Records | Hashing::Stored => {
+                self.has_stored = hashing == Hashing::Stored;
                 self.values.clear();
                 if hashing == Hashing::Records {
                     let encoder = Encoder::new(&Domain::Bytes, Side::Old, self.seed, false);
@@ -123,6 +136,12 @@ impl<'a> RowHasher<'a> {
         out.fingerprints.clear();
         for start in (0..batch.num_rows()).step_by(TILE) {
             self.tile.identify(&mut self.identity, batch, start, self.seed, &mut out.keys)?;
+            if self.has_stored {
+                let stored =
+                    batch.column(self.identity.len()).as_primitive::<UInt64Type>().values();
+                out.fingerprints.extend(stored[start..].iter().take(TILE));
+                continue;
+            }
             let values = self.tile.hash(&mut self.values, batch, start, self.seed)?;
             out.fingerprints.extend(values.iter().map(|&hash| hash as u64));
         }

@@ -7,9 +7,11 @@
 //!
 //! Programs should depend on the `tabdelta` crate, which adds files and change sets.
 
+mod budget;
 mod cell;
 mod compact;
 mod diff;
+mod digest;
 mod error;
 mod fingerprint;
 mod join;
@@ -20,15 +22,16 @@ mod rules;
 mod sink;
 mod source;
 mod spill;
-mod spool;
-mod store;
+
 mod stream;
 mod summary;
 mod table;
 
+pub use budget::{Budget, TooLarge};
 pub use cell::{parse_boolean, read_times};
 pub use compact::join_batches;
 pub use diff::{Diff, first_rows, quoted};
+pub use digest::{DigestInfo, DigestPlan, FINGERPRINT, FileContent};
 pub use error::{BoxError, Duplicate, Error, Place, ReadError, Result, TableName, catch_panic};
 pub use options::{Options, Tuning};
 pub use progress::{Progress, Stage};
@@ -38,7 +41,7 @@ pub use rules::{
 };
 pub use sink::{ChangeKind, Sink};
 pub use source::{Batches, RecordSource, RowId, Side, Source, Split, Splits, pick_rows, read_all};
-pub use store::RowStore;
+pub use spill::RowStore;
 pub use stream::StreamSource;
 pub use summary::{
     CellChange, ChangedRow, ColumnChanges, Counts, Retyped, Rules, Sample, SchemaChanges, Summary,

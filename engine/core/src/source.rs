@@ -6,8 +6,8 @@ use arrow_array::{Array, RecordBatch, UInt32Array};
 use arrow_schema::SchemaRef;
 use arrow_select::take::take_record_batch;
 
-use crate::compact::conform;
-use crate::{Place, ReadError};
+use crate::compact::{conform, slices};
+use crate::{DigestInfo, FileContent, Place, ReadError};
 
 /// One of the two tables of a diff.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,16 @@ pub struct RowId {
     pub split: u32,
     /// The row within that split, from 0.
     pub row: u32,
+}
+
+impl RowId {
+    pub(crate) fn to_word(self) -> u64 {
+        u64::from(self.split) << 32 | u64::from(self.row)
+    }
+
+    pub(crate) fn from_word(word: u64) -> RowId {
+        RowId { split: (word >> 32) as u32, row: word as u32 }
+    }
 }
 
 /// The batches of one split, in order.
@@ -80,6 +90,27 @@ pub trait Source: Send + Sync {
 
     /// Succeeds only if all that was read so far came from one whole, unchanged table.
     fn confirm_intact(&self) -> Result<(), ReadError>;
+
+    /// The number of rows, if that is known before they are read.
+    fn row_count(&self) -> Option<u64> {
+        None
+    }
+
+    /// The bytes that one thread holds while it reads, apart from a batch.
+    fn reader_bytes(&self) -> usize {
+        0
+    }
+
+    /// If this is a digest, how it was made. Its schema is then that of the table that it stands
+    /// for, but only the key can be read, and the fingerprint as one more column after the last.
+    fn digest(&self) -> Option<&DigestInfo> {
+        None
+    }
+
+    /// A file's length and checksum. Given a length, it may answer `None` if it has another.
+    fn file_content(&self, _length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
+        Ok(None)
+    }
 
     /// The columns that the table declares as its key.
     fn primary_key(&self) -> Vec<String> {
@@ -150,9 +181,12 @@ pub fn read_all(
     let schema = source.schema();
     let splits = flatten(source.splits(&(0..schema.fields().len()).collect::<Vec<_>>()));
     let batches = splits.flat_map(|split| flatten(split.and_then(|split| split.read(None))));
-    let declared = batches.flat_map(move |batch| {
-        flatten(batch.and_then(|batch| Ok(conform(&batch, &schema)?.into_iter().map(Ok))))
+    /// Text per batch, which a loader then copies a few times over.
+    const BATCH_BYTES: usize = 2 << 20;
+    let bounded = batches.flat_map(|batch| {
+        flatten(batch.map(|batch| slices(batch, BATCH_BYTES).into_iter().map(Ok)))
     });
+    let declared = bounded.map(move |batch| Ok(conform(&batch?, &schema)?));
     let intact = std::iter::once_with(|| source.confirm_intact().err()).flatten().map(Err);
     declared.chain(intact)
 }

@@ -82,6 +82,11 @@ pub(crate) trait Connection: Send {
     /// The foreign keys from and to a table.
     fn foreign_keys(&mut self, table: &Table) -> Result<Vec<ForeignKey>>;
 
+    /// Whether `foreign_keys` can see those of every table in a schema.
+    fn sees_whole_schema(&mut self, _schema: &str) -> bool {
+        true
+    }
+
     /// Starts a read-only transaction in which every read of `from` sees one state.
     fn begin_snapshot(&mut self, from: &str) -> Result<()>;
 

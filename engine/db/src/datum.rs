@@ -11,7 +11,7 @@ use arrow_schema::{DataType, Field};
 use chrono::{DateTime, NaiveTime};
 use tabdelta_core::{Mixed, Tag, Zone, parse_boolean, read_times};
 
-use crate::column::{Class, Column};
+use crate::column::{Class, Column, source_type};
 use crate::dialect::Dialect;
 use crate::error::{Refusal, Result};
 
@@ -82,7 +82,24 @@ impl Converter<'_> {
                 _ => self.text(printed(row)?.into()),
             }
         };
-        (0..array.len()).map(datum).collect()
+        let is_bit_field = self.dialect == Dialect::MySql && self.to.sql_type.starts_with("bit");
+        (0..array.len())
+            .map(|row| if is_bit_field { self.bits(datum(row)?) } else { datum(row) })
+            .collect()
+    }
+
+    /// MySQL would take a number's text for the bits of its characters.
+    fn bits(&self, number: Datum<'_>) -> Result<Datum<'static>> {
+        let bits: Option<u64> = match number {
+            Datum::Null => return Ok(Datum::Null),
+            Datum::Integer(integer) => integer.try_into().ok(),
+            Datum::Text(text) => text.trim().parse().ok(),
+            _ => None,
+        };
+        bits.map_or_else(
+            || self.refuse("it takes only whole numbers from 0"),
+            |bits| Ok(Datum::Blob(bits.to_be_bytes().to_vec().into())),
+        )
     }
 
     fn takes_text(&self) -> bool {
@@ -179,7 +196,12 @@ impl Converter<'_> {
         let (trimmed, is_number) =
             (text.trim_ascii(), matches!(Tag::of(self.from), Some(Tag::Number | Tag::Float)));
         let value = match self.to.class {
-            Class::Binary if self.dialect != Dialect::Sqlite => {
+            // Only SQLite's own text may stay text in a BLOB column.
+            Class::Binary
+                if self.dialect != Dialect::Sqlite
+                    || source_type(self.from)
+                        .is_none_or(|(from, _)| from != Dialect::Sqlite.name()) =>
+            {
                 Some(Datum::Blob(text.as_bytes().to_vec().into()))
             }
             Class::Boolean | Class::Flag if let Some(truth) = parse_boolean(trimmed.as_bytes()) => {
@@ -208,8 +230,7 @@ impl Converter<'_> {
     /// SQLite's own reading of a decimal is not always the nearest double.
     fn for_sqlite<'a>(&self, text: Cow<'a, str>) -> Datum<'a> {
         let is_numeric = self.dialect == Dialect::Sqlite
-            && !self.takes_text()
-            && !matches!(self.to.class, Class::Any | Class::Binary);
+            && !matches!(self.to.class, Class::Text | Class::Any | Class::Binary);
         is_numeric.then(|| sqlite_number(&text)).flatten().unwrap_or(Datum::Text(text))
     }
 

@@ -28,6 +28,16 @@ pub enum Refusal {
     #[error("the deletes would cascade into rows of {0}; pass --allow-cascade to let them")]
     Cascade(String),
 
+    #[error(
+        "this user can't see every table of the database, so nothing can tell whether the deletes would cascade; grant it SELECT on the whole database, or pass --allow-cascade"
+    )]
+    UnseenReferences,
+
+    #[error(
+        "the table has no row that matches {example} as the source has it. Another writer may have changed it, or its key may be spelled otherwise there"
+    )]
+    Unmatched { example: String },
+
     #[error("rows of {0} would be left referring to rows that do not exist")]
     Orphans(String),
 

@@ -15,7 +15,7 @@ use crate::connection::{Access, Connection, POLL, Ranges, Select, Shared, Table,
 use crate::error::Result;
 
 /// Batches that a connection may read ahead of the engine.
-const READ_AHEAD: usize = 4;
+const READ_AHEAD: usize = 2;
 
 /// How to read a database.
 #[derive(Clone, Debug)]

@@ -2,11 +2,11 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use tabdelta_core::ReadError;
+use tabdelta_core::{Budget, FileContent, Options, ReadError};
 
 /// Reads by position, so that clones share no offset and no pages are mapped.
 #[derive(Clone)]
@@ -14,6 +14,8 @@ pub(crate) struct Input {
     name: Arc<str>,
     file: Arc<File>,
     stamp: Stamp,
+    pub budget: Budget,
+    content: Arc<OnceLock<FileContent>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,19 +32,49 @@ impl From<Metadata> for Stamp {
 }
 
 impl Input {
-    pub fn open(path: &Path) -> Result<Input, ReadError> {
-        // Asked before opening, because opening a pipe waits for its writer.
-        let kind = path.metadata()?.file_type();
-        if !kind.is_file() {
-            let what = if kind.is_dir() { "a folder" } else { "a pipe or a device" };
-            return Err(format!("it is {what}, and only regular files can be compared").into());
-        }
-        let file = File::open(path)?;
+    /// A pipe, and `-` for standard input, are copied to a temporary file that has no name.
+    pub fn open(path: &Path, options: &Options) -> Result<Input, ReadError> {
+        let spool = |pipe: &mut dyn Read| {
+            let copy = tempfile::tempfile_in(options.temp_dir())
+                .and_then(|mut file| io::copy(pipe, &mut file).map(|_| file));
+            copy.map_err(|cause| {
+                format!(
+                    "it can't be copied to {} (--temp-dir moves that): {cause}",
+                    options.temp_dir().display()
+                )
+            })
+        };
+        let file = match path == Path::new("-") {
+            true => spool(&mut io::stdin())?,
+            false => match (File::open(path)?, path.metadata()?.file_type()) {
+                (file, kind) if kind.is_file() => file,
+                (mut pipe, kind) if kind.is_fifo() => spool(&mut pipe)?,
+                (_, kind) => {
+                    return Err(format!(
+                        "it is {}, not a file",
+                        if kind.is_dir() { "a folder" } else { "a device" }
+                    )
+                    .into());
+                }
+            },
+        };
+        let (name, stamp) = (path.to_string_lossy().into(), file.metadata()?.into());
         Ok(Input {
-            name: path.to_string_lossy().into(),
-            stamp: file.metadata()?.into(),
+            name,
+            stamp,
             file: Arc::new(file),
+            budget: options.memory,
+            content: Arc::default(),
         })
+    }
+
+    /// The checksum, unless the file's length is known not to be the one that matters.
+    pub fn content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
+        if self.content.get().is_none() && length.is_none_or(|length| length == self.len()) {
+            let content = crate::output::checksum_of(self, self.len())?;
+            self.content.get_or_init(|| content);
+        }
+        Ok(self.content.get().cloned())
     }
 
     pub fn name(&self) -> &str {

@@ -8,7 +8,9 @@ use arrow_buffer::Buffer;
 use arrow_ipc::reader::{FileDecoder, StreamReader, read_footer_length};
 use arrow_ipc::{Block, root_as_footer};
 use arrow_schema::{ArrowError, SchemaRef};
-use tabdelta_core::{BoxError, Place, ReadError, Source, Split, Splits, StreamSource, pick_rows};
+use tabdelta_core::{
+    BoxError, FileContent, Place, ReadError, Source, Split, Splits, StreamSource, pick_rows,
+};
 
 use crate::input::{Input, Reader};
 
@@ -20,12 +22,15 @@ pub(crate) struct IpcFileSource {
     schema: SchemaRef,
     decoder: FileDecoder,
     blocks: Vec<Block>,
+    reader_bytes: usize,
 }
 
 impl IpcFileSource {
     pub fn open(input: Input) -> Result<Self, ReadError> {
-        Self::read_footer(input)
-            .map_err(|cause| format!("the Arrow file is cut short or damaged ({cause})").into())
+        let source = Self::read_footer(input)
+            .map_err(|cause| format!("the Arrow file is cut short or damaged ({cause})"))?;
+        source.input.budget.admit("a record batch", source.reader_bytes)?;
+        Ok(source)
     }
 
     fn read_footer(input: Input) -> Result<Self, BoxError> {
@@ -56,13 +61,39 @@ impl IpcFileSource {
         {
             return Err("it holds more batches than its footer lists".into());
         }
-        Ok(IpcFileSource { input, schema, decoder, blocks })
+        let largest = blocks.iter().max_by_key(|block| block.bodyLength());
+        let reader_bytes = largest.map_or(Ok(0), |block| {
+            message_at(&input, block.offset() as u64).map(|(_, decoded)| decoded)
+        })?;
+        Ok(IpcFileSource { input, schema, decoder, blocks, reader_bytes })
     }
 
     fn decode(&self, block: &Block) -> Result<RecordBatch, ArrowError> {
         let batch = self.decoder.read_record_batch(block, &read_block(&self.input, block)?)?;
         batch.ok_or_else(|| ArrowError::IpcError("a batch is missing".into()))
     }
+}
+
+/// Where the next message starts, and the bytes that decoding this one takes.
+fn message_at(input: &Input, offset: u64) -> Result<(u64, usize), BoxError> {
+    let word = |at| Ok::<_, BoxError>(u32::from_le_bytes(input.read(at, 4)?[..].try_into()?));
+    // Before version 0.15, a message had no marker in front of its length.
+    let start = offset + if word(offset)? == u32::MAX { 8 } else { 4 };
+    let header = input.read(start, word(start - 4)? as usize)?;
+    let message = arrow_ipc::root_as_message(&header).map_err(|_| "a message can't be read")?;
+    let (body, length) = (start + header.len() as u64, u64::try_from(message.bodyLength())?);
+    let compressed = message
+        .header_as_record_batch()
+        .filter(|batch| batch.compression().is_some())
+        .and_then(|batch| batch.buffers());
+    let mut decoded = length;
+    for buffer in compressed.into_iter().flatten().filter(|buffer| buffer.length() >= 8) {
+        let plain = i64::from_le_bytes(
+            input.read(body.wrapping_add_signed(buffer.offset()), 8)?[..].try_into()?,
+        );
+        decoded = decoded.saturating_add(plain.max(0) as u64);
+    }
+    Ok((body.saturating_add(length), decoded as usize))
 }
 
 fn block_length(block: &Block) -> i64 {
@@ -103,6 +134,14 @@ impl Source for IpcFileSource {
         })))
     }
 
+    fn reader_bytes(&self) -> usize {
+        self.reader_bytes
+    }
+
+    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
+        self.input.content(length)
+    }
+
     fn is_repeatable(&self) -> bool {
         true
     }
@@ -115,6 +154,7 @@ impl Source for IpcFileSource {
 pub(crate) struct IpcStreamSource {
     input: Input,
     schema: SchemaRef,
+    reader_bytes: usize,
 }
 
 impl IpcStreamSource {
@@ -124,7 +164,14 @@ impl IpcStreamSource {
         if input.read(input.len().saturating_sub(8), 8).ok().is_none_or(|end| end != END_MARKER) {
             return Err("the Arrow stream has no end marker, so it is cut short".into());
         }
-        Ok(IpcStreamSource { schema: stream_reader(&input)?.schema(), input })
+        let (mut offset, mut reader_bytes) = (0, 0);
+        while offset < input.len() - 8 {
+            let (next, decoded) = message_at(&input, offset)
+                .map_err(|cause| format!("the Arrow stream is damaged ({cause})"))?;
+            (offset, reader_bytes) = (next, reader_bytes.max(decoded));
+        }
+        input.budget.admit("a record batch", reader_bytes)?;
+        Ok(IpcStreamSource { reader_bytes, schema: stream_reader(&input)?.schema(), input })
     }
 }
 
@@ -142,17 +189,16 @@ impl Source for IpcStreamSource {
     }
 
     fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {
-        let mut reader = stream_reader(&self.input)?;
-        let batches = std::iter::from_fn(move || {
-            reader.next().or_else(|| {
-                let unread =
-                    std::io::BufRead::fill_buf(reader.get_mut()).map(|rest| !rest.is_empty());
-                let early =
-                    || ArrowError::IpcError("more data follows the stream's end marker".into());
-                unread.map_or_else(|cause| Some(cause.into()), |unread| unread.then(early)).map(Err)
-            })
-        });
+        let batches = stream_reader(&self.input)?;
         Ok(StreamSource::split_batches(batches, self.schema(), columns))
+    }
+
+    fn reader_bytes(&self) -> usize {
+        self.reader_bytes
+    }
+
+    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
+        self.input.content(length)
     }
 
     fn is_repeatable(&self) -> bool {

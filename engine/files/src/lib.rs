@@ -2,14 +2,18 @@
 //!
 //! [`open`] turns a path into a source for the engine. [`ChangeSetWriter`] is the sink that writes
 //! a change set, and [`ChangeSet`] opens one and verifies it against its [`Manifest`].
+//! [`DigestWriter`] writes a digest, which [`open`] reads like any table.
 
 mod changeset;
 mod csv;
+mod digest;
 mod format;
 mod input;
 mod ipc;
 mod leaves;
+mod output;
 mod parquet;
 
 pub use changeset::{ChangeSet, ChangeSetWriter, Column, FORMAT_VERSION, Manifest, Part, Schemas};
-pub use format::{ReadOptions, open};
+pub use digest::{DIGEST_VERSION, DigestWriter, FinishedDigest};
+pub use format::open;

@@ -44,25 +44,34 @@
 //! ```
 
 mod diff;
+mod digest;
 #[cfg(feature = "db")]
 mod load;
 mod runtime;
 mod show;
+#[cfg(feature = "db")]
+mod state;
 mod table;
 
 pub use {arrow_array, arrow_schema};
 
 pub use diff::{Changes, Diff};
+pub use digest::digest;
 #[cfg(feature = "db")]
 pub use load::{LoadSummary, Loader};
 pub use runtime::Runtime;
 pub use show::show;
+#[cfg(feature = "db")]
+pub use state::State;
 pub use tabdelta_core::{
-    Batches, BoxError, CellChange, ChangeKind, ChangedRow, ColumnChanges, Counts, Duplicate, Error,
-    Options, Place, Progress, ReadError, Result, Retyped, RowId, Rules, Sample, SchemaChanges,
-    Side, Sink, Source, Split, Splits, Stage, Summary, TableName, Tuning, catch_panic,
+    Batches, BoxError, Budget, CellChange, ChangeKind, ChangedRow, ColumnChanges, Counts,
+    Duplicate, Error, Options, Place, Progress, ReadError, Result, Retyped, RowId, Rules, Sample,
+    SchemaChanges, Side, Sink, Source, Split, Splits, Stage, Summary, TableName, Tuning,
+    catch_panic,
 };
 #[cfg(feature = "db")]
 pub use tabdelta_db::{LoadOptions, MaxDeletes, Mode, Refusal};
-pub use tabdelta_files::{ChangeSet, Column, FORMAT_VERSION, Manifest, Part, Schemas};
+pub use tabdelta_files::{
+    ChangeSet, Column, DIGEST_VERSION, FORMAT_VERSION, Manifest, Part, Schemas,
+};
 pub use table::Table;

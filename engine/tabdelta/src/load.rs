@@ -2,15 +2,19 @@
 
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Serialize;
 use tabdelta_core::RowStore;
-use tabdelta_db::{Address, Changes, Load, LoadOptions, Mode, Session, Target};
+use tabdelta_db::{Address, Changes, Load, LoadOptions, Mode, Refusal, Session, Target};
 
+use crate::digest::run_and_digest;
 use crate::runtime::Attempt;
+use crate::state::Memory;
 use crate::table::Location;
 use crate::{
-    ChangeKind, ChangeSet, Error, Options, Result, Runtime, Side, Source, Stage, Summary, Table,
+    ChangeKind, ChangeSet, Error, Options, Result, Runtime, Side, Source, Stage, State, Summary,
+    Table,
 };
 
 /// Loads changes into one table of a database, in one transaction.
@@ -28,6 +32,7 @@ pub struct Loader {
     to: Address,
     options: LoadOptions,
     runtime: Runtime,
+    state: Option<State>,
 }
 
 /// What a load did, or in a dry run would do.
@@ -50,6 +55,8 @@ pub struct LoadSummary {
     pub already_applied: bool,
     /// Whether the result was compared again before the commit.
     pub verified: bool,
+    /// Whether saved state stood in for the table's rows.
+    pub used_state: bool,
     /// Whether nothing was changed.
     pub dry_run: bool,
     /// The statements that change the table.
@@ -61,7 +68,7 @@ impl Loader {
     pub fn new(to: Table<'_>, options: LoadOptions) -> Result<Self> {
         match to.0 {
             Location::Database(to) if to.has_table() => {
-                Ok(Loader { to: *to, options, runtime: Runtime::default() })
+                Ok(Loader { to: *to, options, runtime: Runtime::default(), state: None })
             }
             _ => Err(Error::InvalidOptions(
                 "--to must be a database's table, such as sqlite://dw.db#orders".into(),
@@ -74,6 +81,11 @@ impl Loader {
         Loader { runtime, ..self }
     }
 
+    /// Lets [`Loader::sync`] compare with a saved digest, in place of reading the table.
+    pub fn state(self, state: impl Into<Option<State>>) -> Self {
+        Loader { state: state.into(), ..self }
+    }
+
     /// Compares the table with `from`, and loads the difference.
     pub fn sync(&self, from: Table<'_>, comparison: &Options) -> Result<LoadSummary> {
         if self.options.verify && !from.can_reopen() {
@@ -81,73 +93,148 @@ impl Loader {
                 "--verify needs a source that can be read twice".into(),
             ));
         }
-        self.runtime.install(|| {
-            Attempt::run(&self.runtime, from.can_reopen(), |attempt| {
-                self.try_sync(&from, comparison, attempt)
-            })
-        })
+        if self.state.is_some() && self.options.mode == Mode::Reload {
+            return Err(Error::InvalidOptions(
+                "a reload compares nothing, so it has no use for --state".into(),
+            ));
+        }
+        let attempt = |attempt: &Attempt<'_>| match self.try_sync(&from, comparison, attempt, None)
+        {
+            Err(Error::Load { cause, .. })
+                if self.state.is_some() && from.can_reopen() && shows_drift(&cause) =>
+            {
+                self.try_sync(
+                    &from,
+                    comparison,
+                    attempt,
+                    Some("its rows are not the ones that the state describes"),
+                )
+            }
+            outcome => outcome,
+        };
+        self.runtime.install(|| Attempt::run(&self.runtime, from.can_reopen(), attempt))
     }
 
+    /// With a reason to `distrust` the state, the table is read whatever the state says.
     fn try_sync(
         &self,
         from: &Table<'_>,
         comparison: &Options,
         attempt: &Attempt<'_>,
+        distrust: Option<&'static str>,
     ) -> Result<LoadSummary> {
         let progress = &self.runtime.progress;
-        let session = Session::open(&self.to, &self.options, attempt.read_options(Side::Old))?;
+        let session = Session::open(
+            &self.to,
+            &self.options,
+            attempt.read_options(Side::Old, comparison.memory),
+        )?;
         let locked = session.lock(&self.to, &self.options)?;
         progress.enter(Stage::Open);
-        let source = from.open(
-            Side::New,
-            if comparison.key.is_empty() { locked.primary_key() } else { &comparison.key },
-            attempt,
-        )?;
+        let key = if comparison.key.is_empty() { locked.primary_key() } else { &comparison.key };
+        let source = from.open(Side::New, key, comparison, attempt)?;
         let target = Target::new(&session, locked, &*source, comparison, &self.options)?;
-        let rows = target.rows()?;
-        let diff = tabdelta_core::Diff::new(&rows, &*source, target.comparison())?;
-        let store = RowStore::new(&diff);
-        let summary = diff.run(Some(&store), progress)?;
+        let options = target.comparison();
+
+        let memory = self
+            .state
+            .as_ref()
+            .map(|state| Memory::open(state, self.to.to_string()))
+            .transpose()?;
+        let recalled = match (&memory, distrust) {
+            (Some(memory), None) => memory.recall(&target, options)?,
+            _ => Err(distrust.unwrap_or_default()),
+        };
+        let fits = |digest: &Arc<dyn Source>| {
+            tabdelta_core::Diff::new(&**digest, &*source, options).is_ok()
+        };
+        let recalled = recalled.and_then(|digest| {
+            Some(digest).filter(fits).ok_or("the source's columns or the rules have changed")
+        });
+        let (used_state, why_read) =
+            (recalled.is_ok(), recalled.as_ref().err().copied().filter(|_| memory.is_some()));
+        let rows = recalled.or_else(|_| target.rows().map(|rows| Arc::new(rows) as _))?;
+        let memory = memory.filter(|_| !self.options.dry_run);
+
+        let diff = tabdelta_core::Diff::new(&*rows, &*source, options)?;
+        let (store, has_before) =
+            (RowStore::new(&diff), diff.kinds().contains(&ChangeKind::Before));
+        let (mut summary, digest, seed) = match &memory {
+            Some(memory) if !diff.is_unchanged_file()? => {
+                memory.prepare(used_state)?;
+                run_and_digest(diff, Some(&store), &memory.digest, progress)
+                    .map(|(summary, digest, seed)| (summary, Some(digest), seed))?
+            }
+            _ => (
+                diff.run(Some(&store), progress)?,
+                None,
+                rows.digest().map_or(0, |digest| digest.seed),
+            ),
+        };
+        summary
+            .notes
+            .extend(why_read.map(|why| format!("the table was read in full, because {why}")));
         // An open snapshot holds back a server's cleaning, and keeps a SQLite file from committing.
         drop(rows);
         let source = self.options.verify.then_some(source);
+
         let [inserts, updates, deletes, before] = ChangeKind::ALL.map(|kind| store.source(kind));
-        let before = (!comparison.no_before).then_some(before);
-        let changes =
-            Changes { inserts, updates, deletes, before, counts: summary.counts, are_fresh: true };
-        let loaded = self.load(&session, &target, changes, summary, |_| {
-            source.map_or(Ok(()), |source| target.verify(&*source))
-        })?;
-        self.conclude(session, loaded)
+        let changes = Changes {
+            inserts,
+            updates,
+            deletes,
+            before: has_before.then_some(before),
+            counts: summary.counts,
+            are_fresh: true,
+        };
+        let generation = memory.as_ref().map(Memory::next_generation);
+        let verify = |_: &Load<'_>| source.map_or(Ok(()), |source| target.verify(&*source));
+        let loaded = LoadSummary {
+            used_state,
+            ..self.load(&session, &target, changes, summary, generation.as_deref(), verify)?
+        };
+        let record = memory
+            .as_ref()
+            .zip(generation)
+            .map(|(memory, generation)| memory.describe(&target, generation, seed, used_state))
+            .transpose()?;
+        let mut loaded = self.conclude(session, loaded)?;
+        // The load has happened, and without its state the next one is only slower.
+        let unsaved =
+            memory.zip(record).and_then(|(memory, record)| memory.save(digest, &record).err());
+        loaded.changes.notes.extend(unsaved.map(|error| {
+            format!("the state was not saved, so the next run reads the table: {error}")
+        }));
+        Ok(loaded)
     }
 
-    /// Loads a change set, without the `exclude`d columns. If the table has the changes already,
+    /// Loads a change set. Of `options`, it uses the excluded columns and the memory. If the table has the changes already,
     /// nothing happens; if it has neither them nor the rows that they replace, they are refused.
-    pub fn apply(&self, folder: impl AsRef<Path>, exclude: &[String]) -> Result<LoadSummary> {
-        self.with_change_set(folder.as_ref(), exclude, None)
+    pub fn apply(&self, folder: impl AsRef<Path>, options: &Options) -> Result<LoadSummary> {
+        self.with_change_set(folder.as_ref(), options, None)
     }
 
     /// Checks a change set as a dry run does, and writes the script that would load it.
     pub fn write_script(
         mut self,
         folder: impl AsRef<Path>,
-        exclude: &[String],
+        options: &Options,
         out: &mut (dyn Write + Send),
     ) -> Result<LoadSummary> {
         (self.options.dry_run, self.options.verify) = (true, false);
-        self.with_change_set(folder.as_ref(), exclude, Some(out))
+        self.with_change_set(folder.as_ref(), options, Some(out))
     }
 
     fn with_change_set(
         &self,
         folder: &Path,
-        exclude: &[String],
+        options: &Options,
 
         script: Option<&mut (dyn Write + Send)>,
     ) -> Result<LoadSummary> {
         self.runtime.install(|| {
             self.runtime.progress.enter(Stage::Open);
-            let change_set = ChangeSet::open(folder)?;
+            let change_set = ChangeSet::open_within(folder, options)?;
             let summary = Summary {
                 new: folder.display().to_string(),
                 ..change_set.manifest().summary.clone()
@@ -162,13 +249,14 @@ impl Loader {
                 .cloned()
                 .collect();
             let comparison = Options {
+                key: summary.rules.key.clone(),
                 ignore,
-                exclude: exclude.into(),
                 timezone: summary.rules.timezone.clone(),
-                ..Options::keyed(&summary.rules.key)
+                ..options.clone()
             };
-            let read =
-                Attempt::run(&self.runtime, false, |attempt| Ok(attempt.read_options(Side::Old)))?;
+            let read = Attempt::run(&self.runtime, false, |attempt| {
+                Ok(attempt.read_options(Side::Old, options.memory))
+            })?;
             let session = Session::open(&self.to, &self.options, read)?;
             let target = Target::new(
                 &session,
@@ -178,13 +266,17 @@ impl Loader {
                 &self.options,
             )?;
             let mut loaded =
-                self.load(&session, &target, changes, summary, |load| match script {
+                self.load(&session, &target, changes, summary, None, |load| match script {
                     Some(out) => load.write_script(out),
                     None if self.options.verify => load.verify(),
                     None => Ok(()),
                 })?;
-            let unfilled =
-                loaded.changes.schema.only_in_new.iter().filter(|name| !exclude.contains(name));
+            let unfilled = loaded
+                .changes
+                .schema
+                .only_in_new
+                .iter()
+                .filter(|name| !options.exclude.contains(name));
             let notes: Vec<String> = unfilled
                 .map(|name| {
                     format!(
@@ -204,6 +296,7 @@ impl Loader {
         target: &Target<'_>,
         changes: Changes<'_>,
         summary: Summary,
+        generation: Option<&str>,
         last: impl FnOnce(&Load<'_>) -> Result<()>,
     ) -> Result<LoadSummary> {
         let LoadOptions { mode, dry_run, verify, .. } = self.options;
@@ -212,6 +305,9 @@ impl Loader {
         load.check()?;
         if !dry_run {
             load.alter()?;
+            if generation.is_some() || !load.is_idle() {
+                target.set_generation(generation)?;
+            }
             load.write()?;
             load.finish()?;
         }
@@ -234,6 +330,7 @@ impl Loader {
             target_only_columns: target.own_columns(),
             already_applied: load.is_applied(),
             verified: verify && !dry_run,
+            used_state: false,
             dry_run,
             plan: load.plan(),
         })
@@ -242,6 +339,14 @@ impl Loader {
     fn conclude(&self, session: Session, loaded: LoadSummary) -> Result<LoadSummary> {
         if self.options.dry_run { Ok(loaded) } else { session.commit().map(|()| loaded) }
     }
+}
+
+/// Whether a load from saved state may have failed only because the table was edited since.
+fn shows_drift(cause: &crate::BoxError) -> bool {
+    matches!(
+        cause.downcast_ref(),
+        Some(Refusal::Unmatched { .. } | Refusal::Stale { .. } | Refusal::Unverified { .. })
+    )
 }
 
 fn stored_changes(change_set: &ChangeSet, mode: Mode) -> Result<Changes<'_>> {

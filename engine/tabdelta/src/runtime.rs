@@ -77,12 +77,20 @@ impl<'a> Attempt<'a> {
             .is_some_and(|misfit| self.as_text[table.side as usize].add(misfit))
     }
 
-    pub fn read_options(&self, side: crate::Side) -> tabdelta_db::ReadOptions {
+    pub fn read_options(
+        &self,
+        side: crate::Side,
+        budget: crate::Budget,
+    ) -> tabdelta_db::ReadOptions {
+        /// A driver holds 32 rows at a time, however large they are.
+        const BUDGET_PER_CONNECTION: usize = 192 << 20;
         tabdelta_db::ReadOptions {
-            connections: self
-                .runtime
-                .connections
-                .map_or(rayon::current_num_threads().min(4), NonZeroUsize::get),
+            connections: self.runtime.connections.map_or(
+                rayon::current_num_threads()
+                    .min(budget.bytes() / BUDGET_PER_CONNECTION)
+                    .clamp(1, 4),
+                NonZeroUsize::get,
+            ),
             as_text: self.as_text[side as usize].clone(),
             progress: self.runtime.progress.clone(),
         }

@@ -1,15 +1,14 @@
 //! From an address to a source.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::RecordBatchReader;
 use tabdelta_core::StreamSource;
-use tabdelta_files::ReadOptions;
 
 use crate::runtime::Attempt;
-use crate::{Error, Result, Side, Source, TableName};
+use crate::{Error, Options, Result, Side, Source, TableName};
 
 /// A table to read or to load. Nothing is opened until a job runs.
 #[derive(Clone)]
@@ -40,7 +39,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// A Parquet, CSV or Arrow IPC file.
+    /// A Parquet, CSV or Arrow IPC file, a digest, a pipe, or `-` for standard input.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Table(Location::File(path.into()))
     }
@@ -81,11 +80,18 @@ impl<'a> Table<'a> {
     }
 
     pub(crate) fn can_reopen(&self) -> bool {
-        !matches!(&self.0, Location::Source(source) if !source.is_repeatable())
+        match &self.0 {
+            Location::Source(source) => source.is_repeatable(),
+            Location::File(path) => {
+                path != Path::new("-") && !path.metadata().is_ok_and(|file| !file.is_file())
+            }
+            #[cfg(feature = "db")]
+            Location::Database(_) => true,
+        }
     }
 
-    pub(crate) fn is_file(&self) -> bool {
-        matches!(self.0, Location::File(_))
+    pub(crate) fn path(&self) -> Option<&Path> {
+        if let Location::File(path) = &self.0 { Some(path) } else { None }
     }
 
     /// `key` helps a text file find its header.
@@ -94,20 +100,22 @@ impl<'a> Table<'a> {
         &self,
         side: Side,
         key: &[String],
+        options: &Options,
         attempt: &Attempt<'_>,
     ) -> Result<Arc<dyn Source + 'a>> {
         let failed = |name: String, error| Error::Read { table: TableName { side, name }, error };
         match &self.0 {
             Location::Source(source) => Ok(source.clone()),
-            Location::File(path) => {
-                match tabdelta_files::open(path, &ReadOptions { key: key.into() }) {
-                    Ok(source) => Ok(Arc::<dyn Source>::from(source)),
-                    Err(error) => Err(failed(path.display().to_string(), error)),
-                }
-            }
+            Location::File(path) => match tabdelta_files::open(path, key, options) {
+                Ok(source) => Ok(Arc::<dyn Source>::from(source)),
+                Err(error) => Err(failed(path.display().to_string(), error)),
+            },
             #[cfg(feature = "db")]
             Location::Database(address) => {
-                match tabdelta_db::DatabaseSource::open(address, &attempt.read_options(side)) {
+                match tabdelta_db::DatabaseSource::open(
+                    address,
+                    &attempt.read_options(side, options.memory),
+                ) {
                     Ok(source) => Ok(Arc::new(source)),
                     Err(error) => Err(failed(address.to_string(), error)),
                 }

@@ -59,6 +59,7 @@ fn a_value_that_would_not_survive_is_refused_by_its_column() {
         (Sqlite, "decimal(30,2)", "12345678901234567890.12"),
         (Sqlite, "integer", "18446744073709551615"),
         (Sqlite, "integer NOT NULL", ""),
+        (Sqlite, "string", "007"),
     ];
     for (engine, sql_type, value) in cases {
         let database = Database::new(
@@ -150,6 +151,43 @@ fn a_source_that_fails_part_way_is_never_a_short_table() {
         database.refuses(
             "sync --from #failing --to #t",
             &["NEW (", Database::pick(engine, ["division by zero", "more than 1 row", "overflow"])],
+        );
+    }
+}
+
+#[test]
+fn cascades_that_the_catalog_hides_or_files_elsewhere_are_refused_too() {
+    let mysql = Database::twins(MySql, PLAIN, "(1, 'a')", "(1, 'a'), (2, 'b')");
+    let [_, password, _, name] = super::parts(&mysql.url);
+    mysql.sql(&format!(
+        "CREATE TABLE fact (id int, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE); INSERT INTO fact VALUES (2);
+        CREATE USER {name} IDENTIFIED BY '{password}'; GRANT ALL ON t TO {name}; GRANT CREATE TEMPORARY TABLES ON {name}.* TO {name}"
+    ));
+    let as_user = format!("sync --from #s --to {}", mysql.table("t").replace("tester", name));
+    mysql.refuses(&as_user, &["can't see every table", "--allow-cascade"]);
+    mysql.sql(&format!("GRANT SELECT ON {name}.* TO {name}"));
+    mysql.refuses(&as_user, &["fact"]);
+
+    let postgres = Database::new(Postgres, &format!(
+        "CREATE TABLE s ({PLAIN}); CREATE TABLE t ({PLAIN}) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF t DEFAULT;
+        CREATE TABLE fact (id int REFERENCES part ON DELETE CASCADE);
+        INSERT INTO s VALUES (1, 'a'); INSERT INTO t VALUES (1, 'a'), (2, 'b'); INSERT INTO fact VALUES (2)"
+    ));
+    postgres.refuses_sync("", &["fact"]);
+    postgres.sql("CREATE TABLE heir (own int) INHERITS (s); INSERT INTO heir VALUES (2, 'b', 7)");
+    postgres.refuses("sync --from #t --to #s --mode reload", &["heir", "--allow-reset"]);
+}
+
+#[test]
+fn a_text_flag_must_be_y_or_n() {
+    for engine in ENGINES {
+        let database = Database::twins(engine, PLAIN, "(1, 'a')", "(1, 'a'), (2, 'b')");
+        database.sql("ALTER TABLE t ADD gone varchar(1) DEFAULT '0'");
+        database.refuses_sync("--mode soft-delete --deleted-column gone", &["\"gone\"", "Y and N"]);
+        database.sql("UPDATE t SET gone = 'N'");
+        assert_eq!(
+            (database.sync("--mode soft-delete --deleted-column gone"), database.rows("t")),
+            ([0, 0, 1], "1|a|N 2|b|Y".into())
         );
     }
 }

@@ -6,6 +6,7 @@ mod failures;
 mod guards;
 mod modes;
 mod schemas;
+mod state;
 mod types;
 
 use std::io::Write;
@@ -90,7 +91,7 @@ impl Database {
     }
 
     /// Of one text for each engine, this one's.
-    pub fn pick<'a>(engine: Engine, texts: [&'a str; 3]) -> &'a str {
+    pub fn pick(engine: Engine, texts: [&str; 3]) -> &str {
         texts[engine as usize]
     }
 

@@ -1,98 +1,90 @@
 //! Counts the changes in each column.
 //!
 //! The two versions of an updated row are read in different passes. So the new version waits as
-//! one 64-bit hash per column, filed under the split of OLD that holds the old version.
+//! one 64-bit hash per column, filed under the row of OLD that holds the old version.
+
+use std::sync::Mutex;
 
 use arrow_array::RecordBatch;
 
 use super::Job;
 use crate::cell::hash_cells;
 use crate::fingerprint::RowHasher;
-use crate::spill::{Spill, Stored};
-use crate::{Result, RowId};
+use crate::pipeline::lock;
+use crate::spill::ByRow;
+use crate::{ColumnChanges, Result, RowId};
 
-/// The hash of each compared non-key cell of some rows, row by row.
-#[derive(Default)]
-pub(super) struct CellHashes(Vec<u64>);
-
-impl CellHashes {
-    pub fn append(&mut self, job: &Job<'_>, hasher: &mut RowHasher<'_>, rows: &RecordBatch) {
-        let (start, columns) = (self.0.len(), job.plan.values.len());
-        self.0.resize(start + columns * rows.num_rows(), 0);
-        for column in 0..columns {
-            let hashes = self.0[start..].iter_mut().skip(column).step_by(columns);
-            for (hash, cell) in hashes.zip(hasher.value_cells(rows, column)) {
-                *hash = hash_cells(&[cell], job.options.tuning.seed) as u64;
-            }
-        }
-    }
+pub(super) struct ColumnCounter<'a> {
+    job: &'a Job<'a>,
+    new_versions: ByRow,
+    changes: Mutex<Vec<u64>>,
 }
 
-/// The new versions of all updated rows. A record is the row in OLD's split, then the hashes.
-pub(super) struct NewVersions {
-    columns: usize,
-    splits: Vec<Records>,
-    buffered: usize,
-    buffer_limit: usize,
-    spill: Spill,
-}
-
-#[derive(Default)]
-struct Records {
-    buffered: Vec<u8>,
-    spilled: Vec<Stored>,
-}
-
-impl NewVersions {
-    pub fn new(job: &Job<'_>, old_splits: usize) -> Self {
-        NewVersions {
-            columns: job.plan.values.len(),
-            splits: std::iter::repeat_with(Records::default).take(old_splits).collect(),
-            buffered: 0,
-            buffer_limit: job.options.tuning.spill_after,
-            spill: Spill::new(0),
-        }
+impl<'a> ColumnCounter<'a> {
+    /// There is none without old versions. OLD must have been read.
+    pub fn new(job: &'a Job<'a>) -> Option<Self> {
+        let columns = job.plan.values.len();
+        job.plan.has_before.then(|| ColumnCounter {
+            job,
+            new_versions: job.old.notes(columns),
+            changes: Mutex::new(vec![0; columns]),
+        })
     }
 
-    pub fn add(&mut self, old_rows: &[RowId], cells: &CellHashes) -> Result<()> {
-        for (at, id) in old_rows.iter().enumerate() {
-            let buffer = &mut self.splits[id.split as usize].buffered;
-            buffer.extend(id.row.to_be_bytes());
-            buffer.extend(bytemuck::cast_slice(&cells.0[at * self.columns..][..self.columns]));
-        }
-        self.buffered += old_rows.len() * self.record_bytes();
-        if self.buffered > self.buffer_limit {
-            self.buffered = 0;
-            for records in self.splits.iter_mut().filter(|records| !records.buffered.is_empty()) {
-                records.spilled.push(self.spill.put(std::mem::take(&mut records.buffered))?);
-            }
-        }
+    pub fn add_new(
+        &self,
+        old_rows: &[RowId],
+        rows: &RecordBatch,
+        hasher: &mut RowHasher<'_>,
+    ) -> Result<()> {
+        self.new_versions.add(old_rows.iter().copied(), &self.hashes(rows, hasher))
+    }
+
+    /// Takes all the old versions between two rows of a split.
+    pub fn add_old(
+        &self,
+        split: u32,
+        [first, last]: [u32; 2],
+        rows: &RecordBatch,
+        hasher: &mut RowHasher<'_>,
+    ) -> Result<()> {
+        let old = self.hashes(rows, hasher);
+        let (mut old, mut changes) = (old.iter(), vec![0; self.job.plan.values.len()]);
+        self.new_versions.read(split, first..=last, |_, new| {
+            new.iter()
+                .zip(&mut old)
+                .zip(&mut changes)
+                .for_each(|((new, old), count)| *count += u64::from(new != old));
+        })?;
+        lock(&self.changes).iter_mut().zip(changes).for_each(|(total, count)| *total += count);
         Ok(())
     }
 
-    /// Compares a split's records with the old versions of its updated rows, which are in order.
-    pub fn count_changes(&self, split: u32, old: &CellHashes) -> Result<Vec<u64>> {
-        let Records { buffered, spilled } = &self.splits[split as usize];
-        let mut parts =
-            spilled.iter().map(|stored| self.spill.get(stored)).collect::<Result<Vec<_>>>()?;
-        parts.push(buffered.into());
-        let records = parts.iter().flat_map(|part| part.chunks_exact(self.record_bytes()));
-        let mut records: Vec<(u32, &[u8])> = records
-            .filter_map(<[u8]>::split_first_chunk)
-            .map(|(row, new)| (u32::from_be_bytes(*row), new))
-            .collect();
-        records.sort_unstable_by_key(|(row, _)| *row);
-        let mut counts = vec![0; self.columns];
-        for (at, (_, new)) in records.into_iter().enumerate() {
-            let cells = new.as_chunks().0.iter().zip(&old.0[at * self.columns..]);
-            for (count, (new, old)) in counts.iter_mut().zip(cells) {
-                *count += u64::from(u64::from_ne_bytes(*new) != *old);
-            }
-        }
-        Ok(counts)
+    pub fn finish(self) -> Vec<ColumnChanges> {
+        let changed = self
+            .job
+            .plan
+            .values
+            .iter()
+            .zip(lock(&self.changes).clone())
+            .filter(|(_, rows)| *rows > 0);
+        changed.map(|(column, rows)| ColumnChanges { column: column.name.clone(), rows }).collect()
     }
 
-    fn record_bytes(&self) -> usize {
-        size_of::<u32>() + self.columns * size_of::<u64>()
+    /// The hash of each compared non-key cell, row by row.
+    fn hashes(&self, rows: &RecordBatch, hasher: &mut RowHasher<'_>) -> Vec<u64> {
+        let columns = self.job.plan.values.len();
+        let mut hashes = vec![0; columns * rows.num_rows()];
+        for column in 0..columns {
+            for (hash, cell) in hashes
+                .iter_mut()
+                .skip(column)
+                .step_by(columns)
+                .zip(hasher.value_cells(rows, column))
+            {
+                *hash = hash_cells(&[cell], self.job.plan.seed) as u64;
+            }
+        }
+        hashes
     }
 }

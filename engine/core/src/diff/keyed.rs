@@ -2,15 +2,17 @@
 //! and updates; then fetch from OLD the rows that were deleted or replaced.
 
 use std::ops::ControlFlow;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow_array::RecordBatch;
 use rayon::prelude::*;
 
-use super::columns::{CellHashes, NewVersions};
-use super::keys::Unmatched;
-use super::{Job, Output, keys};
+use super::changed::{Changed, NO_PARTNER};
+use super::columns::ColumnCounter;
+use super::output::{Picked, at_most};
+use super::{Job, Output, keys, partitioned};
 use crate::fingerprint::{Hashing, RowHasher};
-use crate::join::{Block, Fate, Index, Matches, Repeat};
+use crate::join::{Block, Fate, Index, Matches, Partitions};
 use crate::table::Hashed;
 use crate::{ChangeKind, ColumnChanges, Counts, Result, RowId, Stage};
 
@@ -18,162 +20,104 @@ pub(super) fn run(
     job: &Job<'_>,
     output: &mut Output<'_>,
 ) -> Result<(Counts, Option<Vec<ColumnChanges>>)> {
-    let entries = keys::blocks(&job.old, Hashing::Whole)?;
-    let mut new_versions =
-        (!job.options.no_before).then(|| NewVersions::new(job, job.old.split_count()));
-    let inserts = stream_new(job, &entries, new_versions.as_mut(), output)?;
-    let changed = changed_rows(entries, job.old.split_count());
-    let count = |fate| changed.iter().flatten().filter(|(_, met)| *met == fate).count() as u64;
-    let (updates, deletes) = (count(Fate::Updated), count(Fate::Unmatched));
-    let counts =
-        Counts { inserts, updates, deletes, unchanged: job.old.rows() - updates - deletes };
-    let per_column = fetch_old(job, changed, new_versions.as_ref(), output)?;
-    let changed_columns = job.plan.values.iter().zip(per_column).filter(|(_, rows)| *rows > 0);
-    let changed_columns =
-        changed_columns.map(|(column, rows)| ColumnChanges { column: column.name.clone(), rows });
-    Ok((counts, new_versions.map(|_| changed_columns.collect())))
+    job.old.will_fetch(job.old.all_columns());
+    let (blocks, overflow) = hash_old(job)?;
+    let (old, columns) = (Changed::new(job, &job.old), ColumnCounter::new(job));
+    let inserts = match overflow {
+        Some(partitions) => {
+            partitioned::keyed(job, blocks, partitions, &old, columns.as_ref(), output)?
+        }
+        None => {
+            let inserts = stream_new(job, &blocks, columns.as_ref(), output)?;
+            blocks.into_par_iter().try_for_each(|block| {
+                let note = |(row, fate)| {
+                    (
+                        RowId { row, ..block.first },
+                        if fate == Fate::Unmatched { NO_PARTNER } else { 0 },
+                    )
+                };
+                old.add(block.changed_rows().map(note))
+            })?;
+            inserts
+        }
+    };
+    let [deletes, updates] = old.counts();
+    old.fetch_old(job, columns.as_ref(), output)?;
+    Ok((
+        Counts { inserts, updates, deletes, unchanged: job.old.rows() - updates - deletes },
+        columns.map(ColumnCounter::finish),
+    ))
 }
 
-/// What one split of NEW holds.
-#[derive(Default)]
-struct Probed {
-    inserts: Vec<RecordBatch>,
-    updates: Vec<RecordBatch>,
-    inserted: Unmatched,
-    updated_from: Vec<RowId>,
-    updated_cells: CellHashes,
-    repeats: Vec<Repeat>,
+/// The entries that fit in memory, and the rest if there are more.
+fn hash_old(job: &Job<'_>) -> Result<(Vec<Block>, Option<Partitions>)> {
+    let (mut blocks, overflow) = (Vec::new(), OnceLock::new());
+    let is_hopeless = job
+        .old
+        .source
+        .row_count()
+        .is_some_and(|rows| rows as usize * Block::FEWEST_BYTES_PER_ROW > job.join_memory);
+    let used = AtomicUsize::new(if is_hopeless { job.join_memory } else { 0 });
+    let keep = |rows: Hashed<'_>, _: &mut RowHasher<'_>| {
+        if used.load(Relaxed) >= job.join_memory {
+            return overflow
+                .get_or_init(|| Partitions::new(0, job.options))
+                .add(rows.all_entries())
+                .map(|()| (None, 0));
+        }
+        let block = Block::new(rows.first, &rows.hashes.keys, &rows.hashes.fingerprints);
+        used.fetch_add(block.indexed_bytes(), Relaxed);
+        Ok((Some(block), 0))
+    };
+    job.old.scan(Hashing::Whole, keep, |block| {
+        blocks.extend(block);
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok((blocks, overflow.into_inner()))
 }
 
 /// Returns the number of inserts.
 fn stream_new(
     job: &Job<'_>,
     old: &[Block],
-    mut new_versions: Option<&mut NewVersions>,
+    columns: Option<&ColumnCounter<'_>>,
     output: &mut Output<'_>,
 ) -> Result<u64> {
-    let hash_mask = job.options.tuning.index_hash_mask;
     job.progress.enter(Stage::Join);
-    let index =
-        Index::build(old, hash_mask).map_err(|repeats| keys::duplicates(job, &job.old, repeats))?;
-
-    let (rows_wanted, counts_columns) = (output.rows_wanted(), new_versions.is_some());
-    let probe = |split: &mut Probed,
-                 Hashed { first, batch, hashes }: Hashed<'_>,
-                 hasher: &mut RowHasher<'_>| {
-        let mut found = Matches::default();
-        index.probe(hashes, first, &mut found);
-        let still_wanted =
-            |rows: &[u32], taken: usize| rows.len().min(rows_wanted.saturating_sub(taken));
-        let inserts = still_wanted(&found.inserted, split.inserted.rows.len());
-        split.inserts.extend(job.new.pick(batch, &found.inserted[..inserts])?);
-        split.inserted.add(first, &found.inserted, hashes);
-        let updates = match counts_columns {
-            true => found.updated.len(),
-            false => still_wanted(&found.updated, split.updated_from.len()),
-        };
-        for rows in job.new.pick(batch, &found.updated[..updates])? {
-            if counts_columns {
-                split.updated_cells.append(job, hasher, &rows);
-            }
-            split.updates.push(rows);
+    let index = Index::build(old, job.options.tuning.index_hash_mask)
+        .map_err(|repeats| keys::duplicates(&job.old, repeats))?;
+    job.new.will_fetch(job.new.key_columns());
+    let spare = job.join_memory.saturating_sub(old.iter().map(Block::indexed_bytes).sum());
+    let (rows_wanted, inserted) = (output.rows_wanted(), Partitions::new(spare / 2, job.options));
+    let probe = |rows: Hashed<'_>, hasher: &mut RowHasher<'_>| {
+        let (mut found, mut picked) = (Matches::default(), Picked::default());
+        index.probe(rows.hashes, rows.first, &mut found);
+        inserted.add(rows.entries(found.inserted.iter().copied()))?;
+        picked.add(
+            ChangeKind::Inserts,
+            job.new.pick(rows.batch, at_most(&found.inserted, rows_wanted))?,
+        );
+        let updates = job.new.pick(
+            rows.batch,
+            at_most(&found.updated, columns.map_or(rows_wanted, |_| usize::MAX)),
+        )?;
+        if let (Some(columns), Some(updates)) = (columns, &updates) {
+            columns.add_new(&found.updated_from, updates, hasher)?;
         }
-        split.updated_from.extend(found.updated_from);
-        split.repeats.extend(found.repeats.into_iter().take(keys::EXAMPLES));
-        Ok(())
+        picked.add(ChangeKind::Updates, updates);
+        picked.updated_from = found.updated_from;
+        found.repeats.truncate(keys::EXAMPLES);
+        let (picked, bytes) = picked.sized();
+        Ok(((picked, found.inserted.len(), found.repeats), bytes))
     };
-    let (mut inserted, mut repeats) = (Vec::new(), Vec::new());
-    job.new.scan(Hashing::Whole, probe, |split| {
-        output.write(ChangeKind::Inserts, split.inserts)?;
-        output.write(ChangeKind::Updates, split.updates)?;
-        output.note_updated_from(&split.updated_from);
-        if let Some(new_versions) = &mut new_versions {
-            new_versions.add(&split.updated_from, &split.updated_cells)?;
-        }
-        inserted.push(split.inserted);
-        repeats.extend(split.repeats);
-        Ok(if repeats.is_empty() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+    let (mut inserts, mut repeats) = (0, Vec::new());
+    job.new.scan(Hashing::Whole, probe, |(picked, inserted, found)| {
+        inserts += inserted as u64;
+        repeats.extend(found);
+        output.write(picked).map(|()| {
+            if repeats.is_empty() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })
     })?;
-
     drop(index);
-    keys::count_unique(job, &job.new, inserted, repeats)
-}
-
-/// The updated and deleted rows of each split.
-fn changed_rows(blocks: Vec<Block>, splits: usize) -> Vec<Vec<(u32, Fate)>> {
-    let per_block: Vec<(u32, Vec<_>)> = blocks
-        .into_par_iter()
-        .map(|block| (block.first.split, block.changed_rows().collect()))
-        .collect();
-    let mut changed = vec![Vec::new(); splits];
-    per_block.into_iter().for_each(|(split, rows)| changed[split as usize].extend(rows));
-    changed
-}
-
-/// What one split of OLD gave up.
-#[derive(Default)]
-struct Fetched {
-    deletes: Vec<RecordBatch>,
-    before: Vec<RecordBatch>,
-    sampled: Vec<(RowId, RecordBatch)>,
-    changes_per_column: Vec<u64>,
-}
-
-/// Returns how often each compared column changed, if `new_versions` can tell.
-fn fetch_old(
-    job: &Job<'_>,
-    mut changed: Vec<Vec<(u32, Fate)>>,
-    new_versions: Option<&NewVersions>,
-    output: &mut Output<'_>,
-) -> Result<Vec<u64>> {
-    let mut sampled = output.first_updated_from.clone();
-    sampled.sort_unstable();
-    let is_sampled = |split, row| sampled.binary_search(&RowId { split, row }).is_ok();
-    let (mut deletes, deletes_wanted) = (0, output.rows_wanted());
-    for (split, rows) in (0..).zip(&mut changed) {
-        rows.retain(|&(row, fate)| match fate {
-            Fate::Unmatched => {
-                deletes += 1;
-                deletes <= deletes_wanted
-            }
-            _ => new_versions.is_some() || is_sampled(split, row),
-        });
-    }
-    let wanted: Vec<Vec<u32>> =
-        changed.iter().map(|rows| rows.iter().map(|(row, _)| *row).collect()).collect();
-
-    let sort_out = |split: u32, batches: Vec<RecordBatch>, hasher: &mut RowHasher<'_>| {
-        let mut fetched = Fetched::default();
-        let mut rows = changed[split as usize].iter();
-        for batch in batches {
-            let (mut deleted, mut updated) = (Vec::new(), Vec::new());
-            for (at, &(row, fate)) in (0..batch.num_rows() as u32).zip(&mut rows) {
-                if fate == Fate::Unmatched { &mut deleted } else { &mut updated }.push(at);
-                if is_sampled(split, row) {
-                    fetched.sampled.push((RowId { split, row }, batch.slice(at as usize, 1)));
-                }
-            }
-            fetched.deletes.extend(job.old.pick(&batch, &deleted)?);
-            if new_versions.is_some() {
-                fetched.before.extend(job.old.pick(&batch, &updated)?);
-            }
-        }
-        if let Some(new_versions) = new_versions {
-            let mut old_cells = CellHashes::default();
-            fetched.before.iter().for_each(|rows| old_cells.append(job, hasher, rows));
-            fetched.changes_per_column = new_versions.count_changes(split, &old_cells)?;
-        }
-        Ok(fetched)
-    };
-    let mut per_column = vec![0; job.plan.values.len()];
-    job.old.fetch(&job.old.all_columns(), &wanted, sort_out, |split| {
-        per_column
-            .iter_mut()
-            .zip(split.changes_per_column)
-            .for_each(|(total, rows)| *total += rows);
-        output.old_versions.extend(split.sampled);
-        output.write(ChangeKind::Deletes, split.deletes)?;
-        output.write(ChangeKind::Before, split.before)
-    })?;
-    Ok(per_column)
+    keys::require_unique(job, &job.new, &inserted, repeats, spare / 2).map(|()| inserts)
 }

@@ -1,77 +1,38 @@
 //! Checks that a key is unique, names its duplicates, and suggests one where none is given.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use super::{Job, quoted, value_text};
 use crate::cell::Cell;
-use crate::fingerprint::{Hashes, Hashing, Key};
-use crate::join::{Block, Index, Repeat};
-use crate::table::Table;
+use crate::join::{Partitions, Repeat};
+use crate::table::{Fetched, Table};
 use crate::{Duplicate, Error, Result, RowId, Stage};
 
 /// How many duplicate keys, or candidates for a key, a message lists.
 pub(super) const EXAMPLES: usize = 5;
 
-/// The entries of a whole table.
-pub(super) fn blocks(table: &Table<'_>, hashing: Hashing) -> Result<Vec<Block>> {
-    let mut all = Vec::new();
-    table.scan(
-        hashing,
-        |blocks: &mut Vec<Block>, rows, _| {
-            blocks.push(Block::new(rows.first, &rows.hashes.keys, &rows.hashes.fingerprints));
-            Ok(())
-        },
-        |blocks| {
-            all.extend(blocks);
-            Ok(ControlFlow::Continue(()))
-        },
-    )?;
-    Ok(all)
-}
-
-/// The rows of one split whose keys are not in the join's table, and so may repeat unseen.
-#[derive(Default)]
-pub(super) struct Unmatched {
-    keys: Vec<Key>,
-    pub rows: Vec<u32>,
-}
-
-impl Unmatched {
-    pub fn add(&mut self, first: RowId, rows: &[u32], hashes: &Hashes) {
-        self.keys.extend(rows.iter().map(|&row| hashes.keys[row as usize]));
-        self.rows.extend(rows.iter().map(|row| first.row + row));
-    }
-}
-
-/// Counts the unmatched rows of every split, unless they repeat or `repeats` has others that do.
-pub(super) fn count_unique(
+/// Fails if there are `repeats`, or if `unmatched` has some: its keys were in no table.
+pub(super) fn require_unique(
     job: &Job<'_>,
     table: &Table<'_>,
-    splits: Vec<Unmatched>,
+    unmatched: &Partitions,
     mut repeats: Vec<Repeat>,
-) -> Result<u64> {
+    memory: usize,
+) -> Result<()> {
     job.progress.enter(Stage::Join);
-    let block = |(split, Unmatched { keys, rows })| {
-        (Block::new(RowId { split, row: 0 }, &keys, &vec![0; keys.len()]), rows)
-    };
-    let (blocks, rows): (Vec<Block>, Vec<Vec<u32>>) = (0..).zip(splits).map(block).unzip();
-    if let Err(among_these) = Index::build(&blocks, job.options.tuning.index_hash_mask) {
-        let in_table = |id: RowId| RowId { row: rows[id.split as usize][id.row as usize], ..id };
-        repeats.extend(among_these.into_iter().map(|repeat| repeat.map(in_table)));
+    if repeats.is_empty() {
+        repeats = job.part_join(memory.max(job.join_memory / 8)).repeats(unmatched)?;
     }
-    match repeats.is_empty() {
-        true => Ok(rows.iter().map(|rows| rows.len() as u64).sum()),
-        false => Err(duplicates(job, table, repeats)),
-    }
+    if repeats.is_empty() { Ok(()) } else { Err(duplicates(table, repeats)) }
 }
 
-pub(super) fn duplicates(job: &Job<'_>, table: &Table<'_>, mut repeats: Vec<Repeat>) -> Error {
+pub(super) fn duplicates(table: &Table<'_>, mut repeats: Vec<Repeat>) -> Error {
     repeats.iter_mut().for_each(|repeat| repeat.sort_unstable());
     repeats.sort_unstable();
     repeats.dedup_by_key(|[first, _]| *first);
     repeats.truncate(EXAMPLES);
-    match key_texts(job, table, repeats.iter().map(|[first, _]| *first).collect()) {
+    match key_texts(table, repeats.iter().map(|[first, _]| *first).collect()) {
         Ok(keys) => {
             let mut seen = HashSet::new();
             let distinct =
@@ -84,32 +45,31 @@ pub(super) fn duplicates(job: &Job<'_>, table: &Table<'_>, mut repeats: Vec<Repe
     }
 }
 
-fn key_texts(job: &Job<'_>, table: &Table<'_>, rows: BTreeSet<RowId>) -> Result<Vec<String>> {
-    let mut columns = job.plan.key_positions(table.side);
-    columns.sort_unstable();
-    let mut texts = Vec::new();
-    table.fetch(
-        &columns,
-        &table.by_split(rows),
-        |_, batches, _| Ok(batches),
-        |batches| {
-            for batch in batches {
-                texts.extend((0..batch.num_rows()).map(|row| {
-                    let parts = batch.schema_ref().fields().iter().zip(batch.columns()).map(
-                        |(field, column)| {
-                            format!(
-                                "{}={}",
-                                field.name(),
-                                quoted(value_text(column, row).as_deref())
-                            )
-                        },
-                    );
-                    parts.collect::<Vec<_>>().join(", ")
-                }));
-            }
-            Ok(())
-        },
-    )?;
+fn key_texts(table: &Table<'_>, rows: Vec<RowId>) -> Result<Vec<String>> {
+    let (columns, wanted, mut texts) = (table.key_columns(), table.notes(1), Vec::new());
+    wanted.add(rows.iter().copied(), &vec![0; rows.len()])?;
+    let declared = |fetched: Fetched<'_>, _: &mut _| {
+        table.declared(&fetched.batch, &columns).map(|batch| (batch, 0))
+    };
+    table.fetch(&columns, &wanted, declared, |batch| {
+        let cell = |at: usize, row| {
+            format!(
+                "{}={}",
+                batch.schema_ref().field(at).name(),
+                quoted(value_text(batch.column(at), row).as_deref())
+            )
+        };
+        texts.extend(
+            (0..batch.num_rows()).map(|row| {
+                (0..columns.len()).map(|at| cell(at, row)).collect::<Vec<_>>().join(", ")
+            }),
+        );
+        Ok(if texts.len() < rows.len() {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        })
+    })?;
     Ok(texts)
 }
 

@@ -6,112 +6,126 @@
 
 use std::ops::ControlFlow;
 
-use arrow_array::RecordBatch;
-
-use super::keys::Unmatched;
+use super::output::Picked;
 use super::{Job, Output, keys};
-use crate::fingerprint::Hashing;
-use crate::join::{Block, Fate, Index};
+use crate::fingerprint::{Hashing, RowHasher};
+use crate::join::{Block, Fate, Index, Partitions};
 use crate::table::Hashed;
-use crate::{ChangeKind, Counts, Result, Side, Stage};
+use crate::{ChangeKind, Counts, Result, Stage};
 
 /// Reading OLD again costs about this share of a full pass, so a dearer key gains nothing.
 const SECOND_PASS_SHARE: f64 = 0.55;
 
 pub(super) fn pays(job: &Job<'_>) -> bool {
-    let needs_old_versions = !job.options.no_before || job.options.sample_rows > 0;
-    let key_share = job.new.share_of(&job.plan.key_positions(Side::New));
+    let (old, new) = (job.old.source, job.new.source);
+    let needs_old_versions = job.plan.has_before || job.options.sample_rows > 0;
+    let is_cheap = new
+        .share_of(&job.new.in_source(&job.new.key_columns()))
+        .is_some_and(|share| share < SECOND_PASS_SHARE);
+    let fits = new
+        .row_count()
+        .is_some_and(|rows| rows as usize * Block::MOST_BYTES_PER_ROW <= job.join_memory);
+    // A digest is all key, so reading it again costs no more than reading NEW's.
     job.options.tuning.shortcuts
         && !needs_old_versions
-        && job.old.is_repeatable()
-        && key_share.is_some_and(|share| share < SECOND_PASS_SHARE)
+        && is_cheap
+        && fits
+        && old.is_repeatable()
+        && old.digest().is_none()
 }
 
 pub(super) fn run(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> {
-    let entries = keys::blocks(&job.new, Hashing::KeysOnly)?;
+    let mut entries = Vec::new();
+    let block = |rows: Hashed<'_>, _: &mut RowHasher<'_>| {
+        Ok((Block::new(rows.first, &rows.hashes.keys, &rows.hashes.fingerprints), 0))
+    };
+    job.new.scan(Hashing::KeysOnly, block, |block| {
+        entries.push(block);
+        Ok(ControlFlow::Continue(()))
+    })?;
     let deletes = stream_old(job, &entries, output)?;
-    let (inserts, updates) = stream_new(job, &entries, output)?;
+    let [inserts, updates] = stream_new(job, &entries, output)?;
     Ok(Counts { inserts, updates, deletes, unchanged: job.new.rows() - inserts - updates })
 }
 
 fn stream_old(job: &Job<'_>, new: &[Block], output: &mut Output<'_>) -> Result<u64> {
     job.progress.enter(Stage::Join);
     let index = Index::build(new, job.options.tuning.index_hash_mask)
-        .map_err(|repeats| keys::duplicates(job, &job.new, repeats))?;
-    let wants_rows = output.rows_wanted() > 0;
-    let (mut deleted, mut repeated) = (Vec::new(), false);
-    job.old.scan(
-        Hashing::Whole,
-        |(rows, unmatched, repeated): &mut (Vec<RecordBatch>, Unmatched, bool),
-         Hashed { first, batch, hashes },
-         _| {
-            let mut missing = Vec::new();
-            index.look_up(&hashes.keys, |row, entry| match entry {
-                Some((_, entry)) => *repeated |= !entry.deposit(hashes.fingerprints[row]),
-                None => missing.push(row as u32),
-            });
-            unmatched.add(first, &missing, hashes);
-            rows.extend(job.old.pick(batch, if wants_rows { &missing } else { &[] })?);
-            Ok(())
-        },
-        |(rows, unmatched, repeats)| {
-            output.write(ChangeKind::Deletes, rows)?;
-            deleted.push(unmatched);
-            repeated |= repeats;
-            Ok(if repeated { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        },
-    )?;
+        .map_err(|repeats| keys::duplicates(&job.new, repeats))?;
+    let spare = job.join_memory.saturating_sub(new.iter().map(Block::indexed_bytes).sum());
+    let (wants_rows, deleted) = (output.rows_wanted() > 0, Partitions::new(spare / 2, job.options));
+    let probe = |rows: Hashed<'_>, _: &mut RowHasher<'_>| {
+        let (mut missing, mut repeats, mut picked) = (Vec::new(), false, Picked::default());
+        index.look_up(&rows.hashes.keys, |row, entry| match entry {
+            Some((_, entry)) => repeats |= !entry.deposit(rows.hashes.fingerprints[row]),
+            None => missing.push(row as u32),
+        });
+        deleted.add(rows.entries(missing.iter().copied()))?;
+        picked.add(
+            ChangeKind::Deletes,
+            job.old.pick(rows.batch, if wants_rows { &missing } else { &[] })?,
+        );
+        let (picked, bytes) = picked.sized();
+        Ok(((picked, missing.len(), repeats), bytes))
+    };
+    let (mut deletes, mut repeated) = (0, false);
+    job.old.scan(Hashing::Whole, probe, |(picked, deleted, repeats)| {
+        (deletes, repeated) = (deletes + deleted as u64, repeated | repeats);
+        output
+            .write(picked)
+            .map(|()| if repeated { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    })?;
     drop(index);
     if !repeated {
-        return keys::count_unique(job, &job.old, deleted, Vec::new());
+        return keys::require_unique(job, &job.old, &deleted, Vec::new(), spare / 2)
+            .map(|()| deletes);
     }
-    // An entry has no room for the row that came first, so OLD's own table must tell.
-    Err(match Index::build(&keys::blocks(&job.old, Hashing::KeysOnly)?, u64::MAX) {
-        Err(repeats) => keys::duplicates(job, &job.old, repeats),
-        Ok(_) => job.old.changed(),
-    })
+    // An entry has no room for the row that came first, so OLD's own keys must tell.
+    let all = Partitions::new(0, job.options);
+    job.old.scan(
+        Hashing::KeysOnly,
+        |rows, _| all.add(rows.all_entries()).map(|()| ((), 0)),
+        |()| Ok(ControlFlow::Continue(())),
+    )?;
+    keys::require_unique(job, &job.old, &all, Vec::new(), spare / 2).and(Err(job.old.changed()))
 }
 
-fn stream_new(job: &Job<'_>, entries: &[Block], output: &mut Output<'_>) -> Result<(u64, u64)> {
+/// Returns the numbers of inserts and updates.
+fn stream_new(job: &Job<'_>, entries: &[Block], output: &mut Output<'_>) -> Result<[u64; 2]> {
     let wants_rows = output.rows_wanted() > 0;
-    let mut counts = [0; 2];
-    job.new.scan(
-        Hashing::ValuesOnly,
-        |changed: &mut [(u64, Vec<RecordBatch>); 2], Hashed { first, batch, hashes }, _| {
-            // A repeatable source may cut a split into other batches when it reads fewer columns.
-            let from = entries.partition_point(|block| block.first <= first).saturating_sub(1);
-            let (mut rows, mut done) = ([Vec::new(), Vec::new()], 0);
-            for block in entries[from..].iter().take_while(|block| block.first.split == first.split)
-            {
-                let Some(skip) = (first.row + done as u32).checked_sub(block.first.row) else {
-                    break;
-                };
-                for fate in block.fates_against(skip as usize, &hashes.fingerprints[done..]) {
-                    match fate {
-                        Fate::Unchanged => {}
-                        Fate::Unmatched => rows[0].push(done as u32),
-                        Fate::Updated => rows[1].push(done as u32),
-                    }
-                    done += 1;
+    let compare = |Hashed { first, batch, hashes }: Hashed<'_>, _: &mut RowHasher<'_>| {
+        // A split may be cut into other batches when it has more columns.
+        let from = entries.partition_point(|block| block.first <= first).saturating_sub(1);
+        let (mut rows, mut done, mut picked) = ([Vec::new(), Vec::new()], 0, Picked::default());
+        for block in entries[from..].iter().take_while(|block| block.first.split == first.split) {
+            let Some(skip) = (first.row + done as u32).checked_sub(block.first.row) else { break };
+            for fate in block.fates_against(skip as usize, &hashes.fingerprints[done..]) {
+                match fate {
+                    Fate::Unchanged => {}
+                    Fate::Unmatched => rows[0].push(done as u32),
+                    Fate::Updated => rows[1].push(done as u32),
                 }
+                done += 1;
             }
-            if done != batch.num_rows() {
-                return Err(job.new.changed());
-            }
-            for ((count, batches), rows) in changed.iter_mut().zip(rows) {
-                *count += rows.len() as u64;
-                batches.extend(job.new.pick(batch, if wants_rows { &rows } else { &[] })?);
-            }
-            Ok(())
-        },
-        |[(inserts, inserted), (updates, updated)]| {
-            counts = [counts[0] + inserts, counts[1] + updates];
-            output.write(ChangeKind::Inserts, inserted)?;
-            output.write(ChangeKind::Updates, updated).map(ControlFlow::Continue)
-        },
-    )?;
+        }
+        if done != batch.num_rows() {
+            return Err(job.new.changed());
+        }
+        for (kind, rows) in
+            [ChangeKind::Inserts, ChangeKind::Updates].into_iter().zip(&rows).filter(|_| wants_rows)
+        {
+            picked.add(kind, job.new.pick(batch, rows)?);
+        }
+        let (picked, bytes) = picked.sized();
+        Ok(((picked, rows.map(|rows| rows.len() as u64)), bytes))
+    };
+    let mut counts = [0; 2];
+    job.new.scan(Hashing::ValuesOnly, compare, |(picked, [inserts, updates])| {
+        counts = [counts[0] + inserts, counts[1] + updates];
+        output.write(picked).map(ControlFlow::Continue)
+    })?;
     match job.new.rows() == entries.iter().map(|block| block.len() as u64).sum::<u64>() {
-        true => Ok(counts.into()),
+        true => Ok(counts),
         false => Err(job.new.changed()),
     }
 }

@@ -1,11 +1,13 @@
 //! One diff, from two sources to a summary.
 
+mod changed;
 mod columns;
 mod keyed;
-mod keyless;
+
 mod keys;
 mod keys_first;
 mod output;
+mod partitioned;
 mod sample;
 
 use arrow_schema::SchemaRef;
@@ -13,9 +15,13 @@ use arrow_schema::SchemaRef;
 pub(crate) use sample::{abridged, value_text};
 pub use sample::{first_rows, quoted};
 
+use crate::digest::Digester;
+use crate::join::{Block, Index, PartJoin};
 use crate::rules::Plan;
-use crate::table::Table;
-use crate::{ChangeKind, Error, Options, Progress, Result, Side, Sink, Source, Summary};
+use crate::table::{Context, Table};
+use crate::{
+    ChangeKind, Counts, DigestPlan, Error, Options, Progress, Result, Side, Sink, Source, Summary,
+};
 use output::Output;
 
 /// Two tables whose columns have been matched, ready to be compared.
@@ -32,6 +38,14 @@ struct Job<'a> {
     plan: &'a Plan,
     options: &'a Options,
     progress: &'a Progress,
+    /// What the budget leaves for the join's table.
+    join_memory: usize,
+}
+
+impl Job<'_> {
+    fn part_join(&self, memory: usize) -> PartJoin<'_> {
+        PartJoin { options: self.options, progress: self.progress, memory }
+    }
 }
 
 impl<'a> Diff<'a> {
@@ -50,19 +64,49 @@ impl<'a> Diff<'a> {
         self.plan.schemas[side as usize].clone()
     }
 
+    /// The options that it runs under.
+    pub fn options(&self) -> &'a Options {
+        self.options
+    }
+
     /// The kinds of rows that the sink may be given.
     pub fn kinds(&self) -> &'static [ChangeKind] {
-        &ChangeKind::ALL[..if self.options.no_before { 3 } else { 4 }]
+        &ChangeKind::ALL[..if self.plan.has_before { 4 } else { 3 }]
     }
 
     /// Compares the tables on the current rayon pool. `Ok` means that both were read whole.
     pub fn run(self, sink: Option<&dyn Sink>, progress: &Progress) -> Result<Summary> {
-        let job = self.job(sink, progress);
+        self.compare(sink, None, progress)
+    }
+
+    /// As `run`, and in the same pass gives `digest` the rows of NEW's digest.
+    pub fn run_with_digest(
+        mut self,
+        sink: Option<&dyn Sink>,
+        plan: &DigestPlan,
+        digest: &dyn Sink,
+        progress: &Progress,
+    ) -> Result<Summary> {
+        self.plan.by_record = false;
+        self.compare(sink, Some(&Digester { plan, sink: digest }), progress)
+    }
+
+    fn compare(
+        &self,
+        sink: Option<&dyn Sink>,
+        digester: Option<&Digester<'_>>,
+        progress: &Progress,
+    ) -> Result<Summary> {
+        let mut job = self.job(sink, progress);
+        job.new.digester = digester;
         let mut output = Output::new(sink, self.options.sample_rows);
-        let (counts, changed_columns) = match self.options.no_key {
-            true => (keyless::run(&job, &mut output)?, None),
-            false if keys_first::pays(&job) => (keys_first::run(&job, &mut output)?, None),
-            false => keyed::run(&job, &mut output)?,
+        let (counts, changed_columns) = match self.sources[0].row_count() {
+            Some(unchanged) if digester.is_none() && self.is_unchanged_file()? => {
+                (Counts { unchanged, ..Counts::default() }, None)
+            }
+            _ if self.options.no_key => (partitioned::keyless(&job, &mut output)?, None),
+            _ if keys_first::pays(&job) => (keys_first::run(&job, &mut output)?, None),
+            _ => keyed::run(&job, &mut output)?,
         };
         job.old.confirm_intact()?;
         job.new.confirm_intact()?;
@@ -85,22 +129,20 @@ impl<'a> Diff<'a> {
     }
 
     fn job<'b>(&'b self, sink: Option<&'b dyn Sink>, progress: &'b Progress) -> Job<'b> {
-        let table = |side: Side| {
-            Table::new(
-                side,
-                self.sources[side as usize],
-                &self.plan,
-                self.options.tuning,
-                progress,
-                sink,
-            )
-        };
+        let (plan, options) = (&self.plan, self.options);
+        let [old, new] = [Side::Old, Side::New].map(|side| {
+            Table::new(side, self.sources[side as usize], Context { plan, options, progress, sink })
+        });
+        let left = self.sources.map(|source| options.memory.join(source.reader_bytes()));
+        let limits =
+            [options.tuning.spill_after, Index::MOST_ROWS / 2 * Block::FEWEST_BYTES_PER_ROW];
         Job {
-            old: table(Side::Old),
-            new: table(Side::New),
-            plan: &self.plan,
-            options: self.options,
+            old,
+            new,
+            plan,
+            options,
             progress,
+            join_memory: left.into_iter().chain(limits).fold(usize::MAX, usize::min),
         }
     }
 }

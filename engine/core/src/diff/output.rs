@@ -8,13 +8,36 @@ use crate::{ChangeKind, Result, RowId, Sink};
 
 pub(super) struct Output<'a> {
     sink: Option<&'a dyn Sink>,
-    pub sample_rows: usize,
+    sample_rows: usize,
     /// The first rows of each kind, one to a batch.
     pub first: [Vec<RecordBatch>; 4],
     /// Where OLD has each of the first updates.
     pub first_updated_from: Vec<RowId>,
     /// The rows at those places.
     pub old_versions: BTreeMap<RowId, RecordBatch>,
+}
+
+/// The changed rows of one batch.
+#[derive(Default)]
+pub(super) struct Picked {
+    pub rows: Vec<(ChangeKind, RecordBatch)>,
+    /// For each of the updates among them, the row of OLD.
+    pub updated_from: Vec<RowId>,
+    /// Old versions that the sample shows.
+    pub sampled: Vec<(RowId, RecordBatch)>,
+}
+
+impl Picked {
+    pub fn add(&mut self, kind: ChangeKind, rows: Option<RecordBatch>) {
+        self.rows.extend(rows.map(|rows| (kind, rows)));
+    }
+
+    /// With the bytes that it holds.
+    pub fn sized(self) -> (Self, usize) {
+        let bytes = self.rows.iter().map(|(_, rows)| rows.get_array_memory_size()).sum::<usize>()
+            + size_of_val(&self.updated_from[..]);
+        (self, bytes)
+    }
 }
 
 impl<'a> Output<'a> {
@@ -33,8 +56,16 @@ impl<'a> Output<'a> {
         if self.sink.is_some() { usize::MAX } else { self.sample_rows }
     }
 
-    pub fn write(&mut self, kind: ChangeKind, batches: Vec<RecordBatch>) -> Result<()> {
-        for batch in batches {
+    /// Whether rows of this kind are still of any use.
+    pub fn wants(&self, kind: ChangeKind) -> bool {
+        self.first[kind as usize].len() < self.rows_wanted()
+    }
+
+    pub fn write(&mut self, picked: Picked) -> Result<()> {
+        let missing = self.sample_rows - self.first_updated_from.len();
+        self.first_updated_from.extend(picked.updated_from.iter().take(missing));
+        self.old_versions.extend(picked.sampled);
+        for (kind, batch) in picked.rows {
             let first = &mut self.first[kind as usize];
             let missing = self.sample_rows - first.len();
             first.extend((0..batch.num_rows().min(missing)).map(|row| batch.slice(row, 1)));
@@ -44,9 +75,9 @@ impl<'a> Output<'a> {
         }
         Ok(())
     }
+}
 
-    pub fn note_updated_from(&mut self, old_rows: &[RowId]) {
-        let missing = self.sample_rows - self.first_updated_from.len();
-        self.first_updated_from.extend(old_rows.iter().take(missing));
-    }
+/// The first `most` of some rows.
+pub(super) fn at_most(rows: &[u32], most: usize) -> &[u32] {
+    &rows[..rows.len().min(most)]
 }

@@ -17,7 +17,7 @@ pub(super) fn describe(job: &Job<'_>, output: &Output<'_>) -> Sample {
     let versions =
         output.first_updated_from.iter().zip(&output.first[ChangeKind::Updates as usize]);
     for (update, (from, new)) in updates.iter_mut().zip(versions) {
-        let old = &output.old_versions[from];
+        let Some(old) = output.old_versions.get(from) else { continue };
         let columns = job.plan.values.iter().enumerate();
         let changed = columns
             .filter(|(at, _)| old_hasher.value_cells(old, *at) != new_hasher.value_cells(new, *at));

@@ -31,6 +31,10 @@ pub(crate) enum Fate {
 }
 
 impl Block {
+    /// An entry and its share of the table, with a packed key and with a hashed one.
+    pub(crate) const FEWEST_BYTES_PER_ROW: usize = 24;
+    pub(crate) const MOST_BYTES_PER_ROW: usize = 32;
+
     /// Entries that no row has claimed.
     pub fn new(first: RowId, keys: &[Key], fingerprints: &[u64]) -> Block {
         let rows = keys.iter().zip(fingerprints).map(|(key, &print)| (unclaimed(print), key));
@@ -42,6 +46,19 @@ impl Block {
             (3, entries.collect::<Vec<_>>().into_flattened())
         };
         Block { first, stride, words: words.into() }
+    }
+
+    /// Its size once it is in the join's table.
+    pub(crate) fn indexed_bytes(&self) -> usize {
+        8 * (self.words.len() + self.len()) + 2 * size_of::<Block>()
+    }
+
+    /// Each row's id, key and fingerprint, before any is claimed.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (RowId, Key, u64)> + Clone {
+        let rows = self.words.chunks_exact(self.stride).zip(self.first.row..);
+        rows.map(|(entry, row)| {
+            (RowId { row, ..self.first }, Entry(entry).key(), entry[0].load(Relaxed))
+        })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -89,12 +106,10 @@ impl Entry<'_> {
     #[inline(always)]
     pub fn claim(self, by: RowId, fingerprint: u64) -> Result<bool, RowId> {
         let updated = self.0[0].load(Relaxed) != unclaimed(fingerprint);
-        let position = u64::from(by.split) << 32 | u64::from(by.row);
-        match self.0[0].swap(CLAIMED | (u64::from(updated) * UPDATED) | position, Relaxed) {
+
+        match self.0[0].swap(CLAIMED | (u64::from(updated) * UPDATED) | by.to_word(), Relaxed) {
             ..CLAIMED => Ok(updated),
-            claim => {
-                Err(RowId { split: ((claim & (UPDATED - 1)) >> 32) as u32, row: claim as u32 })
-            }
+            claim => Err(RowId::from_word(claim & (UPDATED - 1))),
         }
     }
 }

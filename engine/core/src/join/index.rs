@@ -257,7 +257,7 @@ impl<'a> Index<'a> {
         Entry(&run.words[offset as usize * run.stride..][..run.stride])
     }
 
-    fn row_at(&self, position: u32) -> RowId {
+    pub(crate) fn row_at(&self, position: u32) -> RowId {
         let (run, offset) = self.run_at(position);
         RowId { row: run.first.row + offset, ..run.first }
     }

@@ -1,11 +1,13 @@
 //! The joins. They hold hashes and positions, never rows.
 
+mod by_part;
 mod entries;
 mod index;
-mod multiset;
+mod partitions;
 
+pub(crate) use by_part::{Found, PartJoin};
 pub use entries::Block;
 pub(crate) use entries::Fate;
 pub(crate) use index::Repeat;
 pub use index::{Index, Matches};
-pub(crate) use multiset::Partitions;
+pub(crate) use partitions::Partitions;

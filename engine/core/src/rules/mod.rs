@@ -1,6 +1,7 @@
 //! The rules of comparison: which columns meet, and as what kind of value.
 //! [`crate::cell`] then gives each value its one canonical form.
 
+mod against_digest;
 mod domain;
 mod names;
 mod plan;

@@ -23,6 +23,10 @@ pub struct Plan {
     pub(crate) values: Vec<Compared>,
     /// Whether equal rows have equal images, so that passes can hash whole records.
     pub(crate) by_record: bool,
+    pub(crate) old_is_digest: bool,
+    /// Whether the old versions of updated rows are wanted, and can be had.
+    pub(crate) has_before: bool,
+    pub(crate) seed: u64,
     pub(crate) changes: SchemaChanges,
     pub(crate) rules: Rules,
 }
@@ -53,9 +57,10 @@ impl Plan {
             let is_compared = |pair: &Pair| {
                 !pair.contains(&None) && !ignore.contains(pair) && !exclude.contains(pair)
             };
-            let mut declared = sources
+            let mut declared = sources[..1]
                 .iter()
-                .rev()
+                .filter(|old| old.digest().is_some())
+                .chain(sources.iter().rev())
                 .filter_map(|source| columns.find_all("-k", &source.primary_key()).ok());
             key = declared
                 .find(|key| !key.is_empty() && key.iter().all(is_compared))
@@ -101,14 +106,13 @@ impl Plan {
             column.positions[0] == column.positions[1] && matches!(column.domain, Domain::Bytes)
         };
         let plain = identity.iter().chain(&values).filter(|column| is_plain(column)).count();
-        let by_record = options.tuning.shortcuts
-            && old_dialect.is_some()
+        let by_record = old_dialect.is_some()
             && old_dialect == new_dialect
             && plain == columns.pairs.len()
             && !key.is_empty();
 
         let names = |pairs: &[Pair]| pairs.iter().map(|&pair| columns.name(pair).into()).collect();
-        Ok(Plan {
+        let mut plan = Plan {
             schemas: [0, 1].map(|side| {
                 // A table's own metadata, such as pandas' index range, is untrue of some of its rows.
                 let fields =
@@ -119,6 +123,9 @@ impl Plan {
             identity,
             values,
             by_record,
+            old_is_digest: false,
+            has_before: !options.no_before,
+            seed: options.tuning.seed,
             changes: columns.changes(&kept),
             rules: Rules {
                 key: names(&key),
@@ -127,7 +134,17 @@ impl Plan {
                 timezone: options.timezone.clone(),
                 empty_is_null: sources.iter().any(|source| source.empty_is_null()),
             },
-        })
+        };
+        match sources.map(|source| source.digest()) {
+            [_, Some(_)] => Err(Error::InvalidOptions(format!(
+                "{} is a digest, which can only stand in for OLD",
+                sources[1].name()
+            ))),
+            [Some(digest), None] => plan
+                .adopt(digest, &columns.schemas[0], sources[0].name(), sources[1].empty_is_null())
+                .map(|()| plan),
+            [None, None] => Ok(plan),
+        }
     }
 
     /// The key's positions among a side's carried columns.

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use arrow_schema::{DataType, Field};
+use arrow_schema::{DataType, Field, Schema};
 use regex::Regex;
 use tabdelta_core::Tag;
 
@@ -28,6 +28,7 @@ pub(super) fn column_for(
     connection: &mut dyn Connection,
     field: &Field,
     key_columns: usize,
+    table: &Schema,
 ) -> Result<Column> {
     let (dialect, name) = (connection.dialect(), field.name());
     let most_bytes = if dialect == Dialect::Postgres { 63 } else { usize::MAX };
@@ -37,8 +38,7 @@ pub(super) fn column_for(
     let own = source_type(field)
         .filter(|(from, _)| *from == dialect.name())
         .map(|(_, sql_type)| sql_type);
-    let length =
-        source_type(field).and_then(|(_, sql_type)| LENGTH.captures(sql_type)?[1].parse().ok());
+    let length = length_of(field);
     let class = || {
         class_of(field).ok_or(format!(
             "no column can hold {name:?}, of type {}; leave it out with --exclude",
@@ -68,6 +68,19 @@ pub(super) fn column_for(
             let is_mariadb = connection
                 .value("SELECT VERSION()")?
                 .is_some_and(|version| version.contains("MariaDB"));
+            // A row holds 65,535 bytes, at four to a character, apart from its long texts.
+            let is_crowded = table
+                .fields()
+                .iter()
+                .filter_map(|field| length_of(field).filter(|&length| length <= 1000))
+                .sum::<u32>()
+                > 15_000;
+            let (own, length) =
+                if is_crowded && key_columns == 0 && length.is_some_and(|length| length > 20) {
+                    (None, None)
+                } else {
+                    (own, length)
+                };
             let is_usable = |sql_type: &&str| {
                 let can_index =
                     key_columns == 0 || !(sql_type.ends_with("text") || sql_type.ends_with("blob"));
@@ -101,6 +114,10 @@ pub(super) fn column_for(
             )
         }
     })
+}
+
+fn length_of(field: &Field) -> Option<u32> {
+    LENGTH.captures(source_type(field)?.1)?[1].parse().ok()
 }
 
 fn class_of(field: &Field) -> Option<Class> {

@@ -46,7 +46,15 @@ impl Load<'_> {
             let (absent, differing, other) =
                 (&found.sample.inserts, &found.sample.updates, &found.sample.deletes);
             if let Some(row) = absent.first().or(differing.first()) {
-                return Ok(Some(Refusal::Stale { example: key_of(row) }.into()));
+                let example = key_of(row);
+                return Ok(Some(
+                    if changes.are_fresh {
+                        Refusal::Unmatched { example }
+                    } else {
+                        Refusal::Stale { example }
+                    }
+                    .into(),
+                ));
             } else if let Some(row) = other.first() {
                 return Ok(Some(target.merged_keys(key_of(row))));
             }

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Load, Mode};
 use crate::column::Role;
 use crate::connection::ForeignKey;
+use crate::dialect::Dialect;
 use crate::error::{Refusal, Result};
 
 impl Load<'_> {
@@ -58,11 +59,22 @@ impl Load<'_> {
             .options
             .max_deletes
             .allow(self.cleared.saturating_sub(self.inserts.rows), self.cleared)?;
-        let own: Vec<String> = target
+        let mut own: Vec<String> = target
             .unloaded()
             .filter(|column| column.role != Role::Generated)
             .map(|column| column.name.clone())
             .collect();
+        if target.dialect() == Dialect::Postgres {
+            // Rows would move from the tables that inherit from it to the table itself.
+            let heirs = "SELECT 'every row of ' || oid::regclass FROM pg_inherits, pg_class WHERE oid = inhrelid AND NOT relispartition";
+            let heirs = format!(
+                "{heirs} AND inhparent = {}::regclass",
+                target.dialect().text(&target.table.sql)
+            );
+            own.extend(
+                target.session.connection.lock().query(&heirs)?.into_iter().flatten().flatten(),
+            );
+        }
         match own.is_empty() || self.cleared == 0 || target.options.allow_reset {
             true => Ok(()),
             false => Err(Refusal::Reset(own).into()),
@@ -71,6 +83,11 @@ impl Load<'_> {
 
     pub(super) fn refuse_cascades(&self) -> Result<()> {
         let target = self.target;
+        let removes =
+            self.cleared > 0 || (target.options.mode == Mode::Mirror && self.deletes.rows > 0);
+        if removes && !target.sees_all_references && !target.options.allow_cascade {
+            return Err(Refusal::UnseenReferences.into());
+        }
         let at_risk = |key: &&ForeignKey| {
             key.cascades && key.parent == target.table.sql && !target.options.allow_cascade
         };

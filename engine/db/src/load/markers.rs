@@ -48,6 +48,17 @@ impl Markers {
         }
     }
 
+    /// That the row `t` has a value in a text column that would be misread.
+    pub fn odd_values(column: &Column, needed: &Field, dialect: Dialect) -> Option<String> {
+        let name = format!("t.{}", dialect.quote(&column.name));
+        matches!(column.class, Class::Text | Class::Padded).then(|| {
+            match is_flag(column) || *needed.data_type() == DataType::Boolean {
+                true => format!("{name} NOT IN ('Y', 'N')"),
+                false => format!("length({name}) < length('20240101')"),
+            }
+        })
+    }
+
     /// That the row `t` is neither deleted nor an old version.
     pub fn is_live(&self) -> Option<String> {
         let name = |column: &Column| format!("t.{}", self.dialect.quote(&column.name));
@@ -113,5 +124,5 @@ impl Markers {
 
 fn is_flag(column: &Column) -> bool {
     matches!(column.class, Class::Boolean | Class::Flag | Class::Integer(_))
-        || column.sql_type.ends_with("(1)") && column.class == Class::Padded
+        || column.sql_type.ends_with("(1)") && matches!(column.class, Class::Text | Class::Padded)
 }

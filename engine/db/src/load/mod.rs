@@ -6,6 +6,7 @@
 
 mod create;
 mod expected;
+mod generation;
 mod guards;
 mod markers;
 mod options;
@@ -118,7 +119,7 @@ impl<'a> Load<'a> {
         self.target.attempt(Stage::Load, || {
             self.definitions()
                 .into_iter()
-                .try_for_each(|(sql, undo)| self.target.session.define(&sql, undo))
+                .try_for_each(|(sql, undo)| self.target.session.define(&sql, Some(undo)))
         })
     }
 
@@ -190,7 +191,8 @@ impl<'a> Load<'a> {
         definitions.chain(self.statements().into_iter().map(|statement| statement.sql)).collect()
     }
 
-    fn is_idle(&self) -> bool {
+    /// Whether it leaves every row as it is.
+    pub fn is_idle(&self) -> bool {
         let counts = self.counts();
         counts.inserts + counts.updates + counts.deletes == 0
             && (self.target.options.mode != Mode::Reload || self.is_applied)

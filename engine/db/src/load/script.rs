@@ -70,6 +70,7 @@ impl Load<'_> {
         writes
             .into_iter()
             .chain(self.sequence_updates())
+            .chain(target.mark_removal()?)
             .chain(["COMMIT".into()])
             .chain(drops)
             .try_for_each(|sql| emit(&sql))

@@ -30,6 +30,8 @@ pub struct Locked {
     pub(super) table: Table,
     pub(super) exists: bool,
     pub(super) foreign_keys: Vec<ForeignKey>,
+    /// Whether the user can see every table in the schema that might refer to it.
+    pub(super) sees_all_references: bool,
 }
 
 impl Locked {
@@ -71,7 +73,9 @@ impl Session {
                 Dialect::Sqlite => Some("PRAGMA foreign_keys = OFF"),
             };
             if let Some(sql) = switch_off.filter(|_| {
-                !options.allow_cascade && unlocked.foreign_keys.iter().any(ForeignKey::is_to_itself)
+                !options.allow_cascade
+                    && unlocked.sees_all_references
+                    && unlocked.foreign_keys.iter().any(ForeignKey::is_to_itself)
             }) {
                 self.execute(sql)?;
                 self.is_unenforced.store(true, Relaxed);
@@ -90,6 +94,7 @@ impl Session {
         let foreign_keys =
             found.as_ref().map_or(Ok(Vec::new()), |table| connection.foreign_keys(table))?;
         let schema = name.schema.clone().unwrap_or(default_schema);
+        let sees_all_references = connection.sees_whole_schema(&schema);
         let sql = address.dialect.qualified(&schema, &name.name);
         let planned = Table {
             sql,
@@ -104,6 +109,7 @@ impl Session {
             exists: found.is_some(),
             table: found.unwrap_or(planned),
             foreign_keys,
+            sees_all_references,
         })
     }
 
@@ -148,10 +154,10 @@ impl Session {
     }
 
     /// Runs a statement that defines a table.
-    pub(super) fn define(&self, sql: &str, undo: String) -> Result<()> {
+    pub(super) fn define(&self, sql: &str, undo: Option<String>) -> Result<()> {
         self.execute(sql)?;
         if self.address.dialect == Dialect::MySql {
-            self.undo.lock().unwrap_or_else(PoisonError::into_inner).push(undo);
+            self.undo.lock().unwrap_or_else(PoisonError::into_inner).extend(undo);
             self.begin()?;
         }
         Ok(())
@@ -193,9 +199,14 @@ impl Dialect {
     }
 }
 
-/// The engine's own errors pass through as they are.
+/// The engine's own errors pass through, but for those of reading the target back.
 pub(super) fn failed(address: &Address, cause: BoxError) -> Error {
-    cause
-        .downcast()
-        .map_or_else(|cause| Error::Load { target: address.to_string(), cause }, |error| *error)
+    let target = address.to_string();
+    match cause.downcast().map(|error| *error) {
+        Ok(Error::Read { table, error }) if table.name == target => {
+            Error::Load { target, cause: error.cause }
+        }
+        Ok(error) => error,
+        Err(cause) => Error::Load { target, cause },
+    }
 }

@@ -87,8 +87,9 @@ impl Load<'_> {
             let Role::Serial { sequence, .. } = &column.role else { return None };
             let (name, literal) = (dialect.quote(&column.name), dialect.text(sequence));
             Some(format!(
-                "SELECT setval({literal}, highest) FROM (SELECT max({name}) AS highest FROM {}) t, {sequence}, pg_sequence \
-                WHERE seqrelid = {literal}::regclass AND seqincrement > 0 AND highest >= last_value",
+                "SELECT setval({literal}, highest) FROM (SELECT max({name}) AS highest FROM {}) t, pg_sequence \
+                WHERE seqrelid = {literal}::regclass AND seqincrement > 0 AND \
+                CASE WHEN highest <= pg_sequence_last_value({literal}) THEN false ELSE highest >= nextval({literal}) END",
                 target.table.sql
             ))
         };

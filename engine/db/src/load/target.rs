@@ -24,6 +24,7 @@ pub struct Target<'a> {
     pub(super) table: Table,
     pub(super) exists: bool,
     pub(super) foreign_keys: Vec<ForeignKey>,
+    pub(super) sees_all_references: bool,
     /// The source's columns that are loaded, in its order.
     pub(super) columns: Vec<Loaded>,
     /// The positions of the key's columns among those.
@@ -62,7 +63,7 @@ impl<'a> Target<'a> {
         comparison: &Options,
         options: &'a LoadOptions,
     ) -> Result<Self> {
-        let Locked { address, table, exists, foreign_keys } = locked;
+        let Locked { address, table, exists, foreign_keys, sees_all_references } = locked;
         if let Some(why) = &table.unfit {
             return Err(Refusal::UnfitTarget(why.clone()).into());
         } else if !exists && !options.create {
@@ -137,8 +138,10 @@ impl<'a> Target<'a> {
                               existing: Option<usize>,
                               key_columns: usize| match existing {
             Some(at) => Ok(table.columns[at].clone()),
-            None => create::column_for(&mut **session.connection.lock(), field, key_columns)
-                .inspect(|column| added.push(column.clone())),
+            None => {
+                create::column_for(&mut **session.connection.lock(), field, key_columns, &schema)
+                    .inspect(|column| added.push(column.clone()))
+            }
         };
         let mut columns = Vec::new();
         for &at in &kept {
@@ -165,7 +168,14 @@ impl<'a> Target<'a> {
                 ))
                 .into());
             }
-            markers.push(column_for(field, existing, 0)?);
+            let column = column_for(field, existing, 0)?;
+            if let Some(odd) =
+                existing.and_then(|_| Markers::odd_values(&column, field, address.dialect))
+                && session.connection.lock().any(&format!("{} t WHERE {odd}", table.sql))?
+            {
+                return Err(Refusal::UnfitTarget(format!("column {:?} is text, so it must hold times, or Y and N as a flag of one character", column.name)).into());
+            }
+            markers.push(column);
         }
 
         let names =
@@ -187,6 +197,7 @@ impl<'a> Target<'a> {
             table,
             exists,
             foreign_keys,
+            sees_all_references,
             columns,
             added,
         })

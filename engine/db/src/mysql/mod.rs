@@ -64,12 +64,8 @@ impl MySql {
     ) -> Result<bool> {
         let (mut targets, mut assignments) = (Vec::new(), Vec::new());
         for (at, column) in columns.iter().enumerate() {
-            let decoded = match column.class {
-                Class::Binary => Some(format!("UNHEX(@v{at})")),
-                _ => {
-                    column.sql_type.starts_with("bit").then(|| format!("CAST(@v{at} AS UNSIGNED)"))
-                }
-            };
+            let decoded = (column.class == Class::Binary || column.sql_type.starts_with("bit"))
+                .then(|| format!("UNHEX(@v{at})"));
             targets.push(if decoded.is_some() {
                 format!("@v{at}")
             } else {
@@ -143,6 +139,17 @@ impl Connection for MySql {
 
     fn foreign_keys(&mut self, table: &Table) -> Result<Vec<ForeignKey>> {
         catalog::foreign_keys(self, table)
+    }
+
+    /// The catalog hides tables without a word. But only a user with rights on the whole database
+    /// is told that a table is missing, and not that it is forbidden.
+    fn sees_whole_schema(&mut self, schema: &str) -> bool {
+        const FORBIDDEN: u16 = 1142;
+        let probe = self.connection.query_drop(format!(
+            "SELECT 1 FROM {}",
+            DIALECT.qualified(schema, "tabdelta no such table")
+        ));
+        !matches!(probe, Err(mysql::Error::MySqlError(error)) if error.code == FORBIDDEN)
     }
 
     fn begin_snapshot(&mut self, _: &str) -> Result<()> {

@@ -93,7 +93,10 @@ pub(super) fn foreign_keys(
     connection: &mut dyn Connection,
     table: &Table,
 ) -> Result<Vec<ForeignKey>> {
+    // A partition's or an heir's rows are the table's, so its keys count as the table's too.
+    let table = DIALECT.text(&table.sql);
     let named = |oid| {
+        let oid = format!("CASE WHEN {oid} IN (TABLE family) THEN (TABLE root) ELSE {oid} END");
         format!(
             "(SELECT nspname FROM pg_class c, pg_namespace n WHERE c.oid = {oid} AND n.oid = relnamespace), (SELECT relname FROM pg_class WHERE oid = {oid})"
         )
@@ -102,14 +105,15 @@ pub(super) fn foreign_keys(
         format!("(SELECT attname FROM pg_attribute WHERE attrelid = {table} AND attnum = {number})")
     };
     let rows = connection.query(&format!(
-        "SELECT k.oid, {}, {}, {}, {}, (confdeltype IN ('c', 'n', 'd'))::int
+        "WITH RECURSIVE root AS (SELECT {table}::regclass::oid AS id),
+            family AS (TABLE root UNION SELECT inhrelid FROM pg_inherits, family WHERE inhparent = id)
+        SELECT k.oid, {}, {}, {}, {}, (confdeltype IN ('c', 'n', 'd'))::int
         FROM pg_constraint k, unnest(conkey, confkey) AS pair (child, parent)
-        WHERE contype = 'f' AND {}::regclass IN (conrelid, confrelid) ORDER BY k.oid",
+        WHERE contype = 'f' AND (conrelid IN (TABLE family) OR confrelid IN (TABLE family)) ORDER BY k.oid",
         named("conrelid"),
         named("confrelid"),
         column("conrelid", "child"),
-        column("confrelid", "parent"),
-        DIALECT.text(&table.sql)
+        column("confrelid", "parent")
     ))?;
     Ok(group_foreign_keys(DIALECT, rows))
 }

@@ -72,7 +72,9 @@ pub(crate) fn column(name: &str, declared: &str) -> Column {
         _ if has(&["DATETIME", "TIMESTAMP"]) => Class::Timestamp,
         _ if has(&["DATE"]) => Class::Date,
         _ if has(&["TIME"]) => Class::Time,
-        _ => Class::Number,
+        _ if has(&["NUM", "DEC", "MONEY"]) => Class::Number,
+        // SQLite turns 007 into 7 in a STRING or a UUID column too, where that is a loss.
+        _ => Class::Other,
     };
     Column::new(name, class, declared)
 }

@@ -50,7 +50,7 @@ impl Sqlite {
         let connection =
             rusqlite::Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.busy_timeout(PATIENCE)?;
-        connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA cache_size = -32000")?;
+        connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA cache_size = -8000")?;
         Ok(Sqlite { connection, made })
     }
 

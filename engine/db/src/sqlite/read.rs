@@ -55,6 +55,7 @@ pub(super) fn fields(
 fn field(column: &Column, kinds: u8) -> Field {
     let has_no_affinity = matches!(column.class, Class::Any | Class::Binary);
     let (data_type, tag) = match (&column.class, kinds) {
+        (Class::Other, _) if kinds & BLOB == 0 => (DataType::Utf8, None),
         (Class::Any, 0) => (DataType::Null, None),
         (Class::Flag, 0 | INTEGER) => (DataType::Int64, Some(Tag::Flag)),
         (Class::Integer(_), 0) | (_, INTEGER) => (DataType::Int64, None),

@@ -1,12 +1,11 @@
 //! The change set: a folder of Parquet files and their manifest. `docs/change-set.md` is the
 //! specification.
 
-mod checksum;
 mod folder;
 mod manifest;
-mod part;
+
 mod reader;
-mod storable;
+
 mod writer;
 
 pub use manifest::{Column, FORMAT_VERSION, Manifest, Part, Schemas};

@@ -1,16 +1,17 @@
 //! Opens a change set, and trusts nothing in it that the manifest does not confirm.
 
-use std::io::{self, BufReader};
 use std::path::{Component, Path, PathBuf};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use rayon::prelude::*;
-use tabdelta_core::{BoxError, ChangeKind, Error, ReadError, Result, Source, Splits, read_all};
+use tabdelta_core::{
+    BoxError, ChangeKind, Error, Options, ReadError, Result, Source, Splits, read_all,
+};
 
-use super::checksum::Checksummed;
 use super::manifest::{Manifest, Part};
 use crate::input::Input;
+use crate::output::checksum_of;
 use crate::parquet::ParquetSource;
 
 /// A change set whose files all match its manifest.
@@ -30,11 +31,17 @@ struct Parts {
 impl ChangeSet {
     /// Reads the manifest, and verifies each file's length, checksum and number of rows.
     pub fn open(folder: impl AsRef<Path>) -> Result<ChangeSet> {
+        Self::open_within(folder, &Options::default())
+    }
+
+    /// As `open`, to be read within the memory that `options` allows.
+    pub fn open_within(folder: impl AsRef<Path>, options: &Options) -> Result<ChangeSet> {
         let folder = folder.as_ref();
         let verified = Manifest::read(folder).and_then(|manifest| {
             manifest.check_counts()?;
-            let tables =
-                ChangeKind::ALL.into_par_iter().map(|kind| Parts::open(folder, &manifest, kind));
+            let tables = ChangeKind::ALL
+                .into_par_iter()
+                .map(|kind| Parts::open(folder, &manifest, kind, options));
             Ok(ChangeSet {
                 tables: tables.collect::<Result<_, _>>()?,
                 folder: folder.into(),
@@ -69,9 +76,10 @@ impl Parts {
         folder: &Path,
         manifest: &Manifest,
         kind: ChangeKind,
+        options: &Options,
     ) -> Result<Option<Parts>, BoxError> {
         let open = |part: &Part| {
-            verify(folder, part).map_err(|error| format!("{}: {}", part.path, error.cause))
+            verify(folder, part, options).map_err(|error| format!("{}: {}", part.path, error.cause))
         };
         let files = manifest.parts(kind).iter().map(open).collect::<Result<Vec<_>, _>>()?;
         if files.windows(2).any(|pair| pair[0].schema() != pair[1].schema()) {
@@ -82,20 +90,19 @@ impl Parts {
     }
 }
 
-fn verify(folder: &Path, part: &Part) -> Result<ParquetSource, ReadError> {
+fn verify(folder: &Path, part: &Part, options: &Options) -> Result<ParquetSource, ReadError> {
     if !Path::new(&part.path).components().all(|step| matches!(step, Component::Normal(_))) {
         return Err("the path leads out of the folder".into());
     }
-    let input = Input::open(&folder.join(&part.path))?;
-    let mut read = Checksummed::new(io::sink());
-    io::copy(&mut BufReader::with_capacity(1 << 18, input.reader_from(0)), &mut read)?;
-    if read.bytes != part.bytes || read.checksum() != part.xxh3_128 {
+    let input = Input::open(&folder.join(&part.path), options)?;
+    let read = checksum_of(&input, input.len())?;
+    if read.bytes != part.bytes || read.xxh3_128 != part.xxh3_128 {
         return Err(
             "its checksum is not the one in the manifest, so it was changed or damaged".into()
         );
     }
     let source = ParquetSource::open(input)?;
-    match source.rows() as u64 {
+    match source.row_count().unwrap_or(0) {
         rows if rows == part.rows => Ok(source),
         rows => Err(format!("it has {rows} rows, but the manifest says {}", part.rows).into()),
     }
@@ -122,6 +129,10 @@ impl Source for Parts {
 
     fn confirm_intact(&self) -> Result<(), ReadError> {
         self.files.iter().try_for_each(Source::confirm_intact)
+    }
+
+    fn reader_bytes(&self) -> usize {
+        self.files.iter().map(Source::reader_bytes).max().unwrap_or(0)
     }
 
     fn empty_is_null(&self) -> bool {

@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatch;
 use rayon::prelude::*;
-use tabdelta_core::{BoxError, ChangeKind, Diff, Error, Progress, Result, Side, Sink, Summary};
+use tabdelta_core::{
+    BoxError, ChangeKind, Diff, Error, FileContent, Progress, Result, Side, Sink, Summary,
+};
 
 use super::folder::Staging;
-use super::manifest::{self, FORMAT, FORMAT_VERSION, Manifest, Schemas};
-use super::part::PartWriter;
+use super::manifest::{self, FORMAT, FORMAT_VERSION, Manifest, Part, Schemas};
+use crate::output::PartWriter;
 
 /// Collects a diff's rows out of sight. Unless it is published, it leaves nothing behind.
 pub struct ChangeSetWriter {
@@ -28,7 +30,11 @@ impl ChangeSetWriter {
         let part = |&kind: &ChangeKind| {
             Ok((
                 kind,
-                PartWriter::create(staging.path(), file_name(kind), &diff.schema(kind.side()))?,
+                PartWriter::create(
+                    File::create_new(staging.path().join(file_name(kind)))?,
+                    &diff.schema(kind.side()),
+                    diff.options().memory,
+                )?,
             ))
         };
         let parts = diff
@@ -45,9 +51,10 @@ impl ChangeSetWriter {
     pub fn publish(self, summary: &Summary, progress: &Progress) -> Result<()> {
         let ChangeSetWriter { target, schemas, parts, staging } = self;
         let finished = parts.into_par_iter().map(|(kind, part)| {
-            let part =
-                part.finish().map_err(|cause| failed(&target.join(file_name(kind)), cause))?;
-            Ok((kind.name().into(), vec![part]))
+            let (rows, FileContent { bytes, xxh3_128 }) = part
+                .finish(|_| Ok(None))
+                .map_err(|cause| failed(&target.join(file_name(kind)), cause))?;
+            Ok((kind.name().into(), vec![Part { path: file_name(kind), rows, bytes, xxh3_128 }]))
         });
         let manifest = Manifest {
             format: FORMAT.into(),

@@ -20,7 +20,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_buffer::Buffer;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use tabdelta_core::{Batches, Place, ReadError, RecordSource, RowId, Source, Split, Splits};
+use tabdelta_core::{
+    Batches, FileContent, Place, ReadError, RecordSource, RowId, Source, Split, Splits,
+};
 
 use crate::input::Input;
 use header::{Header, is_blank};
@@ -74,7 +76,7 @@ impl CsvSource {
     pub fn open(input: Input, key: &[String]) -> Result<Self, ReadError> {
         let header = Header::read(&input, key)?;
         let chunk_bytes =
-            (header.width * CHUNK_BYTES_PER_COLUMN).clamp(CHUNK_BYTES, 64 * CHUNK_BYTES);
+            (header.width * CHUNK_BYTES_PER_COLUMN).min(input.budget.batch()).max(CHUNK_BYTES);
         Ok(Self::with_chunks(input, header, key.is_empty(), chunk_bytes))
     }
 
@@ -284,6 +286,10 @@ impl Source for CsvSource {
 
     fn records(&self) -> Option<&dyn RecordSource> {
         Some(self)
+    }
+
+    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
+        self.input.content(length)
     }
 
     fn is_repeatable(&self) -> bool {

@@ -12,7 +12,7 @@ type Rows = Vec<Vec<Option<String>>>;
 fn source(text: &[u8], key: &[&str], chunk_bytes: usize) -> Result<CsvSource, ReadError> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(text).unwrap();
-    let input = Input::open(file.path())?;
+    let input = Input::open(file.path(), &Default::default())?;
     let key: Vec<String> = key.iter().map(|&name| name.into()).collect();
     let header = Header::read(&input, &key)?;
     Ok(CsvSource::with_chunks(input, header, key.is_empty(), chunk_bytes))

@@ -8,8 +8,11 @@ use tabdelta_core::{Place, ReadError};
 use super::scan::{Fault, PADDING, Records, scan};
 use crate::input::Input;
 
-/// The longest record. Without a limit, one unclosed quote would pull the whole file into memory.
-pub(super) const RECORD_LIMIT: usize = 256 << 20;
+/// The longest record under any budget. Offsets in a chunk have 32 bits.
+const LONGEST_RECORD: usize = 1 << 30;
+
+/// A record is held about this many times over on its way to a change set.
+const COPIES: usize = 16;
 
 pub(super) struct Text<'a> {
     input: &'a Input,
@@ -33,6 +36,11 @@ impl<'a> Text<'a> {
         Ok(Text { input, offset, padded, reaches_end })
     }
 
+    /// Without a limit, one unclosed quote would pull the whole file into memory.
+    fn record_limit(&self) -> usize {
+        (self.input.budget.bytes() / COPIES).min(LONGEST_RECORD)
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.padded[..self.padded.len() - PADDING]
     }
@@ -48,14 +56,14 @@ impl<'a> Text<'a> {
             let length = self.bytes().len();
             if self.reaches_end
                 || !matches!(records.fault, Some(Fault::Unfinished(_)))
-                || length - records.end() > RECORD_LIMIT
+                || length - records.end() > self.record_limit()
             {
                 return Ok(records);
             }
             *self = Text::read(
                 self.input,
                 self.offset,
-                (length * 4).min(records.end() + RECORD_LIMIT + 1),
+                (length * 4).min(records.end() + self.record_limit() + 1),
             )?;
         }
     }
@@ -64,8 +72,12 @@ impl<'a> Text<'a> {
     pub fn explain(&self, fault: Fault) -> ReadError {
         match fault {
             Fault::Unfinished(at) if self.reaches_end => self.error(at, "the quote that opens a field here is never closed"),
-            Fault::Unfinished(at) => self.error(at, format!("a record here is longer than the limit of {} MiB; is a quote never closed?", RECORD_LIMIT >> 20)),
-            Fault::TextAfterQuote(at) => self.error(
+            Fault::Unfinished(at) => {
+                let (limit, needed) = (self.record_limit() >> 20, self.record_limit() >> 19);
+                let remedy = format!("Each MB of a record, up to {} MB, needs {COPIES} MB of --memory: try --memory {}M", LONGEST_RECORD >> 20, needed * COPIES);
+                self.error(at, format!("a record here is longer than {limit} MB; is a quote never closed? {remedy}"))
+            }
+Fault::TextAfterQuote(at) => self.error(
                 at,
                 "a field that opens with a quote here goes on after the next quote: either it is never closed, or a quote inside it is not doubled",
             ),

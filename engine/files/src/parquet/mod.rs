@@ -1,5 +1,6 @@
 //! Reads Parquet: each row group is a split, unless it is too large to be one.
 
+mod page_sizes;
 mod pages;
 mod relay;
 mod types;
@@ -10,7 +11,7 @@ use ::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection};
 use ::parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use ::parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use arrow_schema::SchemaRef;
-use tabdelta_core::{Batches, Place, ReadError, Source, Split, Splits};
+use tabdelta_core::{Batches, FileContent, Place, ReadError, Source, Split, Splits};
 
 use crate::input::Input;
 use pages::RowGroupPages;
@@ -24,11 +25,12 @@ const WIDE_BATCH_ROWS: usize = 2048;
 
 /// A row group with more rows than this is shared among threads when groups are few.
 const LARGE_GROUP_ROWS: usize = 1 << 18;
-/// One with more bytes than this always is, because a split's changed rows wait in memory.
-const HUGE_GROUP_BYTES: i64 = 256 << 20;
+/// One always is if a selection of its rows could take much of the budget.
+const BUDGET_PER_ROW: usize = 512;
 
 pub(crate) struct ParquetSource {
-    input: Input,
+    pub input: Input,
+    reader_bytes: usize,
     metadata: ParquetMetaData,
     types: Types,
     threads: usize,
@@ -48,12 +50,26 @@ impl ParquetSource {
         if in_footer > in_groups {
             return Err(format!("its footer counts {in_footer} rows but its row groups hold {in_groups}, so it is damaged").into());
         }
+        let reader_bytes = page_sizes::reader_bytes(&input, &metadata);
+        input.budget.admit("a set of pages, one for each column,", reader_bytes)?;
         let types = Types::of(&input, &metadata)?;
-        Ok(ParquetSource { input, metadata, types, threads: rayon::current_num_threads() })
+        Ok(ParquetSource {
+            input,
+            reader_bytes,
+            metadata,
+            types,
+            threads: rayon::current_num_threads(),
+        })
     }
 
-    pub fn rows(&self) -> usize {
-        (0..self.metadata.num_row_groups()).map(|group| self.rows_in(group)).sum()
+    pub fn metadata_value(&self, key: &str) -> Option<String> {
+        self.metadata
+            .file_metadata()
+            .key_value_metadata()?
+            .iter()
+            .find(|entry| entry.key == key)?
+            .value
+            .clone()
     }
 
     fn rows_in(&self, group: usize) -> usize {
@@ -66,13 +82,13 @@ impl ParquetSource {
             .clamp(WIDE_BATCH_ROWS, MOST_BATCH_ROWS);
         let stored_per_row =
             metadata.total_byte_size().max(1) as usize / self.rows_in(group).max(1);
-        decoded.min(16 * BATCH_BYTES / stored_per_row.max(1)).max(1)
+        decoded.min(self.input.budget.batch().max(BATCH_BYTES) * 2 / stored_per_row.max(1)).max(1)
     }
 
     fn is_shared(&self, group: usize) -> bool {
         let groups_are_few = self.threads > 1 && self.metadata.num_row_groups() < 2 * self.threads;
         (groups_are_few && self.rows_in(group) > LARGE_GROUP_ROWS)
-            || self.metadata.row_group(group).total_byte_size() > HUGE_GROUP_BYTES
+            || self.rows_in(group) > self.input.budget.bytes() / BUDGET_PER_ROW
     }
 
     fn levels(&self, columns: &[usize]) -> Result<FieldLevels, ReadError> {
@@ -170,6 +186,18 @@ impl Source for ParquetSource {
         Some(bytes(false) / bytes(true))
     }
 
+    fn row_count(&self) -> Option<u64> {
+        Some((0..self.metadata.num_row_groups()).map(|group| self.rows_in(group) as u64).sum())
+    }
+
+    fn reader_bytes(&self) -> usize {
+        self.reader_bytes
+    }
+
+    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
+        self.input.content(length)
+    }
+
     fn is_repeatable(&self) -> bool {
         true
     }
@@ -180,10 +208,8 @@ impl Source for ParquetSource {
 }
 
 fn damaged(group: usize, cause: impl std::fmt::Display) -> ReadError {
-    ReadError::at(
-        Place::RowGroup(group + 1),
-        format!("its data can't be decoded, so the file is damaged ({cause})"),
-    )
+    let cause = format!("its data is damaged or can't be decoded ({cause})");
+    ReadError::at(Place::RowGroup(group + 1), cause)
 }
 
 fn miscounted(group: usize) -> ReadError {

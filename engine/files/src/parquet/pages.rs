@@ -1,20 +1,21 @@
 //! Feeds the parquet crate one row group's pages. Its own builder would trust the footer's count
 //! of rows, and share one file offset among threads.
 
-use std::io::BufReader;
+use std::io::{BufRead, BufReader};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::column::page::{PageIterator, PageReader};
-use parquet::errors::Result;
+use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 use tabdelta_core::{ReadError, catch_panic};
 
 use super::damaged;
+use super::page_sizes::page_bytes;
 use crate::input::{Input, Reader};
 
 impl Length for Input {
@@ -28,7 +29,13 @@ impl ChunkReader for Input {
 
     fn get_read(&self, start: u64) -> Result<Self::T> {
         const PAGE_HEADER_BYTES: usize = 256;
-        Ok(BufReader::with_capacity(PAGE_HEADER_BYTES, self.reader_from(start)))
+        let mut header = BufReader::with_capacity(PAGE_HEADER_BYTES, self.reader_from(start));
+        if let Some([plain, compressed]) = page_bytes(header.fill_buf()?) {
+            self.budget
+                .admit("a page", plain + compressed)
+                .map_err(|refusal| ParquetError::External(refusal.into()))?;
+        }
+        Ok(header)
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {

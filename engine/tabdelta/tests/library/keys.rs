@@ -43,20 +43,23 @@ fn a_duplicate_is_found_wherever_it_is_and_whatever_collides() {
         (&repeating, &later, Side::Old),
     ];
     for (old, new, side) in cases {
-        for (format, index_hash_mask) in [
+        for ((format, index_hash_mask), spill_after) in [
             ("stream", u64::MAX),
             ("stream", 0),
             ("parquet", u64::MAX),
             ("arrow", u64::MAX),
             ("csv", u64::MAX),
-        ] {
+        ]
+        .into_iter()
+        .flat_map(|case| [(case, 0), (case, usize::MAX)])
+        {
             let [old, new] = [("old", old), ("new", new)].map(|(name, rows)| match format {
                 "stream" => stream(rows, 50),
                 _ => Table::file(save(rows, &folder.path().join(format!("{name}.{format}")), 50)),
             });
             let options = Options {
                 no_before: true,
-                tuning: Tuning { index_hash_mask, ..Tuning::default() },
+                tuning: Tuning { index_hash_mask, spill_after, ..Tuning::default() },
                 ..Options::keyed(["id"])
             };
             let Err(Error::DuplicateKeys { table, examples }) =
@@ -102,10 +105,14 @@ fn keys_at_the_edge_of_packing_stay_distinct() {
 #[test]
 fn a_key_repeated_throughout_is_listed_once() {
     let repeating = ids(std::iter::repeat_n(5, 20_000));
-    for old in [&repeating, &ids([5]), &ids([6])] {
-        let Err(Error::DuplicateKeys { examples, .. }) =
-            diff(old, &repeating, Options::keyed(["id"]))
-        else {
+    for (old, spill_after) in
+        [&repeating, &ids([5]), &ids([6])].into_iter().flat_map(|old| [(old, 0), (old, usize::MAX)])
+    {
+        let options = Options {
+            tuning: Tuning { spill_after, ..Tuning::default() },
+            ..Options::keyed(["id"])
+        };
+        let Err(Error::DuplicateKeys { examples, .. }) = diff(old, &repeating, options) else {
             panic!("missed")
         };
         assert_eq!(examples.len(), 1);

@@ -2,6 +2,7 @@
 
 mod change_sets;
 mod damage;
+mod digests;
 mod keys;
 mod model;
 mod oracle;

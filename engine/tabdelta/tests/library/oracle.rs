@@ -109,7 +109,8 @@ impl Case {
         let tuning = Tuning {
             seed: random.random(),
             index_hash_mask: *[u64::MAX, 0b11 << 62, 0].choose(random).unwrap(),
-            spill_after: *[0, 500, 1 << 20].choose(random).unwrap(),
+            spill_after: *[0, 2000, usize::MAX].choose(random).unwrap(),
+            piece_words: *[Some(8), None].choose(random).unwrap(),
             ..Tuning::default()
         };
         let key = Options::keyed((0..self.key).map(|at| format!("c{at}")));
@@ -264,6 +265,40 @@ fn the_shortcuts_find_the_same_rows_as_the_plain_path() {
         });
         assert_eq!(shortcut, plain);
     }
+}
+
+#[test]
+fn a_digest_finds_what_its_table_would() {
+    let mut compared = 0;
+    for seed in 3000..3080 {
+        println!("seed {seed}");
+        let (mut case, folder) = (Case::new(seed, true), tempfile::tempdir().unwrap());
+        let (file, [old, new]) = (folder.path().join("digest"), [case.batch(0), case.batch(1)]);
+        let tuning =
+            Tuning { spill_after: [0, usize::MAX][seed as usize % 2], ..Tuning::default() };
+        let options = Options {
+            ignore: vec!["position".into()],
+            tuning,
+            ..Options::keyed((0..case.key).map(|at| format!("c{at}")))
+        };
+        tabdelta::digest(stream(&old, 17), &options, &file, &on_threads(3)).unwrap();
+        let expected =
+            Diff::new(stream(&old, 17), stream(&new, 17), options.clone()).collect().unwrap();
+        match Diff::new(Table::file(&file), stream(&new, 17), options).collect() {
+            Ok(found) => {
+                assert_eq!(
+                    (found.summary.counts, texts(&found.updates)),
+                    (expected.summary.counts, texts(&expected.updates))
+                );
+                compared += 1;
+            }
+            // Such as floats that have become integers.
+            Err(error) => {
+                assert!(matches!(error, tabdelta::Error::DigestMismatch { .. }), "{error}")
+            }
+        }
+    }
+    assert!(compared > 60, "only {compared} digests could be used");
 }
 
 #[test]

@@ -10,10 +10,10 @@ use arrow_ipc::writer::StreamWriter;
 use arrow_schema::ArrowError;
 use arrow_select::take::take_record_batch;
 
+use super::{Spill, Stored};
 use crate::compact::compact_batch;
 use crate::pipeline::lock;
-use crate::spill::{Spill, Stored, failed};
-use crate::{Result, RowId};
+use crate::{Options, Result, RowId};
 
 pub(crate) struct Spool {
     /// The carried columns that the second pass can ask for.
@@ -24,8 +24,8 @@ pub(crate) struct Spool {
 }
 
 impl Spool {
-    pub fn new(columns: Vec<usize>, memory: usize) -> Self {
-        Spool { columns, spill: Spill::new(memory), batches: Mutex::default() }
+    pub fn new(columns: Vec<usize>, memory: usize, options: &Options) -> Self {
+        Spool { columns, spill: Spill::new(memory, options), batches: Mutex::default() }
     }
 
     pub fn keep(&self, first: RowId, batch: &RecordBatch) -> Result<()> {
@@ -35,7 +35,7 @@ impl Spool {
             writer.write(&batch)?;
             writer.into_inner()
         };
-        let stored = self.spill.put(encode().map_err(failed)?)?;
+        let stored = self.spill.put(&encode().map_err(|cause| self.spill.failed(cause))?)?;
         lock(&self.batches).insert(first, Arc::new(stored));
         Ok(())
     }
@@ -48,10 +48,17 @@ impl Spool {
             .range(..=row)
             .next_back()
             .map(|(first, stored)| (first.row, stored.clone()));
-        let (first, stored) = holder.ok_or_else(|| failed("it lacks a batch"))?;
-        let bytes = Cursor::new(self.spill.get(&stored)?);
-        let mut reader = StreamReader::try_new(bytes, Some(columns.collect())).map_err(failed)?;
-        Ok((first, reader.next().ok_or_else(|| failed("it lacks a batch"))?.map_err(failed)?))
+        let (first, stored) = holder.ok_or_else(|| self.spill.failed("it lacks a batch"))?;
+        let mut bytes = vec![0; stored.len()];
+        self.spill.get_into(&stored, &mut bytes)?;
+        let batch = StreamReader::try_new(Cursor::new(bytes), Some(columns.collect()))
+            .and_then(|mut reader| reader.next().transpose());
+        Ok((
+            first,
+            batch
+                .map_err(|cause| self.spill.failed(cause))?
+                .ok_or_else(|| self.spill.failed("it lacks a batch"))?,
+        ))
     }
 
     /// The given rows and carried columns of a split.
@@ -60,15 +67,20 @@ impl Spool {
         split: u32,
         mut rows: &[u32],
         columns: &[usize],
-    ) -> Result<Vec<RecordBatch>> {
-        let mut picked = Vec::new();
-        while let Some(&row) = rows.first() {
-            let (first, batch) = self.batch_with(RowId { split, row }, columns)?;
-            let held = rows.partition_point(|&row| ((row - first) as usize) < batch.num_rows());
-            let within: UInt32Array = rows[..held.max(1)].iter().map(|row| row - first).collect();
-            picked.push(take_record_batch(&batch, &within).map_err(failed)?);
-            rows = &rows[within.len()..];
-        }
-        Ok(picked)
+    ) -> impl Iterator<Item = Result<RecordBatch>> {
+        std::iter::from_fn(move || {
+            let wanted = std::mem::take(&mut rows);
+            Some(self.batch_with(RowId { split, row: *wanted.first()? }, columns).and_then(
+                |(first, batch)| {
+                    let held = wanted
+                        .partition_point(|&row| ((row - first) as usize) < batch.num_rows())
+                        .max(1);
+                    rows = &wanted[held..];
+                    let within: UInt32Array =
+                        wanted[..held].iter().map(|row| row - first).collect();
+                    take_record_batch(&batch, &within).map_err(|cause| self.spill.failed(cause))
+                },
+            ))
+        })
     }
 }

@@ -1,14 +1,24 @@
-//! The checksum of a change set's file.
+//! The checksum of a file.
 
-use std::io::{self, Write};
+use std::io::{self, BufReader, Read, Write};
 
+use tabdelta_core::FileContent;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use crate::input::Input;
+
+/// Of a file's first bytes.
+pub(crate) fn checksum_of(input: &Input, length: u64) -> io::Result<FileContent> {
+    let mut read = Checksummed::new(io::sink());
+    io::copy(&mut BufReader::with_capacity(1 << 18, input.reader_from(0).take(length)), &mut read)?;
+    Ok(read.content())
+}
+
 /// Hashes what is written through it.
-pub(super) struct Checksummed<W> {
+pub(crate) struct Checksummed<W> {
     pub inner: W,
     hasher: Xxh3Default,
-    pub bytes: u64,
+    bytes: u64,
 }
 
 impl<W> Checksummed<W> {
@@ -16,9 +26,8 @@ impl<W> Checksummed<W> {
         Checksummed { inner, hasher: Xxh3Default::new(), bytes: 0 }
     }
 
-    /// The unseeded XXH3-128, as `xxh128sum` prints it.
-    pub fn checksum(&self) -> String {
-        format!("{:032x}", self.hasher.digest128())
+    pub fn content(&self) -> FileContent {
+        FileContent { bytes: self.bytes, xxh3_128: format!("{:032x}", self.hasher.digest128()) }
     }
 }
 

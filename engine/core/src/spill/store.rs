@@ -5,13 +5,13 @@ use std::sync::Mutex;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
+use super::Spool;
 use crate::pipeline::lock;
-use crate::spool::Spool;
 use crate::{ChangeKind, Diff, ReadError, Result, RowId, Sink, Source, Split, Splits, pick_rows};
 
 /// Small batches are joined up to this many rows or bytes, since each has a fixed cost later.
 const BATCH_ROWS: usize = 8192;
-const BATCH_BYTES: usize = 4 << 20;
+const BATCH_BYTES: usize = 2 << 20;
 
 /// A sink that keeps a diff's rows, in memory and then in a temporary file.
 pub struct RowStore([Rows; 4]);
@@ -42,7 +42,8 @@ impl RowStore {
                 empty_is_null: diff.plan.rules.empty_is_null,
                 spool: Spool::new(
                     (0..schema.fields().len()).collect(),
-                    diff.options.tuning.spill_after / 4,
+                    diff.options.memory.buffer() / 4,
+                    diff.options,
                 ),
                 schema,
                 intake: Mutex::default(),

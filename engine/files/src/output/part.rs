@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
-use std::path::Path;
+
 use std::sync::Mutex;
 
 use arrow_array::RecordBatch;
@@ -14,18 +14,18 @@ use parquet::arrow::arrow_writer::{
 };
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use rayon::prelude::*;
-use tabdelta_core::{BoxError, join_batches};
+use tabdelta_core::{BoxError, Budget, FINGERPRINT, FileContent, join_batches};
 
 use super::checksum::Checksummed;
-use super::manifest::Part;
+
 use super::storable::{stored_column, stored_schema};
 
-/// A row group ends at whichever of these it reaches first.
+/// A row group ends at this many rows, or at its share of the budget.
 const GROUP_ROWS: usize = 1 << 17;
-const GROUP_BYTES: usize = 32 << 20;
 
 /// A column with more distinct values than fit here gains little from a dictionary.
 const DICTIONARY_BYTES: usize = 32 << 10;
@@ -36,9 +36,9 @@ const SMALL_BATCHES: usize = 32;
 
 const POISONED: &str = "another thread failed while writing";
 
-pub(super) struct PartWriter {
-    name: String,
+pub(crate) struct PartWriter {
     schema: SchemaRef,
+    group_bytes: usize,
     /// How many Parquet columns each field has.
     leaves: Vec<usize>,
     factory: ArrowRowGroupWriterFactory,
@@ -65,14 +65,16 @@ struct Output {
 }
 
 impl PartWriter {
-    pub fn create(folder: &Path, name: String, schema: &Schema) -> Result<Self, BoxError> {
+    pub fn create(file: File, schema: &Schema, budget: Budget) -> Result<Self, BoxError> {
         let (schema, options) = stored_schema(schema)?;
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+            .set_column_dictionary_enabled(FINGERPRINT.into(), false)
+            .set_column_compression(FINGERPRINT.into(), Compression::UNCOMPRESSED)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .build();
-        let file = Checksummed::new(File::create_new(folder.join(&name))?);
+        let file = Checksummed::new(file);
         let writer = ArrowWriter::try_new_with_options(
             file,
             schema.clone(),
@@ -84,7 +86,14 @@ impl PartWriter {
         (0..file.schema_descr().num_columns())
             .for_each(|leaf| leaves[file.schema_descr().get_column_root_idx(leaf)] += 1);
         let output = Mutex::new(Output { file, encoded: BTreeMap::new() });
-        Ok(PartWriter { name, schema, leaves, factory, intake: Mutex::default(), output })
+        Ok(PartWriter {
+            schema,
+            group_bytes: budget.row_group(),
+            leaves,
+            factory,
+            intake: Mutex::default(),
+            output,
+        })
     }
 
     pub fn push(&self, rows: RecordBatch) -> Result<(), BoxError> {
@@ -96,7 +105,7 @@ impl PartWriter {
         if intake.small == SMALL_BATCHES {
             intake.join_small();
         }
-        if intake.open_rows >= GROUP_ROWS || intake.open_bytes >= GROUP_BYTES {
+        if intake.open_rows >= GROUP_ROWS || intake.open_bytes >= self.group_bytes {
             intake.close_group();
         }
         Ok(())
@@ -112,8 +121,12 @@ impl PartWriter {
         Ok(())
     }
 
-    /// Encodes what is left, on every thread, and makes the file durable.
-    pub fn finish(self) -> Result<Part, BoxError> {
+    /// Encodes what is left, on every thread, and makes the file durable. `describe` may add metadata
+    /// about the bytes so far. Returns the number of rows, and the whole file's checksum.
+    pub fn finish(
+        self,
+        describe: impl FnOnce(FileContent) -> Result<Option<KeyValue>, BoxError>,
+    ) -> Result<(u64, FileContent), BoxError> {
         self.intake.lock().map_err(|_| POISONED)?.close_group();
         while let Some((number, batches)) = self.take_group()? {
             let columns = self.column_writers(number)?.into_par_iter().enumerate();
@@ -121,10 +134,14 @@ impl PartWriter {
             self.append(number, chunks.collect::<Result<_, _>>()?)?;
         }
         let mut file = self.output.into_inner().map_err(|_| POISONED)?.file;
+        file.flush()?;
+        describe(file.inner().content())?
+            .into_iter()
+            .for_each(|entry| file.append_key_value_metadata(entry));
         let rows = file.finish().map_err(plain)?.file_metadata().num_rows() as u64;
         let written = file.inner();
         written.inner.sync_all()?;
-        Ok(Part { path: self.name, rows, bytes: written.bytes, xxh3_128: written.checksum() })
+        Ok((rows, written.content()))
     }
 
     fn take_group(&self) -> Result<Option<(usize, Vec<RecordBatch>)>, BoxError> {

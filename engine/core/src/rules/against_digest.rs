@@ -1,0 +1,139 @@
+//! The plan of a diff whose OLD is a digest. NEW must be hashed exactly as the digest was, or every
+//! row would look updated.
+
+use std::sync::Arc;
+
+use arrow_schema::Schema;
+
+use super::{Domain, Plan, Tag, fold_name, is_loose};
+use crate::{DigestInfo, Error, Result, Side};
+
+const OLD: usize = Side::Old as usize;
+const NEW: usize = Side::New as usize;
+
+impl Plan {
+    pub(crate) fn order_for_digest(&mut self) {
+        self.values.sort_by_cached_key(|column| {
+            let name = self.schemas[OLD].field(column.positions[OLD]).name();
+            (fold_name(name), name.clone())
+        });
+    }
+
+    /// Takes a plan made from the columns that the digest describes, and leaves OLD only its key.
+    pub(super) fn adopt(
+        &mut self,
+        digest: &DigestInfo,
+        stored: &Schema,
+        name: &str,
+        new_empty_is_null: bool,
+    ) -> Result<()> {
+        let refuse =
+            |difference: String| Err(Error::DigestMismatch { digest: name.into(), difference });
+        let sorted = |names: &[String]| {
+            names.iter().map(|name| fold_name(name)).collect::<std::collections::BTreeSet<_>>()
+        };
+        if sorted(&self.rules.key) != sorted(&digest.rules.key) {
+            return refuse(format!("its key is {:?}", digest.rules.key));
+        }
+        let compared: Vec<usize> = self
+            .identity
+            .iter()
+            .chain(&self.values)
+            .map(|column| self.carried[OLD][column.positions[OLD]])
+            .collect();
+        let lost: Vec<_> = (0..stored.fields().len())
+            .filter(|at| !compared.contains(at))
+            .map(|at| stored.field(at).name())
+            .collect();
+        if !lost.is_empty() {
+            return refuse(format!(
+                "it covers the columns {lost:?}, which NEW lacks or this diff leaves out"
+            ));
+        }
+        let gained: Vec<_> = self
+            .changes
+            .only_in_new
+            .iter()
+            .filter(|name| !self.rules.ignore.contains(name))
+            .collect();
+        if !gained.is_empty() {
+            return refuse(format!(
+                "it does not cover NEW's columns {gained:?}; leave them out with --ignore or --exclude"
+            ));
+        }
+        if digest.rules.empty_is_null != new_empty_is_null {
+            return refuse("one of its source and NEW is a text file, where NULL and empty text are one value, and the other is not".into());
+        }
+        for column in &mut self.values {
+            let [old, new] =
+                [OLD, NEW].map(|side| self.schemas[side].field(column.positions[side]));
+            let is_mixed = [old, new].map(|field| Tag::of(field) == Some(Tag::Mixed));
+            match Domain::common(old, old, None)
+                .ok()
+                .and_then(|own| column.domain.as_stored(&own))
+                .filter(|_| is_mixed[OLD] == is_mixed[NEW])
+            {
+                Some(domain) => {
+                    (column.domain, column.is_loose) = (domain, is_loose(old) || is_loose(new))
+                }
+                None => {
+                    return refuse(format!(
+                        "column {:?} was {} and is now {}",
+                        column.name,
+                        old.data_type(),
+                        new.data_type()
+                    ));
+                }
+            }
+        }
+        self.order_for_digest();
+        let mut key = self.key_positions(Side::Old);
+        key.sort_unstable();
+        self.identity.iter_mut().for_each(|column| {
+            column.positions[OLD] = key.partition_point(|&at| at < column.positions[OLD])
+        });
+        self.schemas[OLD] = Arc::new(Schema::new(
+            key.iter().map(|&at| self.schemas[OLD].field(at).clone()).collect::<Vec<_>>(),
+        ));
+        self.carried[OLD] = key.iter().map(|&at| self.carried[OLD][at]).collect();
+        self.changes.only_in_new.clear();
+        (self.seed, self.has_before, self.old_is_digest) = (digest.seed, false, true);
+        Ok(())
+    }
+}
+
+impl Domain {
+    /// This domain of a pair, changed to give the cells of `stored`, which OLD had against itself.
+    fn as_stored(&self, stored: &Domain) -> Option<Domain> {
+        use Domain::*;
+        let members = |pair: &[super::Member], stored: &[super::Member]| {
+            let member = |own: &super::Member| {
+                let paired =
+                    pair.iter().find(|member| member.positions[OLD] == own.positions[OLD])?;
+                Some(super::Member {
+                    positions: paired.positions,
+                    domain: paired.domain.as_stored(&own.domain)?,
+                })
+            };
+            stored
+                .iter()
+                .map(member)
+                .collect::<Option<Vec<_>>>()
+                .filter(|_| pair.len() == stored.len())
+        };
+        Some(match (self, stored) {
+            // A finer number is hashed, so any scale is exact.
+            (&Number { floats, .. }, &Number { scale, .. }) => Number { scale, floats },
+            (List(pair), List(own)) => List(pair.as_stored(own)?.into()),
+            (Map(pair), Map(own)) => {
+                Map([pair[0].as_stored(&own[0])?, pair[1].as_stored(&own[1])?].into())
+            }
+            (Struct(pair), Struct(own)) => Struct(members(pair, own)?),
+            (Union(pair), Union(own)) => Union(members(pair, own)?),
+            _ => {
+                return (std::mem::discriminant(self) == std::mem::discriminant(stored))
+                    .then(|| self.clone());
+            }
+        })
+    }
+}

@@ -1,0 +1,70 @@
+//! Words sorted into buckets, each of which is read back on its own.
+
+use std::sync::Mutex;
+
+use super::{Spill, Stored};
+use crate::pipeline::lock;
+use crate::{Options, Result};
+
+pub(crate) struct Buckets {
+    spill: Spill,
+    buckets: Vec<Mutex<Bucket>>,
+    /// How many words a bucket gathers before it puts them aside.
+    piece_words: usize,
+}
+
+#[derive(Default)]
+struct Bucket {
+    open: Vec<u64>,
+    pieces: Vec<Stored>,
+    words: usize,
+}
+
+impl Buckets {
+    /// Beyond its buffers, it keeps `memory` bytes before it turns to a file.
+    pub fn new(count: usize, memory: usize, options: &Options) -> Self {
+        /// Smaller pieces would cost more to keep track of than they hold.
+        const FEWEST_WORDS: usize = 512;
+        Buckets {
+            spill: Spill::new(memory, options),
+            buckets: std::iter::repeat_with(Mutex::default).take(count).collect(),
+            piece_words: options.tuning.piece_words.unwrap_or(
+                (options.memory.buffer() / 8 / count.max(1)).clamp(FEWEST_WORDS, 1 << 15),
+            ),
+        }
+    }
+
+    /// The words stay together in one piece.
+    pub fn append(&self, bucket: usize, words: &[u64]) -> Result<()> {
+        let bucket = &mut *lock(&self.buckets[bucket]);
+        let needed = bucket.open.len() + words.len();
+        if needed > self.piece_words && !bucket.open.is_empty() {
+            bucket.pieces.push(self.spill.put(bytemuck::cast_slice(&bucket.open))?);
+            bucket.open.clear();
+        } else if needed > bucket.open.capacity() {
+            bucket
+                .open
+                .reserve_exact((2 * needed).min(self.piece_words).max(needed) - bucket.open.len());
+        }
+        bucket.open.extend_from_slice(words);
+        bucket.words += words.len();
+        Ok(())
+    }
+
+    pub fn words(&self, bucket: usize) -> usize {
+        lock(&self.buckets[bucket]).words
+    }
+
+    /// Gives `visit` a bucket's pieces in order, for as long as it returns `true`.
+    pub fn read(&self, bucket: usize, mut visit: impl FnMut(&[u64]) -> Result<bool>) -> Result<()> {
+        let (bucket, mut words) = (lock(&self.buckets[bucket]), Vec::new());
+        for piece in &bucket.pieces {
+            words.resize(piece.len() / 8, 0);
+            self.spill.get_into(piece, bytemuck::cast_slice_mut(&mut words))?;
+            if !visit(&words)? {
+                return Ok(());
+            }
+        }
+        visit(&bucket.open).map(drop)
+    }
+}

@@ -1,0 +1,157 @@
+//! A pass over every row of a table.
+
+use std::ops::ControlFlow;
+
+use arrow_array::RecordBatch;
+
+use super::Table;
+use crate::diff::{abridged, value_text};
+use crate::fingerprint::{BadText, Hashes, Hashing, Key, RowHasher};
+use crate::pipeline::{Emit, lock};
+use crate::{ChangeKind, Error, Result, RowId, Side, Stage};
+
+/// A claim in the join's table has 29 bits for its split.
+const MAX_SPLITS: u32 = 1 << 29;
+
+/// One batch of a scan.
+#[derive(Clone, Copy)]
+pub(crate) struct Hashed<'a> {
+    pub first: RowId,
+    pub batch: &'a RecordBatch,
+    pub hashes: &'a Hashes,
+}
+
+impl Hashed<'_> {
+    /// The id, key and fingerprint of each of these rows of the batch.
+    pub fn entries(
+        self,
+        rows: impl Iterator<Item = u32> + Clone,
+    ) -> impl Iterator<Item = (RowId, Key, u64)> + Clone {
+        let Hashed { first, hashes, .. } = self;
+        rows.map(move |row| {
+            (
+                RowId { row: first.row + row, ..first },
+                hashes.keys[row as usize],
+                hashes.fingerprints[row as usize],
+            )
+        })
+    }
+
+    pub fn all_entries(self) -> impl Iterator<Item = (RowId, Key, u64)> + Clone {
+        self.entries(0..self.batch.num_rows() as u32)
+    }
+}
+
+enum Scanned<Output> {
+    Rows(Output, Option<RecordBatch>),
+    /// It is reported at its turn, when the rows before it have been counted.
+    Bad(RowId, RecordBatch, BadText),
+    SplitEnd(u32),
+}
+
+/// What each thread keeps from one batch to the next.
+struct Worker<'a> {
+    narrowed: RowHasher<'a>,
+    whole: RowHasher<'a>,
+    for_digest: Option<RowHasher<'a>>,
+    hashes: Hashes,
+}
+
+impl<'a> Table<'a> {
+    /// `visit` turns each batch into an output and its size, and `commit` takes those in order.
+    pub fn scan<Output: Send>(
+        &self,
+        hashing: Hashing,
+        visit: impl Fn(Hashed<'_>, &mut RowHasher<'a>) -> Result<(Output, usize)> + Sync,
+        mut commit: impl FnMut(Output) -> Result<ControlFlow<()>> + Send,
+    ) -> Result<()> {
+        let (progress, records) = (self.context.progress, self.records());
+        let hashing = match hashing {
+            Hashing::Whole if records.is_some() => Hashing::Records,
+            Hashing::Whole if self.side == Side::Old && self.source.digest().is_some() => {
+                Hashing::Stored
+            }
+            asked => asked,
+        };
+        progress.enter(if hashing == Hashing::KeysOnly {
+            Stage::ReadKeys(self.side)
+        } else {
+            Stage::Read(self.side)
+        });
+        lock(&self.split_rows).clear();
+        let splits = self.guarded(|| match (hashing, records) {
+            (Hashing::Records, Some(records)) => records.splits_with_records(&self.key_columns()),
+            (Hashing::Stored, _) => self.source.splits(
+                &[self.in_source(&self.key_columns()), vec![self.source.schema().fields().len()]]
+                    .concat(),
+            ),
+            (Hashing::KeysOnly, _) => self.source.splits(&self.in_source(&self.key_columns())),
+            _ => self.source.splits(&self.in_source(&self.all_columns())),
+        })?;
+        let digester = self.digester.filter(|_| hashing != Hashing::KeysOnly);
+        let new_worker = || Worker {
+            narrowed: self.hasher().narrowed(hashing),
+            whole: self.hasher(),
+            for_digest: digester.map(|digester| digester.hasher()),
+            hashes: Hashes::default(),
+        };
+        let work = |worker: &mut Worker<'a>, split, reader, emit: Emit<'_, Scanned<Output>>| {
+            let mut first = RowId { split, row: 0 };
+            for batch in self.read(reader, None)? {
+                let batch = batch?;
+                let end = u32::try_from(first.row as usize + batch.num_rows())
+                    .ok()
+                    .filter(|_| split < MAX_SPLITS);
+                let end = end
+                    .ok_or_else(|| self.failed("it has too many parts, or too many rows in one"))?;
+                let for_digest = digester
+                    .zip(worker.for_digest.as_mut())
+                    .map(|(digester, hasher)| digester.rows(hasher, &batch));
+                let digested = match worker
+                    .narrowed
+                    .hash(&batch, &mut worker.hashes)
+                    .and(for_digest.transpose())
+                {
+                    Ok(digested) => digested.transpose().map_err(|cause| self.failed(cause))?,
+                    Err(bad) => return emit(Scanned::Bad(first, batch, bad), 0),
+                };
+                if let Some(spool) = self.spool.get() {
+                    spool.keep(first, &batch)?;
+                }
+                let (output, bytes) = visit(
+                    Hashed { first, batch: &batch, hashes: &worker.hashes },
+                    &mut worker.whole,
+                )?;
+                let bytes = bytes + digested.as_ref().map_or(0, RecordBatch::get_array_memory_size);
+                emit(Scanned::Rows(output, digested), bytes)?;
+                first.row = end;
+            }
+            emit(Scanned::SplitEnd(first.row), 0)
+        };
+        let commit = |scanned| match scanned {
+            Scanned::Rows(output, digested) => {
+                digester.zip(digested).map_or(Ok(()), |(digester, rows)| {
+                    digester.sink.write(ChangeKind::Inserts, rows)
+                })?;
+                commit(output)
+            }
+            Scanned::Bad(first, batch, bad) => Err(self.bad_value(first, &batch, &bad)),
+            Scanned::SplitEnd(rows) => {
+                lock(&self.split_rows).push(rows);
+                progress.finish_split(rows);
+                Ok(ControlFlow::Continue(()))
+            }
+        };
+        self.conclude(self.pipeline().run(splits, new_worker, work, commit, || self.help_sinks()))
+    }
+
+    fn bad_value(&self, first: RowId, batch: &RecordBatch, bad: &BadText) -> Error {
+        Error::BadValue {
+            table: self.name(),
+            place: self.locate(RowId { row: first.row + bad.row as u32, ..first }),
+            column: batch.schema_ref().field(bad.column).name().clone(),
+            value: abridged(value_text(batch.column(bad.column), bad.row).unwrap_or_default()),
+            expected: bad.expected,
+        }
+    }
+}
