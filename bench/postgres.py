@@ -59,7 +59,9 @@ def fill(table: str, csv: Path) -> None:
     load = f"COPY {table} FROM STDIN (FORMAT csv, HEADER)"
     settle = [f"ALTER TABLE {table} ADD {KEY}", f"VACUUM ANALYZE {table}", "CHECKPOINT"]
     with csv.open() as rows:
-        subprocess.run(psql("SET client_min_messages = error", *make_table, load, *settle), stdin=rows, check=True)
+        subprocess.run(
+            psql("SET client_min_messages = error", *make_table, load, *settle), stdin=rows, check=True
+        )
 
 
 def with_disk_use(command: Command, status: int, scratch: str) -> tuple[Run, str, float]:
@@ -111,10 +113,14 @@ def main() -> None:
 
     def report(name: str, runs: list[Run], peer: str, seconds: list[float]) -> None:
         ours, theirs = typical(runs), median(seconds)
-        print(f"{name:6} {ours.seconds:6.2f} s {ours.megabytes:5.0f} MB  {ours.seconds / theirs:.2f}x {peer} ({theirs:.2f} s)")
+        print(
+            f"{name:6} {ours.seconds:6.2f} s {ours.megabytes:5.0f} MB  {ours.seconds / theirs:.2f}x {peer} ({theirs:.2f} s)"
+        )
 
     report("diff", diffs, "two concurrent COPYs", copies)
-    print(f"       {typical(diffs).seconds / job['rows'] * 1e6:.2f} us per row, {max(disk):.0f} MB of temporary disk")
+    print(
+        f"       {typical(diffs).seconds / job['rows'] * 1e6:.2f} us per row, {max(disk):.0f} MB of temporary disk"
+    )
     if applies:
         report("apply", applies, "a reload through a COPY pipe", reloads)
 

@@ -2,6 +2,7 @@
 
 NAME is a folder in DIR that generate.py made, or one of the standard pairs, which is made if it
 is missing. The default is all of the standard pairs. A wrong count stops the race.
+The floor is no diff: it only decodes both sides, or splits and hashes their lines.
 """
 
 import argparse
@@ -19,12 +20,14 @@ from typing import Any
 import duckdb
 import pyarrow.parquet as pq
 
+import chart
 from generate import STANDARD, make, quoted
 
 KINDS = ("inserts", "updates", "deletes")
 SCRIPTED = ("duckdb-join", "duckdb-hash", "polars-join", "polars-hash")
 PEERS = (*SCRIPTED, "compara")
 TABDELTA = os.environ.get("TABDELTA", "tabdelta")
+FLOOR = os.environ.get("TABDELTA_FLOOR")
 
 Job = dict[str, Any]
 Command = list[str | Path]
@@ -55,6 +58,8 @@ def sides(pair: Path, job: Job) -> list[Path]:
 def run_once(who: str, pair: Path, job: Job) -> Run:
     """Runs a contestant and checks the rows that it wrote."""
     inputs: Command = [*sides(pair, job), "-k", ",".join(job["key"])]
+    if who == "floor":
+        return measure([str(FLOOR), *sides(pair, job)], 0)[0]
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "out")
         if who == "tabdelta":
@@ -95,7 +100,7 @@ def prepared(folder: Path, name: str) -> tuple[Path, Job]:
 def race(pair: Path, job: Job, peers: list[str], runs: int) -> dict[str, Run]:
     # Of the peers, only Polars reads Arrow IPC as installed.
     peers = [who for who in peers if job["ext"] != "arrow" or who.startswith("polars")]
-    field = ["tabdelta", *peers]
+    field = ["tabdelta", *(["floor"] if FLOOR and job["ext"] != "arrow" else []), *peers]
     rounds = [{who: run_once(who, pair, job) for who in field} for _ in range(runs)]
     results = {who: typical([each[who] for each in rounds]) for who in field}
     ours = results["tabdelta"]
@@ -112,12 +117,17 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw")
     args = parser.parse_args()
-    speedups, memory = [], []
+    speedups, memory, panels = [], [], {}
     for name in args.names or STANDARD:
-        ours, *peers = race(*prepared(args.dir, name), args.peers, args.runs).values()
+        results = race(*prepared(args.dir, name), args.peers, args.runs)
+        panels[name] = {who: run.seconds for who, run in results.items()}
+        ours, peers = results["tabdelta"], [run for who, run in results.items() if who in PEERS]
         speedups.append(min(run.seconds for run in peers) / ours.seconds)
         memory.append(ours.megabytes / min(run.megabytes for run in peers))
+    if args.chart:
+        chart.save(panels, args.chart)
     print(
         f"speed against the fastest peer: {geometric_mean(speedups):.2f}x in the geometric mean,"
         f" {min(speedups):.2f}x at worst; memory at most {max(memory):.2f}x the leanest peer's"

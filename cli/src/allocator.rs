@@ -25,7 +25,11 @@ unsafe impl GlobalAlloc for BySize {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: see above.
         unsafe {
-            if is_small(layout.size()) { MiMalloc.alloc(layout) } else { System.alloc(layout) }
+            if is_small(layout.size()) {
+                MiMalloc.alloc(layout)
+            } else {
+                heap::advised(System.alloc(layout), layout.size())
+            }
         }
     }
 
@@ -36,7 +40,7 @@ unsafe impl GlobalAlloc for BySize {
             if is_small(layout.size()) {
                 MiMalloc.alloc_zeroed(layout)
             } else {
-                System.alloc_zeroed(layout)
+                heap::advised(System.alloc_zeroed(layout), layout.size())
             }
         }
     }
@@ -71,13 +75,56 @@ unsafe impl GlobalAlloc for BySize {
     }
 }
 
-/// By default glibc returns each freed page buffer to the kernel, and faults the next one in.
-pub fn keep_freed_buffers() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: these only set thresholds, under the allocator's own lock.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 8 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TOP_PAD, 1 << 20);
+pub use heap::configure;
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod heap {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    /// From this size on, a block is a mapping of its own.
+    const MAPPED: usize = 8 << 20;
+
+    /// Page faults are a tenth of a diff's time. So freed buffers stay in one heap, which grows in
+    /// steps large enough for huge pages.
+    pub fn configure() {
+        let settings = [
+            (libc::M_ARENA_MAX, 1),
+            (libc::M_MMAP_THRESHOLD, MAPPED as i32),
+            (libc::M_TOP_PAD, 16 << 20),
+            (libc::M_TRIM_THRESHOLD, 48 << 20),
+        ];
+        for (setting, value) in settings {
+            // SAFETY: this only sets a threshold, under the allocator's own lock.
+            unsafe { libc::mallopt(setting, value) };
+        }
+    }
+
+    /// Asks for huge pages under a new mapping, or under the part by which the heap just grew.
+    pub fn advised(block: *mut u8, size: usize) -> *mut u8 {
+        static HEAP_END: AtomicUsize = AtomicUsize::new(0);
+        // SAFETY: with no increment, this only reads where the heap ends.
+        let heap_end = unsafe { libc::sbrk(0) } as usize;
+        let range = match HEAP_END.swap(heap_end, Relaxed) {
+            _ if size >= MAPPED && block as usize > heap_end => {
+                block as usize..block as usize + size
+            }
+            0 => block as usize..heap_end,
+            earlier => earlier..heap_end,
+        };
+        if !range.is_empty() && !block.is_null() {
+            let start = range.start & !4095;
+            // SAFETY: this advice changes no memory, and fails harmlessly where it does not apply.
+            unsafe { libc::madvise(start as _, range.end - start, libc::MADV_HUGEPAGE) };
+        }
+        block
+    }
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+mod heap {
+    pub fn configure() {}
+
+    pub fn advised(block: *mut u8, _: usize) -> *mut u8 {
+        block
     }
 }

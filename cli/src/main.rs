@@ -45,7 +45,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    allocator::keep_freed_buffers();
+    allocator::configure();
     let cli = Cli::try_parse().unwrap_or_else(|error| {
         let message = error.to_string();
         if error.use_stderr() && render::without_secrets(&message) != message {

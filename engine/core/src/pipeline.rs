@@ -64,14 +64,18 @@ impl Pipeline {
             *next += 1;
             Some((*next - 1, item))
         };
-        let deliver = |number, piece, bytes| {
+        let deliver = |number, piece: Piece<Output>, bytes| {
+            let frees_room = matches!(piece, Piece::End(_));
             let has_no_room =
                 |queue: &Queue<_, _>| bytes > 0 && queue.bytes + bytes > self.waiting_bytes;
             let is_well = wait_while(&|queue| {
                 queue.turn != number && queue.error.is_none() && has_no_room(queue)
             })
             .deliver(number, piece, bytes);
-            moved.notify_all();
+            // Waking is a system call, and only an item's end or an error can unblock anyone.
+            if frees_room || !is_well {
+                moved.notify_all();
+            }
             // The error that stopped the pass is the one that is reported.
             if is_well { between() } else { Err(Error::Cancelled) }
         };

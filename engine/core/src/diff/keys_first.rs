@@ -45,6 +45,18 @@ pub(super) fn run(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> {
     })?;
     let deletes = stream_old(job, &entries, output)?;
     let [inserts, updates] = stream_new(job, &entries, output)?;
+    if job.old.rows() - deletes != job.new.rows() - inserts {
+        // More rows of OLD found a key than keys were found, so OLD repeats one.
+        drop(entries);
+        let all = Partitions::new(0, job.options);
+        job.old.scan(
+            Hashing::KeysOnly,
+            |rows, _| all.add(rows.all_entries()).map(|()| ((), 0)),
+            |()| Ok(ControlFlow::Continue(())),
+        )?;
+        return keys::require_unique(job, &job.old, &all, Vec::new(), job.join_memory)
+            .and(Err(job.old.changed()));
+    }
     Ok(Counts { inserts, updates, deletes, unchanged: job.new.rows() - inserts - updates })
 }
 
@@ -55,9 +67,9 @@ fn stream_old(job: &Job<'_>, new: &[Block], output: &mut Output<'_>) -> Result<u
     let spare = job.join_memory.saturating_sub(new.iter().map(Block::indexed_bytes).sum());
     let (wants_rows, deleted) = (output.rows_wanted() > 0, Partitions::new(spare / 2, job.options));
     let probe = |rows: Hashed<'_>, _: &mut RowHasher<'_>| {
-        let (mut missing, mut repeats, mut picked) = (Vec::new(), false, Picked::default());
+        let (mut missing, mut picked) = (Vec::new(), Picked::default());
         index.look_up(&rows.hashes.keys, |row, entry| match entry {
-            Some((_, entry)) => repeats |= !entry.deposit(rows.hashes.fingerprints[row]),
+            Some((_, entry)) => entry.deposit(rows.hashes.fingerprints[row]),
             None => missing.push(row as u32),
         });
         deleted.add(rows.entries(missing.iter().copied()))?;
@@ -66,28 +78,15 @@ fn stream_old(job: &Job<'_>, new: &[Block], output: &mut Output<'_>) -> Result<u
             job.old.pick(rows.batch, if wants_rows { &missing } else { &[] })?,
         );
         let (picked, bytes) = picked.sized();
-        Ok(((picked, missing.len(), repeats), bytes))
+        Ok(((picked, missing.len()), bytes))
     };
-    let (mut deletes, mut repeated) = (0, false);
-    job.old.scan(Hashing::Whole, probe, |(picked, deleted, repeats)| {
-        (deletes, repeated) = (deletes + deleted as u64, repeated | repeats);
-        output
-            .write(picked)
-            .map(|()| if repeated { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    let mut deletes = 0;
+    job.old.scan(Hashing::Whole, probe, |(picked, deleted)| {
+        deletes += deleted as u64;
+        output.write(picked).map(ControlFlow::Continue)
     })?;
     drop(index);
-    if !repeated {
-        return keys::require_unique(job, &job.old, &deleted, Vec::new(), spare / 2)
-            .map(|()| deletes);
-    }
-    // An entry has no room for the row that came first, so OLD's own keys must tell.
-    let all = Partitions::new(0, job.options);
-    job.old.scan(
-        Hashing::KeysOnly,
-        |rows, _| all.add(rows.all_entries()).map(|()| ((), 0)),
-        |()| Ok(ControlFlow::Continue(())),
-    )?;
-    keys::require_unique(job, &job.old, &all, Vec::new(), spare / 2).and(Err(job.old.changed()))
+    keys::require_unique(job, &job.old, &deleted, Vec::new(), spare / 2).map(|()| deletes)
 }
 
 /// Returns the numbers of inserts and updates.

@@ -96,10 +96,10 @@ impl Entry<'_> {
         [self.0[1].load(Relaxed), self.0.get(2).map_or(0, |word| word.load(Relaxed))]
     }
 
-    /// Leaves the other side's fingerprint in an entry that has none. Returns whether it had none.
+    /// Leaves the other side's fingerprint. A second deposit shows only in the final count.
     #[inline(always)]
-    pub fn deposit(self, fingerprint: u64) -> bool {
-        self.0[0].swap(fingerprint.max(1), Relaxed) == 0
+    pub fn deposit(self, fingerprint: u64) {
+        self.0[0].store(fingerprint.max(1), Relaxed);
     }
 
     /// Returns whether the fingerprints differ, or the row that claimed the entry first.
