@@ -8,6 +8,7 @@ import json
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -97,7 +98,7 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="an SVG file to draw")
     args = parser.parse_args()
     small, large, lineitem = args.most_rows // 10, args.most_rows, "lineitem-shuffled"
-    cases = {
+    cases: dict[str, Callable[[], dict[str, Run]]] = {
         f"{small:,} narrow rows in {BUDGET}": lambda: spilling(args.dir, small, args.runs),
         f"{large:,} narrow rows in {BUDGET}": lambda: spilling(args.dir, large, 1),
         f"{lineitem}, by threads": lambda: threads(args.dir, lineitem, args.runs),
