@@ -60,6 +60,11 @@ pub enum Refusal {
     Stale { example: String },
 
     #[error(
+        "the table has {0} of the inserted keys already, so the changes are stale, or a key only changed its spelling. Compare with the table itself"
+    )]
+    Present(u64),
+
+    #[error(
         "a statement touched {touched} rows where {expected} were expected, perhaps because of a trigger, a rule or another writer: {statement}"
     )]
     RowCount { statement: String, expected: u64, touched: u64 },

@@ -29,6 +29,11 @@ pub fn digest(
         runtime.progress.check()?;
         digest.publish().map(|()| summary)
     };
+    if options.timezone.is_some() {
+        return Err(Error::InvalidOptions(
+            "a digest keeps times as they are; give --timezone to the diff".into(),
+        ));
+    }
     if options.no_key {
         return Err(Error::InvalidOptions("a digest needs a key".into()));
     }

@@ -98,19 +98,22 @@ impl Loader {
                 "a reload compares nothing, so it has no use for --state".into(),
             ));
         }
-        let attempt = |attempt: &Attempt<'_>| match self.try_sync(&from, comparison, attempt, None)
-        {
-            Err(Error::Load { cause, .. })
-                if self.state.is_some() && from.can_reopen() && shows_drift(&cause) =>
-            {
-                self.try_sync(
-                    &from,
-                    comparison,
-                    attempt,
-                    Some("its rows are not the ones that the state describes"),
-                )
+        let attempt = |attempt: &Attempt<'_>| {
+            let mut used_state = false;
+            match self.try_sync(&from, comparison, attempt, None, &mut used_state) {
+                Err(Error::Load { cause, .. })
+                    if used_state && from.can_reopen() && shows_drift(&cause) =>
+                {
+                    self.try_sync(
+                        &from,
+                        comparison,
+                        attempt,
+                        Some("the changes since the saved state do not fit it"),
+                        &mut used_state,
+                    )
+                }
+                outcome => outcome,
             }
-            outcome => outcome,
         };
         self.runtime.install(|| Attempt::run(&self.runtime, from.can_reopen(), attempt))
     }
@@ -122,6 +125,7 @@ impl Loader {
         comparison: &Options,
         attempt: &Attempt<'_>,
         distrust: Option<&'static str>,
+        was_recalled: &mut bool,
     ) -> Result<LoadSummary> {
         let progress = &self.runtime.progress;
         let session = Session::open(
@@ -153,6 +157,7 @@ impl Loader {
         });
         let (used_state, why_read) =
             (recalled.is_ok(), recalled.as_ref().err().copied().filter(|_| memory.is_some()));
+        *was_recalled = used_state;
         let rows = recalled.or_else(|_| target.rows().map(|rows| Arc::new(rows) as _))?;
         let memory = memory.filter(|_| !self.options.dry_run);
 
@@ -161,7 +166,7 @@ impl Loader {
             (RowStore::new(&diff), diff.kinds().contains(&ChangeKind::Before));
         let (mut summary, digest, seed) = match &memory {
             Some(memory) if !diff.is_unchanged_file()? => {
-                memory.prepare(used_state)?;
+                memory.prepare(options)?;
                 run_and_digest(diff, Some(&store), &memory.digest, progress)
                     .map(|(summary, digest, seed)| (summary, Some(digest), seed))?
             }
@@ -341,11 +346,16 @@ impl Loader {
     }
 }
 
-/// Whether a load from saved state may have failed only because the table was edited since.
+/// Whether a load from saved state may have been refused only because the table itself was not read.
 fn shows_drift(cause: &crate::BoxError) -> bool {
     matches!(
         cause.downcast_ref(),
-        Some(Refusal::Unmatched { .. } | Refusal::Stale { .. } | Refusal::Unverified { .. })
+        Some(
+            Refusal::Unmatched { .. }
+                | Refusal::Present(_)
+                | Refusal::TooManyDeletes { .. }
+                | Refusal::Unverified { .. }
+        )
     )
 }
 

@@ -85,7 +85,7 @@ impl Memory {
                 || !target.added_columns().is_empty()
                 || target.shape() != last.shape =>
             {
-                Err("its columns or the mode have changed")
+                Err("its columns, the mode or the zone have changed")
             }
             _ if target.generation()?.as_ref() != Some(&last.generation) => {
                 Err("it was restored, or loaded without this state")
@@ -98,8 +98,11 @@ impl Memory {
     }
 
     /// Makes way for the next digest.
-    pub fn prepare(&self, is_recalled: bool) -> Result<()> {
-        if !is_recalled {
+    pub fn prepare(&self, options: &Options) -> Result<()> {
+        // A writer replaces only what it can tell is a digest.
+        if !tabdelta_files::open(&self.digest, &[], options)
+            .is_ok_and(|file| file.digest().is_some())
+        {
             let _ = fs::remove_file(&self.digest);
         }
         self.digest.parent().map_or(Ok(()), |folder| {

@@ -80,3 +80,21 @@ fn a_refused_run_does_not_advance_the_state() {
         assert_eq!(sync(&database, "--max-deletes 2"), ([0, 0, 2], true));
     }
 }
+
+#[test]
+fn a_key_that_a_text_file_respells_keeps_its_row() {
+    for engine in ENGINES {
+        let database = Database::new(engine, &format!("CREATE TABLE t ({PLAIN}, own varchar(9))"));
+        database.folder.write("old.csv", "id,v\n1,a\n2,b\n3,c\n");
+        database.folder.write("new.csv", "id,v\n1.0,a\n2,b\n3,c\n");
+        database.run("sync --from old.csv --to #t --state state");
+        database.sql("UPDATE t SET own = 'mine'");
+        database.run("diff old.csv new.csv -k id -o changes");
+        database.refuses("apply changes --to #t", &["spelling"]);
+        assert_eq!(
+            database.run("sync --from new.csv --to #t --state state --json").counts(),
+            [0; 3]
+        );
+        assert_eq!(database.rows("t"), "1|a|mine 2|b|mine 3|c|mine");
+    }
+}

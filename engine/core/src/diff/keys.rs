@@ -56,7 +56,7 @@ fn key_texts(table: &Table<'_>, rows: Vec<RowId>) -> Result<Vec<String>> {
             format!(
                 "{}={}",
                 batch.schema_ref().field(at).name(),
-                quoted(value_text(batch.column(at), row).as_deref())
+                quoted(value_text(&batch, at, row).as_deref())
             )
         };
         texts.extend(

@@ -1,10 +1,11 @@
 //! The first changed rows, as text for people.
 
+use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 
 use super::{Job, Output};
-use crate::rules::fold_name;
+use crate::rules::{PACKED_INTERVAL, fold_name};
 use crate::{CellChange, ChangeKind, ChangedRow, Sample};
 
 pub(super) fn describe(job: &Job<'_>, output: &Output<'_>) -> Sample {
@@ -24,8 +25,8 @@ pub(super) fn describe(job: &Job<'_>, output: &Output<'_>) -> Sample {
         update.values.clear();
         update.changes.extend(changed.map(|(_, column)| CellChange {
             column: column.name.clone(),
-            old: value_text(old.column(column.positions[0]), 0),
-            new: value_text(new.column(column.positions[1]), 0),
+            old: value_text(old, column.positions[0], 0),
+            new: value_text(new, column.positions[1], 0),
         }));
     }
     Sample { inserts: whole(ChangeKind::Inserts), updates, deletes: whole(ChangeKind::Deletes) }
@@ -44,9 +45,8 @@ pub fn first_rows(batch: &RecordBatch, key: &[String]) -> Vec<ChangedRow> {
 }
 
 fn whole_row(batch: &RecordBatch, row: usize, key: &[usize]) -> ChangedRow {
-    let cell = |at: usize| {
-        (batch.schema_ref().field(at).name().clone(), value_text(batch.column(at), row))
-    };
+    let cell =
+        |at: usize| (batch.schema_ref().field(at).name().clone(), value_text(batch, at, row));
     ChangedRow {
         key: key.iter().copied().map(cell).collect(),
         values: (0..batch.num_columns()).filter(|at| !key.contains(at)).map(cell).collect(),
@@ -55,8 +55,19 @@ fn whole_row(batch: &RecordBatch, row: usize, key: &[usize]) -> ChangedRow {
 }
 
 /// A value as text, or `None` for NULL.
-pub(crate) fn value_text(array: &dyn Array, row: usize) -> Option<String> {
-    let value = array.slice(row, 1);
+pub(crate) fn value_text(batch: &RecordBatch, column: usize, row: usize) -> Option<String> {
+    let value = batch.column(column).slice(row, 1);
+    if batch.schema_ref().field(column).extension_type_name() == Some(PACKED_INTERVAL)
+        && let Some(Some(packed)) =
+            value.as_fixed_size_binary_opt().and_then(|values| values.iter().next())
+        && let &[months, days, milliseconds] = packed.as_chunks().0
+    {
+        let [months, days, milliseconds] = [months, days, milliseconds].map(i32::from_le_bytes);
+        return Some(format!(
+            "{months} mons {days} days {} secs",
+            f64::from(milliseconds) / 1000.0
+        ));
+    }
     let options = FormatOptions::new().with_null("NULL");
     (value.logical_null_count() == 0).then(|| match ArrayFormatter::try_new(&value, &options) {
         Ok(formatter) => formatter.value(0).to_string(),

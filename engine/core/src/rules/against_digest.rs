@@ -122,6 +122,8 @@ impl Domain {
                 .filter(|_| pair.len() == stored.len())
         };
         Some(match (self, stored) {
+            // NULL has one cell in every domain.
+            (_, Null) => self.clone(),
             // A finer number is hashed, so any scale is exact.
             (&Number { floats, .. }, &Number { scale, .. }) => Number { scale, floats },
             (List(pair), List(own)) => List(pair.as_stored(own)?.into()),

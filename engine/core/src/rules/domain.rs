@@ -13,6 +13,8 @@ pub const PACKED_INTERVAL: &str = "tabdelta.packed_interval";
 
 #[derive(Clone, Debug)]
 pub(crate) enum Domain {
+    /// Both sides are NULL throughout.
+    Null,
     Bytes,
     /// Bytes without their trailing spaces.
     Padded,
@@ -187,10 +189,9 @@ impl Domain {
         let number = |scale, floats| Domain::Number { scale, floats };
         let old_has_instants = matches!(old, M::Instant);
         Ok(match (old, new) {
+            (M::Null, M::Null) => Domain::Null,
             (M::Uuid, M::Text) | (M::Text, M::Uuid) => Domain::Uuid,
-            (M::Null | M::Text | M::Binary | M::Uuid, M::Null | M::Text | M::Binary | M::Uuid) => {
-                Domain::Bytes
-            }
+            (M::Text | M::Binary | M::Uuid, M::Text | M::Binary | M::Uuid) => Domain::Bytes,
             (M::Boolean, M::Boolean | M::Text) | (M::Text, M::Boolean) => Domain::Boolean,
             (M::Float(_), M::Float(_)) => Domain::Float { text_as: FloatWidth::Double },
             (M::Float(width), M::Text) | (M::Text, M::Float(width)) => {

@@ -51,8 +51,20 @@ impl Plan {
         let columns = Columns::pair(sources)?;
         let zone = options.timezone.as_deref().map(parse_zone).transpose()?;
         let mut key = columns.find_all("-k", &options.key)?;
-        let ignore = columns.find_all("--ignore", &options.ignore)?;
-        let exclude = columns.find_all("--exclude", &options.exclude)?;
+        // A digest does not have the columns that it left out, and NEW may have dropped them since.
+        let left_out = sources[0]
+            .digest()
+            .map(|digest| [&digest.rules.ignore[..], &digest.rules.exclude].concat())
+            .unwrap_or_default();
+        let is_gone = |name: &String| {
+            left_out.iter().any(|known| fold_name(known) == fold_name(name))
+                && columns.find("", name).is_err()
+        };
+        let still_present = |names: &[String]| {
+            names.iter().filter(|name| !is_gone(name)).cloned().collect::<Vec<_>>()
+        };
+        let ignore = columns.find_all("--ignore", &still_present(&options.ignore))?;
+        let exclude = columns.find_all("--exclude", &still_present(&options.exclude))?;
         if key.is_empty() && !options.no_key {
             let is_compared = |pair: &Pair| {
                 !pair.contains(&None) && !ignore.contains(pair) && !exclude.contains(pair)

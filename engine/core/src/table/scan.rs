@@ -150,7 +150,7 @@ impl<'a> Table<'a> {
             table: self.name(),
             place: self.locate(RowId { row: first.row + bad.row as u32, ..first }),
             column: batch.schema_ref().field(bad.column).name().clone(),
-            value: abridged(value_text(batch.column(bad.column), bad.row).unwrap_or_default()),
+            value: abridged(value_text(batch, bad.column, bad.row).unwrap_or_default()),
             expected: bad.expected,
         }
     }

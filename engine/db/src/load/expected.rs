@@ -59,22 +59,21 @@ impl Load<'_> {
                 return Ok(Some(target.merged_keys(key_of(row))));
             }
         }
-        let found = self.compare(
-            &self.inserts,
-            &self.deletes.lacks(target, "t"),
-            changes.inserts,
-            Compare::Keys,
-        )?;
-        Ok(found.and_then(|found| match (found.sample.deletes.first(), found.counts.unchanged) {
-            (Some(other), _) => Some(target.merged_keys(key_of(other))),
-            (None, 0) => None,
-            (None, _) if target.options.mode == Mode::Upsert => None,
-            (None, present) => Some(
-                Refusal::Stale {
-                    example: format!("the absence of {present} of the inserted keys"),
-                }
-                .into(),
-            ),
+        let present =
+            |filter: &str| self.compare(&self.inserts, filter, changes.inserts, Compare::Keys);
+        let Some(found) = present("TRUE")? else { return Ok(None) };
+        // A row that is about to be deleted counts too: its key was only respelled, as 1 to 1.0 in
+        // a text file, and deleting it would lose the table's own columns.
+        if found.counts.unchanged > 0 && target.options.mode != Mode::Upsert {
+            return Ok(Some(Refusal::Present(found.counts.unchanged).into()));
+        }
+        let staying = if found.counts.deletes > 0 {
+            present(&self.deletes.lacks(target, "t"))?
+        } else {
+            None
+        };
+        Ok(staying.and_then(|found| {
+            found.sample.deletes.first().map(|other| target.merged_keys(key_of(other)))
         }))
     }
 

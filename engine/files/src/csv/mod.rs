@@ -145,7 +145,11 @@ impl CsvSource {
                 continue;
             }
             let is_row = match fields.len() == width {
-                true => self.keeps_empty_rows || span.len() >= width,
+                true => {
+                    self.keeps_empty_rows
+                        || span.len() >= 3 * width
+                        || first_value(text, records, fields.clone()).is_some()
+                }
                 false if is_blank(&text.padded[span.clone()], delimiter) => false,
                 false => {
                     let count =
@@ -180,8 +184,7 @@ impl CsvSource {
         records: &Records,
         fields: Range<usize>,
     ) -> Result<(), ReadError> {
-        let mut spans = fields.map(|field| records.span(field..field + 1));
-        match spans.find(|span| !matches!(&text.padded[span.clone()], b"" | b"\"\"")) {
+        match first_value(text, records, fields) {
             Some(span) => Err(text.error(
                 span.start,
                 "this row has a value in a last column that the header does not name",
@@ -240,6 +243,13 @@ impl CsvSource {
             }))
         }))
     }
+}
+
+/// The first of these fields that is not empty.
+fn first_value(text: &Text<'_>, records: &Records, fields: Range<usize>) -> Option<Range<usize>> {
+    fields
+        .map(|field| records.span(field..field + 1))
+        .find(|span| !matches!(&text.padded[span.clone()], b"" | b"\"\""))
 }
 
 impl RecordSource for CsvSource {

@@ -163,7 +163,7 @@ fn files_as_people_save_them_read_like_a_clean_one() {
         "\u{feff}\"id\"|\"name\"\r\n1|Berg, A; B\r\n2|Zoë\r\n\r\n",
         "sep=;\nid;name\n1;\"Berg, A; B\"\n2;Zoë\n",
         "Customers\nas of March 1\n\nid,name\n1,\"Berg, A; B\"\n2,Zoë\n",
-        "Customers,,\n,,\nid,name,\n1,\"Berg, A; B\",\n,,\n \n2,Zoë,\n,,\n",
+        "Customers,,\n,,\nid,name,\n1,\"Berg, A; B\",\n,,\n \n2,Zoë,\n,,\n\"\",\"\",\n",
     ] {
         assert_eq!(read(text, &["id"]), clean, "{text:?}");
     }

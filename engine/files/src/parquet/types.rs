@@ -49,7 +49,9 @@ impl Types {
             .map(|leaf| Ok((leaf, int96_unit(input, metadata, leaf)?)));
         let units = units.collect::<Result<Vec<_>, ReadError>>()?;
 
-        let inferred = parquet_to_arrow_schema(&stored, file.key_value_metadata())?;
+        // The writer's own Arrow types may be ones that only it knows, such as Polars' Int128.
+        let inferred = parquet_to_arrow_schema(&stored, file.key_value_metadata())
+            .or_else(|_| parquet_to_arrow_schema(&stored, None))?;
         let declared = map_arrow_leaves(inferred.fields(), |leaf, field| {
             let unit = units.iter().find(|(int96, _)| *int96 == leaf);
             match (field.data_type(), unit) {

@@ -62,6 +62,29 @@ fn a_column_may_gain_places_and_still_compare_exactly() {
 }
 
 #[test]
+fn an_empty_column_may_gain_a_type_and_an_ignored_one_may_go() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, options) = (
+        folder.path().join("t.digest"),
+        Options { ignore: vec!["seen".into()], ..Options::keyed(["id"]) },
+    );
+    tabdelta::digest(
+        stream(&with(&numbered(arrow_array::NullArray::new(2)), "seen"), 2),
+        &options,
+        &file,
+        &Runtime::default(),
+    )
+    .unwrap();
+    assert_eq!(
+        against(&file, &numbered(Int32Array::from(vec![None, Some(0)])), options)
+            .summarise()
+            .unwrap()
+            .counts,
+        counts(0, 1, 0, 1)
+    );
+}
+
+#[test]
 fn other_columns_or_rules_are_an_error_that_says_which() {
     let (folder, table) = (tempfile::tempdir().unwrap(), numbered(Int32Array::from(vec![5, 6])));
     let file = digest(stream(&table, 2), folder.path());

@@ -71,6 +71,12 @@ fn an_interval_keeps_its_months_through_a_change_set() {
         diff(&old, &new).write(folder.path().join("out")).unwrap().counts,
         counts(1, 0, 1, 0)
     );
+    assert_eq!(
+        tabdelta::show(folder.path().join("out"), 1).unwrap().sample.inserts[0].values[0]
+            .1
+            .as_deref(),
+        Some("2 mons 3 days 0.5 secs")
+    );
     let inserts = folder.path().join("out/inserts.parquet");
     assert!(diff(&new, &inserts).summarise().unwrap().is_same());
     let metadata =
