@@ -112,6 +112,15 @@ impl Address {
             Some(query.trim_end_matches(|last: char| last == ';' || last.is_whitespace()).into());
         Ok(Address { query, shown: format!("a query on {}", self.shown), ..self })
     }
+
+    pub(crate) fn refuse_unknown_parameters(&self, known: &[&str]) -> Result<(), String> {
+        match self.parameters.keys().all(|name| known.contains(&name.as_str())) {
+            true => Ok(()),
+            false => {
+                Err(format!("the URL has a parameter that is not one of {}", known.join(", ")))
+            }
+        }
+    }
 }
 
 impl fmt::Display for Address {

@@ -100,10 +100,7 @@ impl Staged {
 
     /// What makes joins with the filled table quick.
     pub fn preparation(&self, target: &Target<'_>) -> Option<String> {
-        let (name, key) = (
-            &self.name,
-            target.dialect().list("", target.key_columns().map(|column| &column.name)),
-        );
+        let (name, key) = (&self.name, target.key_list(""));
         match target.dialect() {
             _ if target.key.is_empty() => None,
             Dialect::Postgres => Some(format!("ANALYZE {name} ({key})")),
@@ -210,7 +207,7 @@ impl Staged {
         {
             return Ok(());
         }
-        let key = target.dialect().list("", target.key_columns().map(|column| &column.name));
+        let key = target.key_list("");
         let merged = target.session.connection.lock().query(&format!(
             "SELECT {key} FROM {} GROUP BY {key} HAVING count(*) > 1 LIMIT 1",
             self.name

@@ -120,8 +120,6 @@ impl Load<'_> {
         let (target, staged) = (self.target, &self.deletes);
         let (table, name, matches) =
             (&target.table.sql, &staged.name, staged.matches(target, "t", "s"));
-        let key =
-            |prefix| target.dialect().list(prefix, target.key_columns().map(|column| &column.name));
         match target.dialect() {
             Dialect::Postgres => format!("DELETE FROM {table} t USING {name} s WHERE {matches}"),
             Dialect::MySql => format!("DELETE t FROM {table} t, {name} s WHERE {matches}"),
@@ -130,8 +128,8 @@ impl Load<'_> {
             ),
             Dialect::Sqlite => format!(
                 "DELETE FROM {table} AS t WHERE ({}) IN (SELECT {} FROM {name} s)",
-                key("t."),
-                key("s.")
+                target.key_list("t."),
+                target.key_list("s.")
             ),
         }
     }

@@ -285,6 +285,11 @@ impl<'a> Target<'a> {
         self.key.iter().map(|&at| &self.columns[at].to)
     }
 
+    /// The key's columns in SQL, each behind `prefix`.
+    pub(super) fn key_list(&self, prefix: &str) -> String {
+        self.dialect().list(prefix, self.key_columns().map(|column| &column.name))
+    }
+
     /// That the row `t` is live, in the table as it is before any column is added.
     pub(super) fn is_live(&self) -> String {
         self.markers

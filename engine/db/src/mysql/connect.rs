@@ -13,13 +13,7 @@ use crate::error::Result;
 const PARAMETERS: [&str; 3] = ["socket", "ssl-mode", "ssl-ca"];
 
 pub(super) fn connect(address: &Address) -> Result<Conn> {
-    if !address.parameters.keys().all(|name| PARAMETERS.contains(&name.as_str())) {
-        return Err(format!(
-            "the URL has a parameter that is not one of {}",
-            PARAMETERS.join(", ")
-        )
-        .into());
-    }
+    address.refuse_unknown_parameters(&PARAMETERS)?;
     let [socket, mode, root] = PARAMETERS.map(|name| address.parameters.get(name));
     let variable = |name| std::env::var(name).ok();
     let options = OptsBuilder::new()

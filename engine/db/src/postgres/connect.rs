@@ -56,12 +56,7 @@ impl Settings<'_> {
 }
 
 pub(super) fn connect(address: &Address) -> Result<Client> {
-    let known = PARAMETERS.map(|(name, _)| name);
-    if !address.parameters.keys().all(|name| known.contains(&name.as_str())) {
-        return Err(
-            format!("the URL has a parameter that is not one of {}", known.join(", ")).into()
-        );
-    }
+    address.refuse_unknown_parameters(&PARAMETERS.map(|(name, _)| name))?;
     let settings = Settings(address);
     let port: u16 = settings
         .get("port", address.port.map(|port| port.to_string()))
