@@ -105,6 +105,13 @@ pub enum Error {
     Internal(String),
 }
 
+impl Error {
+    /// A failure to write `path`.
+    pub fn write(path: impl Into<PathBuf>, cause: impl Into<BoxError>) -> Self {
+        Error::Write { path: path.into(), cause: cause.into() }
+    }
+}
+
 /// A table as messages name it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TableName {

@@ -59,7 +59,7 @@ impl Memory {
             ["digest", "json"].map(|extension| state.folder.join(format!("{name}.{extension}")));
         let last = match fs::read(&record) {
             Err(cause) if cause.kind() != ErrorKind::NotFound => {
-                return Err(failed(&record, cause));
+                return Err(Error::write(&record, cause));
             }
             json => json.ok().and_then(|json| serde_json::from_slice(&json).ok()),
         };
@@ -106,7 +106,7 @@ impl Memory {
             let _ = fs::remove_file(&self.digest);
         }
         self.digest.parent().map_or(Ok(()), |folder| {
-            fs::create_dir_all(folder).map_err(|cause| failed(folder, cause))
+            fs::create_dir_all(folder).map_err(|cause| Error::write(folder, cause))
         })
     }
 
@@ -152,10 +152,6 @@ impl Memory {
             file.as_file().sync_all()?;
             Ok(file.persist(&self.record).map(drop)?)
         };
-        write().map_err(|cause| failed(&self.record, cause))
+        write().map_err(|cause| Error::write(&self.record, cause))
     }
-}
-
-fn failed(path: &Path, cause: impl Into<BoxError>) -> Error {
-    Error::Write { path: path.into(), cause: cause.into() }
 }

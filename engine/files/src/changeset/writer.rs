@@ -26,7 +26,8 @@ pub struct ChangeSetWriter {
 impl ChangeSetWriter {
     /// Fails at once if `target` is taken, or if Parquet can't hold one of the columns.
     pub fn create(target: &Path, overwrite: bool, diff: &Diff<'_>) -> Result<Self> {
-        let staging = Staging::beside(target, overwrite).map_err(|cause| failed(target, cause))?;
+        let staging =
+            Staging::beside(target, overwrite).map_err(|cause| Error::write(target, cause))?;
         let part = |&kind: &ChangeKind| {
             Ok((
                 kind,
@@ -42,7 +43,7 @@ impl ChangeSetWriter {
             .iter()
             .map(part)
             .collect::<Result<_, BoxError>>()
-            .map_err(|cause| failed(target, cause))?;
+            .map_err(|cause| Error::write(target, cause))?;
         let [old, new] = [Side::Old, Side::New].map(|side| manifest::columns(&diff.schema(side)));
         Ok(ChangeSetWriter { target: target.into(), schemas: Schemas { old, new }, parts, staging })
     }
@@ -53,7 +54,7 @@ impl ChangeSetWriter {
         let finished = parts.into_par_iter().map(|(kind, part)| {
             let (rows, FileContent { bytes, xxh3_128 }) = part
                 .finish(|_| Ok(None))
-                .map_err(|cause| failed(&target.join(file_name(kind)), cause))?;
+                .map_err(|cause| Error::write(target.join(file_name(kind)), cause))?;
             Ok((kind.name().into(), vec![Part { path: file_name(kind), rows, bytes, xxh3_128 }]))
         });
         let manifest = Manifest {
@@ -66,13 +67,13 @@ impl ChangeSetWriter {
         };
         manifest.check_counts().map_err(|cause| Error::Internal(cause.to_string()))?;
         write_manifest(&staging.path().join(manifest::FILE_NAME), &manifest)
-            .map_err(|cause| failed(&target.join(manifest::FILE_NAME), cause))?;
+            .map_err(|cause| Error::write(target.join(manifest::FILE_NAME), cause))?;
         progress.check()?;
-        staging.publish().map_err(|cause| failed(&target, cause))
+        staging.publish().map_err(|cause| Error::write(&target, cause))
     }
 
     fn part_failed(&self, kind: ChangeKind, cause: BoxError) -> Error {
-        failed(&self.target.join(file_name(kind)), cause)
+        Error::write(self.target.join(file_name(kind)), cause)
     }
 }
 
@@ -96,8 +97,4 @@ fn write_manifest(path: &Path, manifest: &Manifest) -> Result<(), BoxError> {
 
 fn file_name(kind: ChangeKind) -> String {
     format!("{}.parquet", kind.name())
-}
-
-fn failed(path: &Path, cause: BoxError) -> Error {
-    Error::Write { path: path.into(), cause }
 }

@@ -28,7 +28,7 @@ pub struct FinishedDigest {
 impl<'a> DigestWriter<'a> {
     /// Fails at once if `target` is anything but absent or a digest.
     pub fn create(target: &Path, plan: &'a DigestPlan, options: &Options) -> Result<Self> {
-        let create = || {
+        let create = || -> Result<Self, BoxError> {
             let (file, finished) = FinishedDigest::beside(target, options)?;
             Ok(DigestWriter {
                 plan,
@@ -36,7 +36,7 @@ impl<'a> DigestWriter<'a> {
                 file: finished,
             })
         };
-        create().map_err(|cause| failed(target, cause))
+        create().map_err(|cause| Error::write(target, cause))
     }
 
     /// Ends the file and makes it durable.
@@ -52,7 +52,7 @@ impl<'a> DigestWriter<'a> {
             };
             Ok(Some(KeyValue::new(METADATA_KEY.into(), serde_json::to_string(&description)?)))
         };
-        part.finish(describe).map_err(|cause| failed(&file.target, cause))?;
+        part.finish(describe).map_err(|cause| Error::write(&file.target, cause))?;
         Ok(file)
     }
 }
@@ -60,13 +60,13 @@ impl<'a> DigestWriter<'a> {
 impl FinishedDigest {
     /// A copy of a digest that still holds.
     pub fn copy(digest: &Path, target: &Path, options: &Options) -> Result<Self> {
-        let copy = || {
+        let copy = || -> Result<Self, BoxError> {
             let (mut file, finished) = Self::beside(target, options)?;
             std::io::copy(&mut File::open(digest)?, &mut file)?;
             file.sync_all()?;
             Ok(finished)
         };
-        copy().map_err(|cause| failed(target, cause))
+        copy().map_err(|cause| Error::write(target, cause))
     }
 
     fn beside(target: &Path, options: &Options) -> Result<(File, Self), BoxError> {
@@ -99,20 +99,16 @@ impl FinishedDigest {
             .persist(&target)
             .map_err(Into::into)
             .and_then(synced)
-            .map_err(|cause| failed(&target, cause.into()))
+            .map_err(|cause| Error::write(&target, cause))
     }
 }
 
 impl Sink for DigestWriter<'_> {
     fn write(&self, _: ChangeKind, rows: RecordBatch) -> Result<()> {
-        self.part.push(rows).map_err(|cause| failed(&self.file.target, cause))
+        self.part.push(rows).map_err(|cause| Error::write(&self.file.target, cause))
     }
 
     fn work(&self) -> Result<()> {
-        self.part.work().map_err(|cause| failed(&self.file.target, cause))
+        self.part.work().map_err(|cause| Error::write(&self.file.target, cause))
     }
-}
-
-fn failed(path: &Path, cause: BoxError) -> Error {
-    Error::Write { path: path.into(), cause }
 }
