@@ -1,15 +1,18 @@
 //! Hashes each row's key and its other values, one cache-sized tile at a time.
 //!
-//! A row's hash starts at zero. Each group of up to [`GROUP`] columns replaces it with the
-//! XXH3-128 of itself and their cells. The 64-bit XXH3 would be cheaper, but it mixes a word only
-//! through a folded product, which a word and its complement (0 and -1) share far too often.
+//! A key's hash starts at zero. Each group of up to [`GROUP`] columns replaces it with the
+//! XXH3-128 of itself and their cells. Keys need all 128 bits, because each meets every other.
+//!
+//! A fingerprint meets only one other, so it is the NH hash of the row's cells, at one
+//! multiplication each, and then the high 64 bits of that times an odd salt. The nth column's salt,
+//! from 1, is the seeded XXH3-128 of n as a cell; the odd salt is that of 0.
 
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 
 use crate::Side;
-use crate::cell::{Cell, Encoder, INVALID, hash_cells};
+use crate::cell::{Cell, Encoder, INVALID, hash_cells, product};
 use crate::rules::{Compared, Domain, Plan};
 
 /// With the running hash this makes 128 bytes, the most that XXH3 takes without a loop.
@@ -60,6 +63,8 @@ pub struct BadText {
 pub struct RowHasher<'a> {
     identity: Vec<Column<'a>>,
     values: Vec<Column<'a>>,
+    /// The odd salt, and then one for each column of values.
+    salts: Vec<Cell>,
     has_stored: bool,
     tile: Box<Tile>,
     seed: u64,
@@ -73,7 +78,8 @@ struct Column<'a> {
 }
 
 struct Tile {
-    cells: [[Cell; TILE]; GROUP],
+    /// Each column has a cache line to spare, so that a row's cells fall in different cache sets.
+    cells: [[Cell; TILE + 4]; GROUP],
     hashes: [Cell; TILE],
 }
 
@@ -92,14 +98,16 @@ impl<'a> RowHasher<'a> {
         };
         RowHasher {
             identity: plan.identity.iter().map(column).collect(),
+            salts: (0..=plan.values.len() as Cell + 1).map(|n| hash_cells(&[n], seed)).collect(),
             has_stored: false,
             values: plan
                 .values
                 .iter()
                 .filter(|_| side == Side::New || !plan.old_is_digest)
                 .map(column)
+                .map(|column| Column { encoder: column.encoder.for_values(), ..column })
                 .collect(),
-            tile: Box::new(Tile { cells: [[0; TILE]; GROUP], hashes: [0; TILE] }),
+            tile: Box::new(Tile { cells: [[0; TILE + 4]; GROUP], hashes: [0; TILE] }),
             seed,
         }
     }
@@ -112,7 +120,8 @@ impl<'a> RowHasher<'a> {
                 self.has_stored = hashing == Hashing::Stored;
                 self.values.clear();
                 if hashing == Hashing::Records {
-                    let encoder = Encoder::new(&Domain::Bytes, Side::Old, self.seed, false);
+                    let encoder =
+                        Encoder::new(&Domain::Bytes, Side::Old, self.seed, false).for_values();
                     self.values.push(Column {
                         position: self.identity.len(),
                         encoder,
@@ -142,8 +151,9 @@ impl<'a> RowHasher<'a> {
                 out.fingerprints.extend(stored[start..].iter().take(TILE));
                 continue;
             }
-            let values = self.tile.hash(&mut self.values, batch, start, self.seed)?;
-            out.fingerprints.extend(values.iter().map(|&hash| hash as u64));
+            let sums = self.tile.sum(&mut self.values, batch, start, &self.salts[1..])?;
+            let odd = self.salts[0] | 1;
+            out.fingerprints.extend(sums.iter().map(|sum| (sum.wrapping_mul(odd) >> 64) as u64));
         }
         Ok(())
     }
@@ -207,6 +217,41 @@ impl Tile {
             self.fold_group(group.len(), rows, seed);
         }
         Ok(&self.hashes[..TILE.min(batch.num_rows() - start)])
+    }
+
+    fn sum(
+        &mut self,
+        columns: &mut [Column<'_>],
+        batch: &RecordBatch,
+        start: usize,
+        salts: &[Cell],
+    ) -> Result<&[Cell], BadText> {
+        self.hashes.fill(0);
+        for (group, salts) in columns.chunks_mut(GROUP).zip(salts.chunks(GROUP)) {
+            let rows = self.encode(group, batch, start)?;
+            match group.len() {
+                1 => self.add_products::<1>(rows, salts),
+                2 => self.add_products::<2>(rows, salts),
+                3 => self.add_products::<3>(rows, salts),
+                4 => self.add_products::<4>(rows, salts),
+                5 => self.add_products::<5>(rows, salts),
+                6 => self.add_products::<6>(rows, salts),
+                _ => self.add_products::<GROUP>(rows, salts),
+            }
+        }
+        Ok(&self.hashes[..TILE.min(batch.num_rows() - start)])
+    }
+
+    /// A constant number of columns keeps a row's sum in registers.
+    #[inline(never)]
+    fn add_products<const COLUMNS: usize>(&mut self, rows: usize, salts: &[Cell]) {
+        let salts = &salts[..COLUMNS];
+        for row in 0..rows.min(TILE) {
+            self.hashes[row] = (0..COLUMNS).fold(self.hashes[row], |sum, column| {
+                let cell = self.cells[column][row];
+                sum.wrapping_add(product(cell as u64, (cell >> 64) as u64, salts[column]))
+            });
+        }
     }
 
     /// Fills the tile with a group's cells, and returns the number of rows.

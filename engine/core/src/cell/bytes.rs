@@ -6,7 +6,6 @@ use arrow_array::builder::BinaryBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{ByteArrayType, ByteViewType};
 use arrow_array::{Array, GenericByteArray, GenericByteViewArray};
-use arrow_buffer::bit_iterator::BitIndexIterator;
 use arrow_schema::DataType;
 
 use super::{Cell, Encoder, INVALID, NULL, hash_bytes, hash_cells, json, number, time};
@@ -78,7 +77,15 @@ impl Encoder<'_> {
         match bytes.len() {
             0 => self.empty(),
             1..=INLINE => inline(bytes),
-            _ => hash_bytes(bytes, self.seed),
+            _ => self.long_cell(bytes),
+        }
+    }
+
+    #[inline(always)]
+    fn long_cell(&self, bytes: &[u8]) -> Cell {
+        match &self.values {
+            Some(hasher) => hasher.hash(bytes),
+            None => hash_bytes(bytes, self.seed),
         }
     }
 
@@ -106,62 +113,36 @@ impl Encoder<'_> {
         });
     }
 
-    /// Sorts the long values by XXH3's classes of length before it hashes them, because a branch
-    /// that depends on the length is otherwise mispredicted for every other value.
+    /// An inline view is its own cell. The others are found first, because a branch on each
+    /// value's length would often be mispredicted.
     fn encode_views<T: ByteViewType>(
         &self,
         array: &GenericByteViewArray<T>,
         rows: Range<usize>,
         out: &mut [Cell],
     ) {
-        const STEP: usize = 256;
-        const CLASSES: usize = 7;
-        let (buffers, empty) = (array.data_buffers(), self.empty());
-        for (views, out) in array.views()[rows].chunks(STEP).zip(out.chunks_mut(STEP)) {
-            out.copy_from_slice(views);
-            let lengths = || views.iter().map(|&view| view as u32 as usize);
-            if lengths().all(|length| length.wrapping_sub(1) < INLINE) {
-                continue;
-            }
-            let mut members = [[0u64; STEP / 64]; CLASSES];
-            for (word, views) in views.chunks(64).enumerate() {
-                let mut classes = [0u64; 8];
-                for (at, &view) in views.iter().enumerate() {
-                    classes[usize::from(LENGTH_CLASS[(view as u32 as usize).min(129)]) % 8] |=
-                        1 << at;
-                }
-                members.iter_mut().zip(classes).for_each(|(words, bits)| words[word] = bits);
-            }
-            for (class, words) in members.iter().enumerate() {
-                for at in BitIndexIterator::new(bytemuck::cast_slice(words), 0, views.len()) {
-                    let view = views[at];
-                    let (length, buffer, offset) =
-                        (view as u32 as usize, (view >> 64) as u32 as usize, (view >> 96) as usize);
-                    // The view under a NULL may point anywhere.
-                    let bytes = buffers
-                        .get(buffer)
-                        .and_then(|buffer| buffer.get(offset..offset + length))
-                        .filter(|_| class > 0);
-                    out[at] = bytes.map_or(empty, |bytes| hash_bytes(bytes, self.seed));
-                }
+        let (buffers, empty, views) = (array.data_buffers(), self.empty(), &array.views()[rows]);
+        out.copy_from_slice(views);
+        let is_other = |view: &u128| (*view as u32).wrapping_sub(1) >= INLINE as u32;
+        if !views.iter().any(is_other) {
+            return;
+        }
+        for cells in out.chunks_mut(64) {
+            let mut others =
+                cells.iter().rev().fold(0, |bits, view| bits << 1 | u64::from(is_other(view)));
+            while others != 0 {
+                let cell = &mut cells[others.trailing_zeros() as usize];
+                let (length, buffer, offset) =
+                    (*cell as u32 as usize, (*cell >> 64) as u32 as usize, (*cell >> 96) as usize);
+                // The view under a NULL may point anywhere.
+                let bytes =
+                    buffers.get(buffer).and_then(|buffer| buffer.get(offset..offset + length));
+                *cell = bytes.filter(|_| length > 0).map_or(empty, |bytes| self.long_cell(bytes));
+                others &= others - 1;
             }
         }
     }
 }
-
-/// For each length up to 129: 0 if empty, 7 if inline, and else one class per path of XXH3.
-const LENGTH_CLASS: [u8; 130] = {
-    let (mut classes, mut length) = ([0; 130], 1);
-    while length < classes.len() {
-        classes[length] = match length {
-            ..=INLINE => 7,
-            13..=16 => 1,
-            _ => 2 + (length as u8 - 1) / 32,
-        };
-        length += 1;
-    }
-    classes
-};
 
 /// The cell of 1 to 12 bytes, from overlapping loads in place of a call to `memcpy`.
 #[inline(always)]

@@ -5,7 +5,7 @@
 //! | --- | --- |
 //! | NULL | [`NULL`], which no literal takes |
 //! | Bytes or text of up to 12 bytes | The length in 4 bytes, then the bytes, padded with zeros |
-//! | Longer bytes or text, UUID | The hash of the bytes |
+//! | Longer bytes or text, UUID | The hash of the bytes. As a whole non-key column of text or bytes, their [`nh`] |
 //! | Boolean | 0 or 1 |
 //! | Exact number | Its count of the domain's units, if whole and below 10^38; else the hash of its sign, digits and exponent |
 //! | Float | The bits of the double, with one NaN and one zero |
@@ -18,12 +18,13 @@
 //! | Map | The hash of its sorted pairs of cells |
 //! | Union | The hash of the variant's place in the domain and its value's cell |
 //!
-//! Every hash is the seeded XXH3-128. Cells have one width, so a row of them is unambiguous
+//! Every other hash is the seeded XXH3-128. Cells have one width, so a row of them is unambiguous
 //! about position and length.
 
 mod bytes;
 mod json;
 mod nested;
+mod nh;
 mod number;
 mod time;
 
@@ -38,6 +39,8 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 use crate::Side;
 use crate::rules::{Compared, Domain};
 pub use bytes::parse_boolean;
+use nh::BytesHasher;
+pub(crate) use nh::product;
 pub use time::read_times;
 
 pub(crate) type Cell = u128;
@@ -55,6 +58,8 @@ pub(crate) struct Encoder<'a> {
     empty_is_null: bool,
     is_loose: bool,
     is_quoted: bool,
+    /// For the long bytes of a column that is no key.
+    values: Option<BytesHasher>,
     children: Vec<Encoder<'a>>,
     /// The last dictionary and its cells: batches share it, and it is encoded once.
     dictionary: Option<(ArrayRef, Vec<Cell>)>,
@@ -78,6 +83,7 @@ impl<'a> Encoder<'a> {
             empty_is_null,
             is_loose: false,
             is_quoted: false,
+            values: None,
             children,
             dictionary: None,
         }
@@ -86,6 +92,12 @@ impl<'a> Encoder<'a> {
     pub fn of_column(column: &'a Compared, side: Side, seed: u64, empty_is_null: bool) -> Self {
         let plain = Encoder::new(&column.domain, side, seed, empty_is_null);
         Encoder { is_loose: column.is_loose, is_quoted: column.is_quoted[side as usize], ..plain }
+    }
+
+    /// For cells that are only ever compared in pairs.
+    pub fn for_values(self) -> Self {
+        let has_bytes = matches!(self.domain, Domain::Bytes | Domain::Padded);
+        Encoder { values: has_bytes.then(|| BytesHasher::new(self.seed)), ..self }
     }
 
     /// Fills `out` with the cells of the rows from `start` on.

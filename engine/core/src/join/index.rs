@@ -20,6 +20,10 @@ const LOAD: usize = 4;
 /// Rows between a prefetch and its use: enough to cover a load from main memory.
 const LOOKAHEAD: usize = 32;
 
+/// A look-up without prefetching costs about as much as this many with it.
+const ROWS_PER_SURPRISE: usize = 16;
+const FREE_SURPRISES: usize = 4;
+
 /// The most repeats that are collected from one run of entries.
 const REPEATS: usize = 16;
 
@@ -158,6 +162,42 @@ impl<'a> Index<'a> {
         keys: &[Key],
         mut visit: impl FnMut(usize, Option<(u32, Entry<'a>)>),
     ) {
+        let followed = self.follow(keys, &mut visit);
+        self.scatter(&keys[followed..], |row, found| visit(followed + row, found));
+    }
+
+    /// Two exports of a table are often in nearly one order, so a key's entry is the one after the
+    /// last, and no bucket is loaded. Returns how many keys it served before that stopped paying.
+    #[inline(always)]
+    fn follow(
+        &self,
+        keys: &[Key],
+        visit: &mut impl FnMut(usize, Option<(u32, Entry<'a>)>),
+    ) -> usize {
+        let (mut ahead, mut stride, mut position, mut surprises) = (&[][..], 1, 0, 0);
+        for (row, key) in keys.iter().enumerate() {
+            if ahead.get(..stride).is_none_or(|next| Entry(next).key() != *key) {
+                surprises += 1;
+                if surprises > FREE_SURPRISES + row / ROWS_PER_SURPRISE {
+                    return row;
+                }
+                let Some(found) = self.find(key) else {
+                    visit(row, None);
+                    continue;
+                };
+                let (run, offset) = self.run_at(found);
+                (ahead, stride, position) =
+                    (&run.words[offset as usize * run.stride..], run.stride, found);
+            }
+            visit(row, Some((position, Entry(&ahead[..stride]))));
+            (ahead, position) = (&ahead[stride..], position + 1);
+        }
+        keys.len()
+    }
+
+    /// Looks up keys in any order.
+    #[inline(always)]
+    fn scatter(&self, keys: &[Key], mut visit: impl FnMut(usize, Option<(u32, Entry<'a>)>)) {
         keys.iter().take(LOOKAHEAD).for_each(|key| prefetch(&self.buckets[self.home(key)]));
         // Three stages run in one loop, so that each one's wait for memory overlaps the others' work.
         let mut candidates = [None; LOOKAHEAD];

@@ -8,6 +8,7 @@
 mod columns;
 mod header;
 mod images;
+mod landmarks;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ use tabdelta_core::{
 
 use crate::input::Input;
 use header::{Header, is_blank};
+use landmarks::Landmarks;
 use scan::{PADDING, Records, scan};
 use text::Text;
 
@@ -34,6 +36,9 @@ const CHUNK_BYTES: usize = 256 << 10;
 
 /// A wide table needs larger chunks to have enough rows in each.
 const CHUNK_BYTES_PER_COLUMN: usize = 4 << 10;
+
+/// Landmarks take at most a 64th of the budget.
+const BUDGET_PER_LANDMARK: usize = 64 * size_of::<u32>();
 
 /// How many line ends a thread tries as the seam before it waits for the truth.
 const GUESSES: usize = 4;
@@ -49,10 +54,10 @@ pub(crate) struct CsvSource {
     outcomes: Vec<OnceLock<Option<Outcome>>>,
 }
 
-#[derive(Clone, Copy)]
 struct Outcome {
     next_seam: u64,
     empty_rows: usize,
+    landmarks: Landmarks,
 }
 
 /// A scanned and validated chunk.
@@ -61,6 +66,13 @@ struct Chunk<'a> {
     records: Records,
     /// The first mark of each row.
     rows: Vec<u32>,
+}
+
+impl Chunk<'_> {
+    fn keep(self, wanted: &[u32]) -> Self {
+        let rows = wanted.iter().filter_map(|&row| self.rows.get(row as usize).copied()).collect();
+        Chunk { rows, ..self }
+    }
 }
 
 /// Makes sure that the next chunk never waits for one that failed or was dropped.
@@ -110,7 +122,7 @@ impl CsvSource {
             before.filter(|before| before.get().is_none()).and_then(|_| self.guess(&text, stop));
         let seam = match before {
             Some(before) => {
-                before.wait().ok_or("the lines before these could not be read")?.next_seam
+                before.wait().as_ref().ok_or("the lines before these could not be read")?.next_seam
             }
             None => self.header.end,
         };
@@ -120,12 +132,32 @@ impl CsvSource {
             None => text.scan_whole(start..stop, self.header.delimiter)?,
         };
         let (rows, empty_rows) = self.rows(&text, &records)?;
-        self.outcomes[number]
-            .get_or_init(|| Some(Outcome { next_seam: offset + records.end() as u64, empty_rows }));
+        self.outcomes[number].get_or_init(|| {
+            let starts = rows.iter().map(|&row| records.marks[row as usize]);
+            let most = self.input.budget.bytes() / BUDGET_PER_LANDMARK / self.outcomes.len();
+            let landmarks = Landmarks::new(offset, starts, records.end() as u32, most);
+            Some(Outcome { next_seam: offset + records.end() as u64, empty_rows, landmarks })
+        });
         if start < stop {
             text.check_utf8(start..records.end())?;
         }
         Ok(Chunk { text, records, rows })
+    }
+
+    fn read_rows(&self, number: usize, wanted: &[u32]) -> Result<Chunk<'_>, ReadError> {
+        // In a file of one column a blank line can be a row, depending on the line end before it.
+        let known =
+            self.outcomes[number].get().and_then(Option::as_ref).filter(|_| self.header.width > 1);
+        let Some(Outcome { landmarks, .. }) = known.filter(|known| known.landmarks.pay_for(wanted))
+        else {
+            return self.read_chunk(number).map(|chunk| chunk.keep(wanted));
+        };
+        let (bytes, numbers) = landmarks.gather(&self.input, wanted)?;
+        let text = Text::gathered(&self.input, bytes);
+        let records = scan(&text.padded, 0..text.bytes().len(), self.header.delimiter);
+        text.check_utf8(0..records.end())?;
+        let (rows, _) = self.rows(&text, &records)?;
+        Ok(Chunk { text, records, rows }.keep(&numbers))
     }
 
     fn guess(&self, text: &Text<'_>, stop: usize) -> Option<Records> {
@@ -203,15 +235,15 @@ impl CsvSource {
         if wanted.is_some_and(<[u32]>::is_empty) {
             return Ok(Box::new(std::iter::empty()));
         }
-        let Chunk { text, records, mut rows } = self.read_chunk(number)?;
-        if let Some(wanted) = wanted {
-            rows = wanted.iter().filter_map(|&row| rows.get(row as usize).copied()).collect();
-        }
+        let Chunk { text, records, rows } = match wanted {
+            Some(wanted) => self.read_rows(number, wanted)?,
+            None => self.read_chunk(number)?,
+        };
         if rows.is_empty() {
             return Ok(Box::new(std::iter::empty()));
         }
         let text = Buffer::from_vec(text.padded);
-        // SAFETY: `read_chunk` scanned this text into these records, and checked that it is UTF-8.
+        // SAFETY: a chunk's records come from a scan of its text, which was checked to be UTF-8.
         let mut arrays = unsafe { columns::build(&text, &records, &rows, columns) };
         if schema.fields().len() > columns.len() {
             arrays.extend(images::build(
@@ -323,7 +355,7 @@ impl Source for CsvSource {
         let empty_rows = self
             .outcomes
             .iter()
-            .filter_map(|outcome| *outcome.get()?)
+            .filter_map(|outcome| outcome.get()?.as_ref())
             .map(|outcome| outcome.empty_rows)
             .sum();
         let skipped = [

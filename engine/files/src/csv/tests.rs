@@ -104,6 +104,27 @@ fn valid_text_reads_as_the_csv_crate_reads_it() {
 }
 
 #[test]
+fn a_few_rows_read_again_are_the_rows_of_the_first_pass() {
+    for seed in 0..40 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let text: Vec<String> = (0..30).map(|_| random_csv(&mut random)).collect();
+        let source = source(text.join("\n,,\n").as_bytes(), &["a"], 1 << 20).unwrap();
+        let all = rows_of(&source).unwrap();
+        let mut wanted =
+            vec![0, random.random_range(1..all.len() as u32 - 1), all.len() as u32 - 1];
+        wanted.drain(..seed as usize % 3);
+        let split = source.splits(&[2]).unwrap().next().unwrap().unwrap();
+        let batch = split.read(Some(&wanted)).unwrap().next().unwrap().unwrap();
+        let expected: Vec<_> = wanted.iter().map(|&row| all[row as usize][2].as_deref()).collect();
+        assert_eq!(
+            batch.column(0).as_string_view().iter().collect::<Vec<_>>(),
+            expected,
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
 fn damaged_text_has_one_outcome_at_every_chunk_size_and_is_never_misread() {
     let mut refused = 0;
     for seed in 0..400 {

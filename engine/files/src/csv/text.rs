@@ -27,13 +27,21 @@ impl<'a> Text<'a> {
     pub fn read(input: &'a Input, offset: u64, length: usize) -> Result<Self, ReadError> {
         let left = input.len() - offset;
         let reaches_end = left <= length as u64;
-        let mut padded =
-            input.read_with_room(offset, left.min(length as u64) as usize, 1 + PADDING)?;
+        let bytes = input.read_with_room(offset, left.min(length as u64) as usize, 1 + PADDING)?;
+        Ok(Self::pad(input, offset, bytes, reaches_end))
+    }
+
+    /// Whole records from several places, which an earlier pass found sound.
+    pub fn gathered(input: &'a Input, bytes: Vec<u8>) -> Self {
+        Self::pad(input, 0, bytes, true)
+    }
+
+    fn pad(input: &'a Input, offset: u64, mut padded: Vec<u8>, reaches_end: bool) -> Self {
         if reaches_end && !matches!(padded.last(), Some(b'\n' | b'\r')) {
             padded.push(b'\n');
         }
         padded.resize(padded.len() + PADDING, 0);
-        Ok(Text { input, offset, padded, reaches_end })
+        Text { input, offset, padded, reaches_end }
     }
 
     /// Without a limit, one unclosed quote would pull the whole file into memory.
@@ -77,7 +85,7 @@ impl<'a> Text<'a> {
                 let remedy = format!("Each MB of a record, up to {} MB, needs {COPIES} MB of --memory: try --memory {}M", LONGEST_RECORD >> 20, needed * COPIES);
                 self.error(at, format!("a record here is longer than {limit} MB; is a quote never closed? {remedy}"))
             }
-Fault::TextAfterQuote(at) => self.error(
+            Fault::TextAfterQuote(at) => self.error(
                 at,
                 "a field that opens with a quote here goes on after the next quote: either it is never closed, or a quote inside it is not doubled",
             ),

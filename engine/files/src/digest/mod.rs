@@ -13,9 +13,9 @@ use tabdelta_core::{BoxError, DigestInfo, FileContent};
 pub(crate) use reader::DigestSource;
 pub use writer::{DigestWriter, FinishedDigest};
 
-/// The version of the format that this release writes, and the newest that it reads. It covers the
+/// The version of the format that this release writes and reads. It covers the
 /// canonical encoding and the fingerprint too.
-pub const DIGEST_VERSION: u32 = 1;
+pub const DIGEST_VERSION: u32 = 2;
 
 /// The key of the Parquet metadata that makes a file a digest.
 pub(crate) const METADATA_KEY: &str = "tabdelta.digest";

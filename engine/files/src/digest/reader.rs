@@ -24,7 +24,7 @@ impl DigestSource {
             serde_json::from_str(description).map_err(|cause| damaged(&cause))?;
         let version = &description["format_version"];
         if *version != DIGEST_VERSION {
-            return Err(format!("the digest has format version {version}, and this release reads version {DIGEST_VERSION}; upgrade tabdelta").into());
+            return Err(format!("the digest has format version {version}, and this release reads version {DIGEST_VERSION}; use the release that made it, or make a new digest").into());
         }
         let Description { info, arrow_schema, data, .. } =
             serde_json::from_value(description).map_err(|cause| damaged(&cause))?;

@@ -72,7 +72,16 @@ impl PartWriter {
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .set_column_dictionary_enabled(FINGERPRINT.into(), false)
             .set_column_compression(FINGERPRINT.into(), Compression::UNCOMPRESSED)
-            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_statistics_enabled(EnabledStatistics::Chunk);
+        // The least and greatest text cost a tenth of the encoding, and seldom let a reader skip.
+        let texts = schema.fields().iter().filter(|field| field.data_type().is_string());
+        let properties = texts
+            .fold(properties, |properties, text| {
+                properties.set_column_statistics_enabled(
+                    vec![text.name().clone()].into(),
+                    EnabledStatistics::None,
+                )
+            })
             .build();
         let file = Checksummed::new(file);
         let writer = ArrowWriter::try_new_with_options(

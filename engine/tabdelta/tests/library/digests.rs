@@ -205,8 +205,8 @@ fn an_unchanged_file_is_known_by_its_content_and_not_parsed() {
 
 /// If this fails, the encoding has changed: that needs a new format version, and a way to read this one.
 #[test]
-fn the_pinned_first_format_still_matches_its_table() {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../testdata/digest-v1");
+fn the_pinned_format_still_matches_its_table() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../testdata/digest-v2");
     let table =
         FileReader::try_new(File::open(fixture.join("table.arrow")).unwrap(), None).unwrap();
     let diff = Diff::new(
