@@ -38,7 +38,7 @@ CHOICES = {
     "table": ["mixed", "narrow", "contacts", "lineitem"],
     "key": ["int", "uuid", "composite"],
     "order": ["same", "shuffled"],
-    "format": ["parquet", "csv", "arrow"],
+    "format": ["parquet", "csv", "jsonl", "arrow"],
 }
 
 LINEITEM = Pair(table="lineitem", rows=6_000_000)
@@ -48,6 +48,7 @@ STANDARD = {
     "lineitem-churn": replace(LINEITEM, order="shuffled", updates=0.5),
     "lineitem-csv": replace(LINEITEM, format="csv"),
     "lineitem-csv-shuffled": replace(LINEITEM, format="csv", order="shuffled"),
+    "lineitem-jsonl": replace(LINEITEM, rows=3_000_000, format="jsonl", order="shuffled"),
     "narrow": Pair(table="narrow", rows=20_000_000, order="shuffled"),
     "uuid": Pair(table="contacts", rows=4_000_000, key="uuid", order="shuffled"),
     "wide": Pair(rows=500_000, columns=200),
@@ -145,7 +146,8 @@ def save(db: duckdb.DuckDBPyConnection, query: str, path: Path, pair: Pair) -> N
                 file.write_batch(batch)
         return
     parquet = f"(ROW_GROUP_SIZE {pair.row_group_rows}, COMPRESSION {pair.codec})"
-    db.sql(f"COPY ({query}) TO {quoted(path)} {parquet if pair.format == 'parquet' else ''}")
+    options = {"parquet": parquet, "jsonl": "(FORMAT json)"}.get(pair.format, "")
+    db.sql(f"COPY ({query}) TO {quoted(path)} {options}")
 
 
 def make(pair: Pair, out: Path) -> None:

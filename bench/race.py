@@ -98,9 +98,10 @@ def prepared(folder: Path, name: str) -> tuple[Path, Job]:
 
 
 def race(pair: Path, job: Job, peers: list[str], runs: int) -> dict[str, Run]:
-    # Of the peers, only Polars reads Arrow IPC as installed.
-    peers = [who for who in peers if job["ext"] != "arrow" or who.startswith("polars")]
-    field = ["tabdelta", *(["floor"] if FLOOR and job["ext"] != "arrow" else []), *peers]
+    # As installed, only Polars reads Arrow IPC, and compara reads no JSON Lines.
+    readers = {"arrow": ("polars",), "jsonl": ("duckdb", "polars")}.get(job["ext"], ("",))
+    field = ["floor"] * bool(FLOOR) + peers
+    field = ["tabdelta", *(who for who in field if who.startswith(readers))]
     rounds = [{who: run_once(who, pair, job) for who in field} for _ in range(runs)]
     results = {who: typical([each[who] for each in rounds]) for who in field}
     ours = results["tabdelta"]

@@ -10,6 +10,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use commands::{Failure, diff, show};
 
@@ -34,18 +35,21 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     Diff(diff::Args),
     Show(show::Args),
     Digest(commands::digest::Args),
     #[cfg(feature = "db")]
     Sync(commands::sync::Args),
-    #[cfg(feature = "db")]
     Apply(commands::apply::Args),
 }
 
 fn main() -> ExitCode {
     allocator::configure();
+    // Every file of a folder stays open, so that a replaced one is noticed.
+    let most_files = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
     let cli = Cli::try_parse().unwrap_or_else(|error| {
         let message = error.to_string();
         if error.use_stderr() && render::without_secrets(&message) != message {
@@ -62,7 +66,6 @@ fn main() -> ExitCode {
         Command::Digest(args) => commands::digest::run(args),
         #[cfg(feature = "db")]
         Command::Sync(args) => commands::sync::run(args),
-        #[cfg(feature = "db")]
         Command::Apply(args) => commands::apply::run(args),
     });
     ended.unwrap_or_else(|panic| Err(tabdelta::Error::Internal(panic).into())).unwrap_or_else(

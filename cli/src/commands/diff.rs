@@ -1,16 +1,19 @@
 //! `tabdelta diff`.
 
 use std::ffi::OsString;
+use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use tabdelta::{Diff, Options, Table};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tabdelta::flags::{Comparison, column_names};
+use tabdelta::{Diff, FeedFormat, Options, Table};
 
-use super::shared::{Comparison, Resources, table};
+use super::shared::{Resources, table};
 use super::{Failure, SAMPLE_ROWS, print};
 use crate::render;
 
-/// Compare two tables: Parquet, CSV or Arrow IPC files, or databases, in any pairing
+/// Compare two tables: Parquet, CSV, JSON, Excel, XML or Arrow files, or databases, in any pairing
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -18,12 +21,14 @@ Examples:
   tabdelta diff old.parquet new.parquet -k order_id,line -o changes/
   tabdelta diff old.csv new.csv -k id --ignore exported_at --json
   tabdelta diff old.csv new.csv --no-key
+  tabdelta diff 'book.xlsx#Sales' exports/ -k id --abs-tol price=0.01 --report changes.html
+  tabdelta diff old.json new.jsonl.gz -k id --format csv
   tabdelta diff 'postgresql://etl@dw/main#stage.orders' 'mysql://etl@shop/shop#orders'
 
 Exit status: 0 if the tables are the same, 1 if they differ, 2 on trouble.
 Memory: 24 to 32 bytes for each row, however wide the rows are, up to --memory.")]
 pub struct Args {
-    /// The earlier snapshot: a file, a digest, a database's URL with #table, or - for standard input
+    /// The earlier snapshot: a file, a folder, a glob, a digest, a database's URL with #table, or - for standard input
     old: OsString,
     /// The later snapshot
     new: OsString,
@@ -46,8 +51,23 @@ pub struct Args {
     /// Write the changed rows to this folder, as a change set
     #[arg(short, long, value_name = "DIR", help_heading = "Output")]
     output: Option<PathBuf>,
-    /// Replace an earlier change set in that folder
-    #[arg(long, requires = "output", help_heading = "Output")]
+    /// Write a report for people: FILE.html or FILE.xlsx
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    report: Vec<PathBuf>,
+    /// Keep the values of these columns out of the report, and off the screen
+    #[arg(
+        long,
+        value_name = "COLS",
+        requires = "report",
+        conflicts_with = "rows",
+        help_heading = "Output"
+    )]
+    mask: Vec<String>,
+    /// Write the changed rows to standard output, and the summary to standard error
+    #[arg(long, conflicts_with_all = ["json", "rows"], help_heading = "Output", value_parser = PossibleValuesParser::new(FeedFormat::NAMES).try_map(|name| name.parse::<FeedFormat>()))]
+    format: Option<FeedFormat>,
+    /// Replace an earlier change set, or a file that has the report's name
+    #[arg(long, help_heading = "Output")]
     overwrite: bool,
     /// Also save the digest of NEW, to stand in for OLD next time
     #[arg(long, value_name = "FILE", conflicts_with = "no_key", help_heading = "Output")]
@@ -58,7 +78,7 @@ pub struct Args {
     /// Print the summary as one JSON object
     #[arg(long, help_heading = "Output")]
     json: bool,
-    /// Show the first N changed rows of each kind [default: 5, or 0 with -o]
+    /// Show the first N changed rows of each kind [default: 5, or 0 with other output]
     #[arg(long, value_name = "N", conflicts_with = "json", help_heading = "Output")]
     rows: Option<usize>,
     /// Exit 0 even when the tables differ
@@ -80,18 +100,30 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let options = Options {
         no_key: args.no_key,
         no_before: args.no_before,
-        sample_rows: args.rows.unwrap_or(if args.json || args.output.is_some() {
-            0
-        } else {
-            SAMPLE_ROWS
-        }),
-        ..args.comparison.options(&args.resources)
+        sample_rows: args.rows.unwrap_or(
+            if args.json
+                || args.output.is_some()
+                || args.format.is_some()
+                || !args.report.is_empty()
+            {
+                0
+            } else {
+                SAMPLE_ROWS
+            },
+        ),
+        ..args.comparison.options(args.resources.options())?
     };
     let job = |runtime| {
         let diff = Diff::new(old, new, options)
             .runtime(runtime)
             .overwrite(args.overwrite)
-            .save_digest(args.save_digest);
+            .save_digest(args.save_digest)
+            .mask(column_names(&args.mask));
+        let diff = args.report.iter().fold(diff, Diff::report);
+        let diff = args
+            .format
+            .into_iter()
+            .fold(diff, |diff, format| diff.feed(format, BufWriter::new(std::io::stdout())));
         match &args.output {
             Some(folder) => diff.write(folder),
             None => diff.summarise(),
@@ -99,9 +131,16 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     };
     let summary =
         args.resources.run(job, |summary| summary.counts.old_rows() + summary.counts.new_rows())?;
-    print(&summary, args.json, || {
-        render::summary(&summary)
-            + &args.output.as_deref().map(render::written_to).unwrap_or_default()
-    })?;
+    let reports = args.report.iter().map(|file| ("report", file));
+    let written = args.output.iter().map(|folder| ("change set", folder)).chain(reports);
+    let screen = || {
+        written.fold(render::summary(&summary), |screen, (what, path)| {
+            screen + &render::written_to(what, path)
+        })
+    };
+    match args.format {
+        Some(_) => drop(write!(anstream::stderr(), "{}", screen())),
+        None => print(&summary, args.json, screen)?,
+    }
     Ok(ExitCode::from(u8::from(!summary.is_same() && !args.exit_zero)))
 }

@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::shared::{Comparison, Resources, table};
+use tabdelta::flags::Comparison;
+
+use super::shared::{Resources, table};
 use super::{Failure, print};
 use crate::render;
 
@@ -33,8 +35,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let (table, options) =
-        (table(&args.table, args.query.as_deref())?, args.comparison.options(&args.resources));
+    let (table, options) = (
+        table(&args.table, args.query.as_deref())?,
+        args.comparison.options(args.resources.options())?,
+    );
     let summary = args.resources.run(
         |runtime| tabdelta::digest(table, &options, &args.output, &runtime),
         |summary| summary.counts.inserts,

@@ -1,6 +1,6 @@
 //! The flags that `sync` and `apply` share.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -12,9 +12,6 @@ use crate::render;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Loading")]
 pub struct Loading {
-    /// The table to change, such as sqlite://dw.db#orders
-    #[arg(long, value_name = "TABLE")]
-    to: OsString,
     /// Mirror the source, never delete, flag deleted rows, keep every version, or replace all rows
     #[arg(long, default_value = "mirror", value_parser = PossibleValuesParser::new(Mode::NAMES).try_map(|name| name.parse::<Mode>()))]
     mode: Mode,
@@ -36,9 +33,6 @@ pub struct Loading {
     /// For scd2: whether a version is the current one
     #[arg(long, value_name = "COL", default_value_t = LoadOptions::default().current_column)]
     current_column: String,
-    /// Print the summary as one JSON object
-    #[arg(long)]
-    pub json: bool,
 
     /// Run every check, show the plan and the counts, and change nothing
     #[arg(long, help_heading = "Safety")]
@@ -58,7 +52,7 @@ pub struct Loading {
 }
 
 impl Loading {
-    pub fn loader(&self) -> tabdelta::Result<Loader> {
+    pub fn loader(&self, to: &OsStr) -> tabdelta::Result<Loader> {
         let options = LoadOptions {
             mode: self.mode,
             create: self.create,
@@ -73,10 +67,10 @@ impl Loading {
             valid_to_column: self.valid_to_column.clone(),
             current_column: self.current_column.clone(),
         };
-        Loader::new(Table::at(&self.to)?, options)
+        Loader::new(Table::at(to)?, options)
     }
+}
 
-    pub fn report(&self, loaded: &LoadSummary) -> Result<ExitCode, Failure> {
-        print(loaded, self.json, || render::load(loaded)).map(|()| ExitCode::SUCCESS)
-    }
+pub fn report(loaded: &LoadSummary, json: bool) -> Result<ExitCode, Failure> {
+    print(loaded, json, || render::load(loaded)).map(|()| ExitCode::SUCCESS)
 }

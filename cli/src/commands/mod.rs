@@ -1,6 +1,5 @@
 //! One module for each command.
 
-#[cfg(feature = "db")]
 pub mod apply;
 pub mod diff;
 pub mod digest;

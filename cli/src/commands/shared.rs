@@ -12,36 +12,6 @@ use super::Failure;
 use crate::{meter, render, signals};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Comparison")]
-pub struct Comparison {
-    /// The columns that identify a row, separated by commas (write \, for a comma in a name)
-    /// [default: a database's primary key]
-    #[arg(short, long, value_name = "COLS")]
-    key: Vec<String>,
-    /// Carry these columns, but don't compare them
-    #[arg(long, value_name = "COLS")]
-    ignore: Vec<String>,
-    /// Leave these columns out altogether
-    #[arg(long, value_name = "COLS")]
-    exclude: Vec<String>,
-    /// The zone of times that have none, where they meet instants (UTC, Europe/Oslo, +01:00)
-    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
-    timezone: Option<String>,
-}
-
-impl Comparison {
-    pub fn options(self, resources: &Resources) -> Options {
-        Options {
-            key: column_names(&self.key),
-            ignore: column_names(&self.ignore),
-            exclude: column_names(&self.exclude),
-            timezone: self.timezone,
-            ..resources.options()
-        }
-    }
-}
-
-#[derive(clap::Args)]
 #[command(next_help_heading = "Resources")]
 pub struct Resources {
     /// The most memory to use, such as 512M or 8G; past it, work spills to disk
@@ -112,12 +82,4 @@ impl Resources {
 
 pub fn table(address: &OsStr, query: Option<&str>) -> tabdelta::Result<Table<'static>> {
     query.into_iter().try_fold(Table::at(address)?, Table::query)
-}
-
-pub fn column_names(lists: &[String]) -> Vec<String> {
-    // No argument can hold a NUL, so it is free to stand for an escaped comma.
-    let names = |list: &String| {
-        list.replace("\\,", "\0").split(',').map(|name| name.replace('\0', ",")).collect::<Vec<_>>()
-    };
-    lists.iter().flat_map(names).collect()
 }

@@ -7,8 +7,10 @@ use std::process::ExitCode;
 
 use tabdelta::{Options, State};
 
-use super::load::Loading;
-use super::shared::{Comparison, Resources, table};
+use super::load::{Loading, report};
+use tabdelta::flags::Comparison;
+
+use super::shared::{Resources, table};
 use super::{Failure, SAMPLE_ROWS};
 
 /// Make a database's table equal to a source, by touching only the rows that differ
@@ -25,6 +27,12 @@ pub struct Args {
     /// The source: a file, or a database's URL with #table
     #[arg(long, value_name = "TABLE")]
     from: OsString,
+    /// The table to change, such as sqlite://dw.db#orders
+    #[arg(long, value_name = "TABLE")]
+    to: OsString,
+    /// Print the summary as one JSON object
+    #[arg(long)]
+    json: bool,
     /// Read this query's result from the source's database
     #[arg(long, value_name = "SQL")]
     query: Option<String>,
@@ -43,14 +51,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let (from, loader) = (table(&args.from, args.query.as_deref())?, args.loading.loader()?);
+    let (from, loader) =
+        (table(&args.from, args.query.as_deref())?, args.loading.loader(&args.to)?);
     let loader =
         loader.state(args.state.map(|folder| State { folder, full_every: args.full_every }));
-    let sample_rows = if args.loading.dry_run && !args.loading.json { SAMPLE_ROWS } else { 0 };
-    let options = Options { sample_rows, ..args.comparison.options(&args.resources) };
+    let sample_rows = if args.loading.dry_run && !args.json { SAMPLE_ROWS } else { 0 };
+    let options = Options { sample_rows, ..args.comparison.options(args.resources.options())? };
     let loaded = args.resources.run(
         |runtime| loader.runtime(runtime).sync(from, &options),
         |loaded| loaded.changes.counts.old_rows() + loaded.changes.counts.new_rows(),
     )?;
-    args.loading.report(&loaded)
+    report(&loaded, args.json)
 }

@@ -42,8 +42,8 @@ pub fn without_secrets(text: &str) -> String {
     SECRET.replace_all(text, "$1$3***$2").into_owned()
 }
 
-pub fn written_to(folder: &Path) -> String {
-    format!("\nWrote the change set to {}\n", escaped(&folder.to_string_lossy()))
+pub fn written_to(what: &str, path: &Path) -> String {
+    format!("\nWrote the {what} to {}\n", escaped(&path.to_string_lossy()))
 }
 
 pub fn digest(summary: &Summary, file: &Path) -> String {
@@ -53,6 +53,11 @@ pub fn digest(summary: &Summary, file: &Path) -> String {
         summary::counted(summary.counts.inserts, "row"),
         escaped(&file.to_string_lossy())
     )
+}
+
+pub fn rebuilt(summary: &Summary, file: &Path) -> String {
+    let table = format!("table of {}", summary::counted(summary.counts.new_rows(), "row"));
+    format!("{}\n{}", summary::counts(&summary.counts), written_to(&table, file))
 }
 
 pub fn timings(stages: &[(Stage, Duration)], rows: u64) -> String {

@@ -25,8 +25,12 @@ pub fn summary(summary: &Summary) -> String {
     } else {
         counts(&summary.counts)
     };
+    let tolerated = match summary.within_tolerance {
+        0 => String::new(),
+        rows => format!("Within a tolerance: {}\n", counted(rows, "row")),
+    };
     format!(
-        "{}\n{totals}\n{}{}",
+        "{}\n{totals}\n{tolerated}{}{}",
         facts(tables, summary),
         section("Schema", &schema(summary)),
         details(summary)
@@ -42,6 +46,7 @@ pub fn details(summary: &Summary) -> String {
     };
     let sections = [
         ("Changes per column".into(), columns(summary)),
+        ("Changes only of spelling".into(), respelled(summary)),
         (first("Updates", &sample.updates, counts.updates), updates),
         (
             first("Inserts", &sample.inserts, counts.inserts),
@@ -66,27 +71,17 @@ pub fn section(title: &str, lines: &[String]) -> String {
 
 /// The leading facts, then the rules and notes, with their labels aligned.
 pub fn facts(leading: Vec<(&str, String)>, summary: &Summary) -> String {
-    let rules = &summary.rules;
-    let facts = [
-        (
-            "key",
-            if rules.key.is_empty() {
-                "none: whole rows are compared".into()
-            } else {
-                names(&rules.key)
-            },
-        ),
-        ("ignore", names(&rules.ignore)),
-        ("exclude", names(&rules.exclude)),
-        ("timezone", rules.timezone.as_deref().map(escaped).unwrap_or_default()),
-    ];
-    let notes = summary.notes.iter().map(|note| ("note", escaped(note)));
-    let facts: Vec<_> = leading
-        .into_iter()
-        .chain(facts)
-        .chain(notes)
-        .filter(|(_, fact)| !fact.is_empty())
-        .collect();
+    /// A rule for all columns lists each that it suits. `--json` has them all.
+    const RULE_CHARACTERS: usize = 200;
+    let rules = summary.rules.described();
+    let rules = rules.iter().map(|(label, items)| {
+        let end = items.char_indices().nth(RULE_CHARACTERS).map(|(end, _)| end);
+        (escaped(label), end.map_or(escaped(items), |end| escaped(&items[..end]) + "…"))
+    });
+    let notes = summary.notes.iter().map(|note| ("note".into(), escaped(note)));
+    let leading = leading.into_iter().map(|(label, fact)| (label.to_string(), fact));
+    let facts: Vec<_> =
+        leading.chain(rules).chain(notes).filter(|(_, fact)| !fact.is_empty()).collect();
     let width = facts.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
     facts
         .iter()
@@ -142,6 +137,21 @@ fn columns(summary: &Summary) -> Vec<String> {
     capped(lines.collect())
 }
 
+fn respelled(summary: &Summary) -> Vec<String> {
+    let columns = summary.changed_columns.iter().flatten();
+    capped(
+        columns
+            .filter_map(|column| {
+                Some(escaped(&format!(
+                    "{}: {} ignores them",
+                    column.column,
+                    column.ignored_by.as_ref()?
+                )))
+            })
+            .collect(),
+    )
+}
+
 fn capped(mut lines: Vec<String>) -> Vec<String> {
     if lines.len() > LISTED_COLUMNS + 1 {
         let more = lines.drain(LISTED_COLUMNS..).count();
@@ -161,6 +171,7 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
+#[cfg(feature = "db")]
 pub fn names(names: &[String]) -> String {
     escaped(&names.join(", "))
 }

@@ -3,6 +3,11 @@
 #[cfg(feature = "db")]
 mod databases;
 mod diff;
+mod formats;
 mod memory;
+mod options;
+mod outputs;
+mod rebuild;
+mod report;
 mod support;
 mod trouble;

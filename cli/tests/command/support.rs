@@ -4,6 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+use serde_json::Value;
+
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tabdelta");
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
@@ -39,8 +41,26 @@ impl Scratch {
         run(self.command(BINARY).args(arguments.split(' ')))
     }
 
-    pub fn write(&self, name: &str, text: &str) {
-        fs::write(self.path(name), text).unwrap();
+    /// The inserts, updates and deletes that `diff` finds.
+    #[track_caller]
+    pub fn diff(&self, arguments: &str) -> [u64; 3] {
+        self.run(&format!("diff --json {arguments}")).counts()
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Copies a file of `testdata`, under its own name.
+    pub fn with_sample(self, path: &str) -> Scratch {
+        fs::copy(format!("{ROOT}/testdata/{path}"), self.path(path.rsplit('/').next().unwrap()))
+            .unwrap();
+        self
     }
 
     pub fn file_count(&self) -> usize {
@@ -56,6 +76,19 @@ pub fn run(command: &mut Command) -> Ran {
 }
 
 impl Ran {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        assert!(matches!(self.status, Some(0 | 1)), "{}", self.stderr);
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    /// The inserts, updates and deletes.
+    #[track_caller]
+    pub fn counts(&self) -> [u64; 3] {
+        let summary = self.json();
+        ["inserts", "updates", "deletes"].map(|kind| summary[kind].as_u64().unwrap())
+    }
+
     /// Exit status 2, no result, and a message with all of the words.
     #[track_caller]
     pub fn assert_refused(&self, words: &[&str]) {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::compact::conform;
 use crate::fingerprint::{BadText, Hashes, Hashing, RowHasher};
 use crate::rules::Plan;
-use crate::{Diff, Options, Result, Rules, Side, Sink};
+use crate::{ColumnRule, Diff, Options, Result, Rules, Side, Sink};
 
 /// The name of a digest's last column.
 pub const FINGERPRINT: &str = "tabdelta_fingerprint";
@@ -56,16 +56,23 @@ impl Diff<'_> {
         if rules.key.is_empty() {
             return Err(crate::Error::InvalidOptions("a digest needs a key".into()));
         }
-        let schema = new.schema();
-        let in_new = |names: &[String]| {
-            names.iter().filter(|name| schema.index_of(name).is_ok()).cloned().collect()
-        };
+        if rules.has_tolerance() {
+            return Err(crate::Error::InvalidOptions(
+                "a digest has no values, so it can't be used with a tolerance".into(),
+            ));
+        }
+        let columns =
+            rules.columns.iter().map(|rule| ColumnRule { timezone: None, ..rule.clone() });
         let options = Options {
-            ignore: in_new(&rules.ignore),
-            exclude: in_new(&rules.exclude),
+            ignore: rules.ignore.clone(),
+            exclude: rules.exclude.clone(),
+            columns: columns.collect(),
+            memory: self.options.memory,
             ..Options::keyed(&rules.key)
         };
-        let mut plan = Plan::new([new, new], &options)?;
+        let reading = [(); 2].map(|()| rules.new_reading.clone());
+        let mut plan =
+            Plan::new([new, new], &Options { reading, ..options.within(&new.schema()) })?;
         plan.order_for_digest();
         let mut key = plan.key_positions(Side::New);
         key.sort_unstable();
@@ -91,6 +98,7 @@ impl Diff<'_> {
     pub fn is_unchanged_file(&self) -> Result<bool> {
         let Some(known) = self.sources[Side::Old as usize]
             .digest()
+            .filter(|digest| digest.rules.new_reading == self.plan.rules.new_reading)
             .and_then(|digest| digest.source_file.as_ref())
         else {
             return Ok(false);

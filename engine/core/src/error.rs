@@ -21,7 +21,7 @@ pub enum Error {
     Read { table: TableName, error: ReadError },
 
     #[error(
-        "{table}, {place}, column {column:?}: {value:?} is not {expected}, which the other side holds there"
+        "{table}, {place}, column {column:?}: {value:?} is not {expected}, as the other side or --type requires. If it means NULL, name it with --null; to compare the column as text, give it --type text"
     )]
     BadValue {
         table: TableName,
@@ -30,6 +30,9 @@ pub enum Error {
         value: String,
         expected: &'static str,
     },
+
+    #[error("{table}, column {column:?}: {doubt}")]
+    Spelling { table: TableName, column: String, doubt: String },
 
     #[error(
         "{table} has duplicate keys, such as:{}\nAdd columns to -k until each row is unique, or let diff compare whole rows with --no-key.",
@@ -128,16 +131,18 @@ impl fmt::Display for TableName {
 }
 
 /// A position in a table, counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
     /// A line of a text file.
     Line(u64),
-    /// A row, not counting any header.
+    /// A row, not counting any header; in a sheet, the row with that number.
     Row(u64),
     /// A Parquet row group.
     RowGroup(usize),
     /// An Arrow record batch.
     Batch(usize),
+    /// One of a table's files, and perhaps a position in it.
+    File(String, Option<Box<Place>>),
 }
 
 impl fmt::Display for Place {
@@ -147,6 +152,8 @@ impl fmt::Display for Place {
             Place::Row(n) => write!(f, "row {n}"),
             Place::RowGroup(n) => write!(f, "row group {n}"),
             Place::Batch(n) => write!(f, "batch {n}"),
+            Place::File(name, None) => f.write_str(name),
+            Place::File(name, Some(place)) => write!(f, "{place} of {name}"),
         }
     }
 }
@@ -191,7 +198,7 @@ pub fn catch_panic<T>(job: impl FnOnce() -> T) -> Result<T, String> {
 }
 
 fn at(place: &Option<Place>) -> String {
-    place.map(|place| format!(", {place}")).unwrap_or_default()
+    place.as_ref().map(|place| format!(", {place}")).unwrap_or_default()
 }
 
 fn lines(examples: &[Duplicate]) -> String {

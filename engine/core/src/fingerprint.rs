@@ -56,6 +56,7 @@ pub struct Hashes {
 pub struct BadText {
     pub(crate) row: usize,
     pub(crate) column: usize,
+    pub(crate) name: String,
     pub(crate) expected: &'static str,
 }
 
@@ -72,6 +73,7 @@ pub struct RowHasher<'a> {
 
 struct Column<'a> {
     position: usize,
+    name: &'a str,
     encoder: Encoder<'a>,
     /// What its text must spell, if it has text to parse.
     expected: Option<&'static str>,
@@ -92,7 +94,8 @@ impl<'a> RowHasher<'a> {
             let field = plan.schemas[side as usize].field(position);
             Column {
                 position,
-                encoder: Encoder::of_column(compared, side, seed, plan.rules.empty_is_null),
+                name: field.name(),
+                encoder: Encoder::of_column(compared, side, seed),
                 expected: domain.may_parse(field).then(|| domain.expected_text()),
             }
         };
@@ -120,10 +123,10 @@ impl<'a> RowHasher<'a> {
                 self.has_stored = hashing == Hashing::Stored;
                 self.values.clear();
                 if hashing == Hashing::Records {
-                    let encoder =
-                        Encoder::new(&Domain::Bytes, Side::Old, self.seed, false).for_values();
+                    let encoder = Encoder::new(&Domain::Bytes, Side::Old, self.seed).for_values();
                     self.values.push(Column {
                         position: self.identity.len(),
+                        name: "",
                         encoder,
                         expected: None,
                     });
@@ -268,7 +271,12 @@ impl Tile {
             if let Some(expected) = column.expected
                 && let Some(at) = cells.iter().position(|&cell| cell == INVALID)
             {
-                return Err(BadText { row: start + at, column: column.position, expected });
+                return Err(BadText {
+                    row: start + at,
+                    column: column.position,
+                    name: column.name.into(),
+                    expected,
+                });
             }
         }
         Ok(rows)

@@ -10,6 +10,7 @@
 mod budget;
 mod cell;
 mod compact;
+mod convert;
 mod diff;
 mod digest;
 mod error;
@@ -18,33 +19,43 @@ mod join;
 mod options;
 mod pipeline;
 mod progress;
+mod reading;
+mod relabel;
 mod rules;
 mod sink;
 mod source;
+mod spelling;
 mod spill;
-
 mod stream;
 mod summary;
 mod table;
 
 pub use budget::{Budget, TooLarge};
-pub use cell::{parse_boolean, read_times};
+pub use cell::{DEEPEST_JSON, parse_boolean, read_times};
 pub use compact::join_batches;
-pub use diff::{Diff, first_rows, quoted};
+pub use convert::convert_exactly;
+pub use diff::{Diff, first_difference, first_rows, key_of, quoted, value_text};
 pub use digest::{DigestInfo, DigestPlan, FINGERPRINT, FileContent};
 pub use error::{BoxError, Duplicate, Error, Place, ReadError, Result, TableName, catch_panic};
 pub use options::{Options, Tuning};
 pub use progress::{Progress, Stage};
+pub use reading::{Reading, Scoped};
+pub use relabel::{Relabelled, partners};
 pub use rules::{
-    Mixed, PACKED_INTERVAL, Tag, Zone, find_column, fold_name, loosely_typed, match_columns,
-    parse_zone,
+    ColumnRule, Kind, Mixed, PACKED_INTERVAL, Tag, TimeTolerance, Tolerance, Zone, declared,
+    find_column, fold_name, from_json, has_exact_nulls, loosely_typed, match_columns, parse_zone,
+    settle_against, with_exact_nulls,
 };
-pub use sink::{ChangeKind, Sink};
-pub use source::{Batches, RecordSource, RowId, Side, Source, Split, Splits, pick_rows, read_all};
-pub use spill::RowStore;
+pub use sink::{ChangeKind, ChangedCells, Pairs, Sink};
+pub use source::{
+    Batches, RecordSource, RowId, Side, Source, Split, Splits, TextFormat, pick_rows, read_all,
+};
+pub use spelling::{DateOrder, Spelling, plainly_spelled};
+pub use spill::{RowStore, Rows};
 pub use stream::StreamSource;
 pub use summary::{
-    CellChange, ChangedRow, ColumnChanges, Counts, Retyped, Rules, Sample, SchemaChanges, Summary,
+    CellChange, ChangedRow, ColumnChanges, Convention, Counts, Retyped, Rules, Sample,
+    SchemaChanges, Summary,
 };
 
 /// The hot loops, exposed for benchmarks alone.

@@ -1,8 +1,13 @@
 //! What a caller can choose.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::Budget;
+use arrow_schema::{Field, Schema};
+
+use crate::relabel::renamed;
+use crate::rules::{is_untyped_text, with_declared};
+use crate::{Budget, ColumnRule, Kind, Reading, Rules, fold_name};
 
 /// How to compare two tables. Fields are named after the command's flags.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +22,12 @@ pub struct Options {
     pub exclude: Vec<String>,
     /// The zone of times that have none, where they meet instants: `Europe/Oslo` or `+01:00`.
     pub timezone: Option<String>,
+    /// Declared types, tolerances and the like. A later rule wins over an earlier one.
+    pub columns: Vec<ColumnRule>,
+    /// Names in OLD, each with the name that the column has in NEW.
+    pub map: BTreeMap<String, String>,
+    /// How OLD and NEW are read.
+    pub reading: [Reading; 2],
     /// Skip the old versions of updated rows, and with them the changes per column.
     pub no_before: bool,
     /// How many of the first inserts, updates and deletes the summary shows.
@@ -33,6 +44,72 @@ impl Options {
     /// The folder for temporary files.
     pub fn temp_dir(&self) -> PathBuf {
         self.temp_dir.clone().unwrap_or_else(std::env::temp_dir)
+    }
+
+    /// These options, with the comparison of an earlier diff in place of their own.
+    pub fn under(self, rules: &Rules) -> Self {
+        Options {
+            key: rules.key.clone(),
+            no_key: rules.key.is_empty(),
+            ignore: rules.ignore.clone(),
+            timezone: rules.timezone.clone(),
+            columns: rules
+                .columns
+                .iter()
+                .map(|rule| ColumnRule { is_optional: true, ..rule.clone() })
+                .collect(),
+            map: rules.map.clone(),
+            ..self
+        }
+    }
+
+    /// For a comparison of rows that have been read already, and have only the columns of `schema`.
+    pub fn within(mut self, schema: &Schema) -> Self {
+        let names: Vec<String> =
+            schema.fields().iter().map(|field| fold_name(field.name())).collect();
+        let has = |name: &String| names.contains(&fold_name(name));
+        self.ignore.retain(has);
+        self.exclude.retain(has);
+        self.reading = Default::default();
+        self.columns.iter_mut().for_each(|rule| rule.is_optional = true);
+        self.columns.retain(|rule| rule.column.as_ref().is_none_or(has));
+        self
+    }
+
+    /// These options once the columns on one side have been renamed, so that no map is left.
+    pub fn renamed(mut self, map: &BTreeMap<String, String>) -> Self {
+        let lists = [&mut self.key, &mut self.ignore, &mut self.exclude].into_iter().flatten();
+        let rules = self.columns.iter_mut().flat_map(|rule| &mut rule.column);
+        let reading = self.reading.iter_mut().flat_map(Reading::names_mut);
+        lists.chain(rules).chain(reading).for_each(|name| *name = renamed(name, map));
+        Options { map: BTreeMap::new(), ..self }
+    }
+
+    /// A field with the kind that these options declare for it, if it is text.
+    pub fn declare(&self, field: &Field, is_key: bool) -> Field {
+        let latest = |column: Option<String>| {
+            self.columns
+                .iter()
+                .rev()
+                .filter(|rule| rule.column.as_deref().map(fold_name) == column)
+                .find_map(|rule| rule.kind)
+        };
+        match latest(Some(fold_name(field.name()))).or(latest(None).filter(|_| !is_key)) {
+            Some(kind) if is_untyped_text(field) && kind != Kind::Text => {
+                with_declared(field.clone(), kind)
+            }
+            _ => field.clone(),
+        }
+    }
+
+    /// The zone of a column's times that have none.
+    pub fn timezone_of(&self, column: &str) -> Option<&str> {
+        let is_own = |rule: &&ColumnRule| {
+            rule.column.as_ref().is_some_and(|name| fold_name(name) == fold_name(column))
+        };
+        let own =
+            self.columns.iter().rev().filter(is_own).find_map(|rule| rule.timezone.as_deref());
+        own.or(self.timezone.as_deref())
     }
 
     /// The defaults, with the given key.
@@ -52,6 +129,8 @@ pub struct Tuning {
     pub spill_after: usize,
     /// How many words are spilled at a time, in place of a share of the budget.
     pub piece_words: Option<usize>,
+    /// The size of the chunks that text is cut into, in place of one that suits the cache.
+    pub chunk_bytes: Option<usize>,
     /// Whether keys may be read first, and records hashed whole.
     pub shortcuts: bool,
 }
@@ -63,6 +142,7 @@ impl Default for Tuning {
             index_hash_mask: u64::MAX,
             spill_after: usize::MAX,
             piece_words: None,
+            chunk_bytes: None,
             shortcuts: true,
         }
     }

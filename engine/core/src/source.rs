@@ -5,12 +5,14 @@ use std::fmt;
 use arrow_array::{Array, RecordBatch, UInt32Array};
 use arrow_schema::SchemaRef;
 use arrow_select::take::take_record_batch;
+use serde::{Deserialize, Serialize};
 
 use crate::compact::{conform, slices};
 use crate::{DigestInfo, FileContent, Place, ReadError};
 
 /// One of the two tables of a diff.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Side {
     /// The earlier snapshot.
     Old,
@@ -122,6 +124,11 @@ pub trait Source: Send + Sync {
         false
     }
 
+    /// If the table was saved as text or as a sheet, what that says about its values.
+    fn text_format(&self) -> Option<TextFormat> {
+        None
+    }
+
     /// For a repeatable source that stores columns apart, the share of a pass's cost that these take.
     fn share_of(&self, _columns: &[usize]) -> Option<f64> {
         None
@@ -141,6 +148,15 @@ pub trait Source: Send + Sync {
     fn notes(&self) -> Vec<String> {
         Vec::new()
     }
+}
+
+/// What is known of a table that was saved as text.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TextFormat {
+    /// Semicolons are the delimiter where the comma is the decimal mark.
+    pub has_semicolons: bool,
+    /// Whether its columns have only numbers for names.
+    pub is_nameless: bool,
 }
 
 /// A source that can yield its rows whole, faster than as columns.

@@ -1,6 +1,10 @@
 //! What a diff found.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+
+use crate::{ColumnRule, Reading, Side, Spelling};
 
 /// The outcome of a diff, apart from the changed rows themselves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,6 +20,9 @@ pub struct Summary {
     pub schema: SchemaChanges,
     /// The columns that changed, in NEW's order. `None` without old versions or without a key.
     pub changed_columns: Option<Vec<ColumnChanges>>,
+    /// The unchanged rows that are so only by a tolerance.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub within_tolerance: u64,
     /// The rules that were in force.
     pub rules: Rules,
     /// What the readers want a person to know.
@@ -88,6 +95,9 @@ pub struct ColumnChanges {
     pub column: String,
     /// The updated rows in which it differs.
     pub rows: u64,
+    /// If all of those changes are only of spelling, the flags that ignore them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignored_by: Option<String>,
 }
 
 /// The rules of one diff, with names spelled as the tables spell them.
@@ -103,6 +113,79 @@ pub struct Rules {
     pub timezone: Option<String>,
     /// Whether NULL and empty text counted as one value.
     pub empty_is_null: bool,
+    /// The options that had an effect on each column.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub columns: Vec<ColumnRule>,
+    /// Names in OLD, and the names in NEW that they were paired with.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub map: BTreeMap<String, String>,
+    /// The options for reading OLD.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub old_reading: Reading,
+    /// The options for reading NEW.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub new_reading: Reading,
+    /// The text that was read as numbers or times, and was not spelled plainly.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conventions: Vec<Convention>,
+}
+
+impl Rules {
+    /// Whether any column has a tolerance.
+    pub fn has_tolerance(&self) -> bool {
+        self.columns.iter().any(ColumnRule::has_tolerance)
+    }
+
+    /// Each rule in force as a label and what it applies to, for people.
+    pub fn described(&self) -> Vec<(String, String)> {
+        let key = if self.key.is_empty() {
+            "none: whole rows are compared".into()
+        } else {
+            self.key.join(", ")
+        };
+        let mut described = vec![
+            ("key".to_string(), key),
+            ("ignore".into(), self.ignore.join(", ")),
+            ("exclude".into(), self.exclude.join(", ")),
+            ("timezone".into(), self.timezone.clone().unwrap_or_default()),
+        ];
+        let mut add = |label: String, item: String| match described
+            .iter_mut()
+            .find(|(known, _)| *known == label)
+        {
+            Some((_, items)) => *items += &format!(", {item}"),
+            None => described.push((label, item)),
+        };
+        self.map.iter().for_each(|(old, new)| add("map".into(), format!("{old} → {new}")));
+        for rule in &self.columns {
+            rule.flags()
+                .into_iter()
+                .for_each(|flag| add(flag, rule.column.clone().unwrap_or_default()));
+        }
+        for (side, reading) in [("old", &self.old_reading), ("new", &self.new_reading)] {
+            reading.flags().into_iter().for_each(|flag| add(format!("{side} read with"), flag));
+        }
+        for Convention { side, column, spelling } in &self.conventions {
+            add(spelling.to_string(), format!("{column} in {side}"));
+        }
+        described.retain(|(_, items)| !items.is_empty());
+        described
+    }
+}
+
+/// How one side spells a column.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Convention {
+    /// The side.
+    pub side: Side,
+    /// The column's name there.
+    pub column: String,
+    /// Its spelling.
+    pub spelling: Spelling,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// The first changed rows of each kind, as text, in their table's order.

@@ -78,6 +78,10 @@ impl Converter<'_> {
                 DataType::Utf8 if tag == Some(Tag::Mixed) => {
                     self.mixed(array.as_string::<i32>().value(row))
                 }
+                DataType::Utf8 if tag == Some(Tag::JsonValue) && self.to.class != Class::Json => {
+                    let json = array.as_string::<i32>().value(row);
+                    self.text(serde_json::from_str::<String>(json).map_or(json.into(), Into::into))
+                }
                 DataType::Utf8 => self.text(array.as_string::<i32>().value(row).into()),
                 _ => self.text(printed(row)?.into()),
             }
@@ -193,8 +197,10 @@ impl Converter<'_> {
         {
             return self.refuse("PostgreSQL's text can't hold the character NUL");
         }
-        let (trimmed, is_number) =
-            (text.trim_ascii(), matches!(Tag::of(self.from), Some(Tag::Number | Tag::Float)));
+        let (trimmed, is_number) = (
+            text.trim_ascii(),
+            matches!(Tag::of(self.from), Some(Tag::Number | Tag::Numeral | Tag::Float)),
+        );
         let value = match self.to.class {
             // Only SQLite's own text may stay text in a BLOB column.
             Class::Binary

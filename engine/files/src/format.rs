@@ -1,57 +1,209 @@
-//! Tells a file's format and opens its reader.
+//! From an address to its reader.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use tabdelta_core::{Options, ReadError, Source, catch_panic};
+use tabdelta_core::{Options, ReadError, Reading, Side, Source, catch_panic};
 
 use crate::csv::CsvSource;
+use crate::decode::{decoded, unpacked};
 use crate::digest::{DigestSource, METADATA_KEY};
+use crate::folder::{FolderSource, is_glob};
 use crate::input::Input;
 use crate::ipc::{IpcFileSource, IpcStreamSource};
+use crate::json::{JsonSource, next_byte};
 use crate::parquet::ParquetSource;
+use crate::workbook::WorkbookSource;
+use crate::xml;
 
-/// Opens a Parquet, Arrow IPC or CSV file, or a digest. Its first bytes decide which, not its name.
+/// Opens a file, a sheet of one (`book.xlsx#Sales`), a folder, a glob, or `-` for standard input.
 ///
-/// `key` is empty when whole rows are compared. In a CSV file it tells the header from a title above
-/// it, and means that a row without any value is not data.
-pub fn open(path: &Path, key: &[String], options: &Options) -> Result<Box<dyn Source>, ReadError> {
-    let input = Input::open(path, options)?;
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    catch_panic(|| open_input(input, &extension, key))
-        .map_err(|panic| format!("the file is damaged ({panic})"))?
+/// `key` is empty when whole rows are compared. It tells a header from a title above it and the rows
+/// from what wraps them, and means that a row without any value is not data.
+pub fn open(
+    address: &Path,
+    key: &[String],
+    side: Side,
+    options: &Options,
+) -> Result<Box<dyn Source>, ReadError> {
+    let (path, sheet) = split_sheet(address);
+    let request =
+        Request { key, sheet: sheet.as_deref(), reading: &options.reading[side as usize], options };
+    match path.is_dir() || (!path.exists() && is_glob(path)) {
+        true => Ok(Box::new(FolderSource::open(path, request)?)),
+        false => Ok(request.open_file(path)?.1.into_source()),
+    }
 }
 
-fn open_input(input: Input, extension: &str, key: &[String]) -> Result<Box<dyn Source>, ReadError> {
-    let refuse = |why: &str| Err(why.into());
-    let start = input.read(0, input.len().min(8) as usize)?;
-    let is_named_text = matches!(extension, "csv" | "tsv" | "txt");
-    match (&start[..], extension) {
-        ([], _) => refuse("the file is empty"),
-        // A header may well start with a column named PAR1, but not go on with a control character.
-        ([b'P', b'A', b'R', b'1', next, ..], _) if !is_named_text || *next == 0x15 => {
-            let file = ParquetSource::open(input)?;
-            Ok(match file.metadata_value(METADATA_KEY) {
-                Some(description) => Box::new(DigestSource::open(file, &description)?),
-                None => Box::new(file),
-            })
-        }
-        (b"ARROW1\0\0", _) => Ok(Box::new(IpcFileSource::open(input)?)),
-        ([0xFF, 0xFF, 0xFF, 0xFF, ..], _) => Ok(Box::new(IpcStreamSource::open(input)?)),
-        ([0x1F, 0x8B, ..] | [0x28, 0xB5, 0x2F, 0xFD, ..], _) => {
-            refuse("the file is compressed; decompress it first")
-        }
-        ([b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..], _) => {
-            refuse("the file is a workbook or a zip archive; save the table as CSV first")
-        }
-        (_, "parquet" | "pq" | "digest") => refuse(
-            "it does not start as a Parquet file does, so it is damaged, encrypted or misnamed",
-        ),
-        (_, "arrow" | "arrows" | "ipc" | "feather") => {
-            refuse("it does not start as an Arrow IPC file does, so it is damaged or misnamed")
-        }
-        (_, "json" | "jsonl" | "ndjson" | "xml") => {
-            refuse("only Parquet, CSV and Arrow IPC files can be compared")
-        }
-        _ => Ok(Box::new(CsvSource::open(input, key)?)),
+/// The digest at a path, if that is what it holds.
+pub fn open_digest(path: &Path, options: &Options) -> Option<Box<dyn Source>> {
+    let input = Input::open(Some(path).filter(|path| path.is_file())?, options).ok()?;
+    catch_panic(|| open_parquet(input)).ok()?.ok().filter(|file| file.digest().is_some())
+}
+
+/// A path may hold `#` itself, so only one that leads nowhere is split.
+fn split_sheet(address: &Path) -> (&Path, Option<String>) {
+    let bytes = address.as_os_str().as_bytes();
+    let mut cuts = memchr::memchr_iter(b'#', bytes)
+        .map(|at| (Path::new(OsStr::from_bytes(&bytes[..at])), &bytes[at + 1..]));
+    let cut = cuts
+        .find(|(path, _)| !address.exists() && (path.exists() || *path == "-" || is_glob(path)));
+    cut.map_or((address, None), |(path, sheet)| (path, Some(String::from_utf8_lossy(sheet).into())))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Format {
+    Parquet,
+    Arrow,
+    Workbook,
+    Delimited,
+    Json,
+    Xml,
+}
+
+impl Format {
+    fn named(extension: &str) -> Option<Format> {
+        Some(match extension {
+            "parquet" | "pq" | "digest" => Format::Parquet,
+            "arrow" | "arrows" | "ipc" | "feather" => Format::Arrow,
+            "xlsx" | "xlsm" | "xlsb" | "ods" => Format::Workbook,
+            "csv" | "tsv" | "tab" | "psv" => Format::Delimited,
+            "json" | "jsonl" | "ndjson" => Format::Json,
+            "xml" => Format::Xml,
+            _ => return None,
+        })
     }
+
+    /// Whether a file with this extension is documentation or a checksum, wherever it lies.
+    pub fn is_for_people(extension: &str) -> bool {
+        matches!(
+            extension,
+            "md" | "pdf" | "html" | "log" | "crc" | "md5" | "sha256" | "png" | "docx"
+        )
+    }
+}
+
+/// In lower case, and before any extension of a compressed file.
+pub(crate) fn split_extension(path: &Path) -> String {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    match &*extension {
+        "gz" | "gzip" | "zst" | "zstd" => split_extension(&path.with_extension("")),
+        _ => extension,
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub key: &'a [String],
+    pub sheet: Option<&'a str>,
+    pub reading: &'a Reading,
+    pub options: &'a Options,
+}
+
+pub(crate) enum Opened {
+    /// Its types can still be widened to those of other files.
+    Json(Box<JsonSource>),
+    Other(Box<dyn Source>),
+}
+
+impl Opened {
+    pub fn into_source(self) -> Box<dyn Source> {
+        match self {
+            Opened::Json(source) => source,
+            Opened::Other(source) => source,
+        }
+    }
+}
+
+impl Request<'_> {
+    pub fn open_file(self, path: &Path) -> Result<(Format, Opened), ReadError> {
+        let input = Input::open(path, self.options)?;
+        let input = unpacked(&input, self.options)?.unwrap_or(input);
+        catch_panic(|| self.open_input(input, &split_extension(path)))
+            .map_err(|panic| format!("the file is damaged ({panic})"))?
+    }
+
+    /// A binary format is told by its first bytes, whatever the file's name.
+    fn open_input(self, input: Input, extension: &str) -> Result<(Format, Opened), ReadError> {
+        let refuse = |why: &str| Err(why.into());
+        let other = |format, source: Box<dyn Source>| Ok((format, Opened::Other(source)));
+        let start = input.read(0, input.len().min(8) as usize)?;
+        let named = Format::named(extension);
+        match (&start[..], named) {
+            ([], _) => refuse("the file is empty"),
+            ([b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..], _) => {
+                let sheet = WorkbookSource::open(
+                    input,
+                    start[0] == b'P',
+                    self.sheet,
+                    self.key,
+                    self.reading,
+                )?;
+                other(Format::Workbook, Box::new(sheet))
+            }
+            _ if self.sheet.is_some() => {
+                refuse("it is no workbook, so it has no sheet to pick with #")
+            }
+            // A header may well start with a column named PAR1, but not go on with a control character.
+            ([b'P', b'A', b'R', b'1', next, ..], _)
+                if !(named == Some(Format::Delimited) || extension == "txt") || *next == 0x15 =>
+            {
+                other(Format::Parquet, open_parquet(input)?)
+            }
+            (b"ARROW1\0\0", _) => other(Format::Arrow, Box::new(IpcFileSource::open(input)?)),
+            ([0xFF, 0xFF, 0xFF, 0xFF, ..], _) => {
+                other(Format::Arrow, Box::new(IpcStreamSource::open(input)?))
+            }
+            (
+                [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]
+                | [0xFD, b'7', b'z', b'X', b'Z', ..]
+                | [0x1F, 0x8B, ..],
+                _,
+            ) => refuse("only one layer of gzip or Zstandard is read; decompress the file first"),
+            (_, Some(Format::Parquet)) => refuse(
+                "it does not start as a Parquet file does, so it is damaged, encrypted or misnamed",
+            ),
+            (_, Some(Format::Arrow)) => {
+                refuse("it does not start as an Arrow IPC file does, so it is damaged or misnamed")
+            }
+            (_, Some(Format::Workbook)) => {
+                refuse("it does not start as a workbook does, so it is damaged or misnamed")
+            }
+            _ => self.open_text(input, named),
+        }
+    }
+
+    /// Where the name does not tell a text's format, its first characters do.
+    fn open_text(self, input: Input, named: Option<Format>) -> Result<(Format, Opened), ReadError> {
+        let Request { key, reading, options, .. } = self;
+        let label = reading.encoding.clone().or_else(|| xml::declared_encoding(&input));
+        let text = decoded(input, label.as_deref(), options)?;
+        let first = next_byte(&text, text.after_mark()?)?;
+        let second = next_byte(&text, first.map_or(0, |(at, _)| at + 1))?;
+        let format = named.unwrap_or(
+            match first.zip(second).map(|((_, first), (_, second))| [first, second]) {
+                Some([b'{', b'"' | b'}'] | [b'[', b'{' | b']']) => Format::Json,
+                Some([b'<', _]) if reading.delimiter.is_none() => Format::Xml,
+                _ => Format::Delimited,
+            },
+        );
+        let chunk_bytes = options.tuning.chunk_bytes;
+        let opened = match format {
+            Format::Json => Opened::Json(
+                JsonSource::open(text, key, reading.record.as_deref(), chunk_bytes)?.into(),
+            ),
+            Format::Xml => Opened::Json(xml::open(&text, key, reading, options)?.into()),
+            _ => Opened::Other(Box::new(CsvSource::open(text, key, reading, chunk_bytes)?)),
+        };
+        Ok((format, opened))
+    }
+}
+
+fn open_parquet(input: Input) -> Result<Box<dyn Source>, ReadError> {
+    let file = ParquetSource::open(input)?;
+    Ok(match file.metadata_value(METADATA_KEY) {
+        Some(description) => Box::new(DigestSource::open(file, &description)?),
+        None => Box::new(file),
+    })
 }

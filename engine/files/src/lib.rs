@@ -6,14 +6,22 @@
 
 mod changeset;
 mod csv;
+mod decode;
 mod digest;
+mod folder;
 mod format;
+mod heading;
 mod input;
 mod ipc;
+mod json;
 mod leaves;
+mod limits;
 mod output;
 mod parquet;
+mod workbook;
+mod xml;
 
 pub use changeset::{ChangeSet, ChangeSetWriter, Column, FORMAT_VERSION, Manifest, Part, Schemas};
-pub use digest::{DIGEST_VERSION, DigestWriter, FinishedDigest};
-pub use format::open;
+pub use digest::{DIGEST_VERSION, DigestWriter};
+pub use format::{open, open_digest};
+pub use output::{Hidden, ParquetWriter};

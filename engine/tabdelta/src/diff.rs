@@ -1,14 +1,21 @@
 //! The diff job.
 
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::RecordBatch;
-use tabdelta_files::{ChangeSetWriter, FinishedDigest};
+use tabdelta_files::{ChangeSetWriter, DigestWriter, Hidden};
+use tabdelta_report::{Entry, Feed, Review};
 
 use crate::digest::run_and_digest;
+use crate::report::ReportFile;
 use crate::runtime::Attempt;
-use crate::{ChangeKind, Error, Options, Result, Runtime, Side, Sink, Stage, Summary, Table};
+use crate::table::{key_names, with_names};
+use crate::{
+    ChangeKind, Error, FeedFormat, Options, Result, Runtime, Side, Sink, Source, Stage, Summary,
+    Table,
+};
 
 /// A comparison of two tables, to be run in one of four ways.
 #[must_use = "a diff does nothing until it is run"]
@@ -18,7 +25,17 @@ pub struct Diff<'a> {
     options: Options,
     overwrite: bool,
     save_digest: Option<PathBuf>,
+    reports: Vec<PathBuf>,
+    mask: Vec<String>,
+    feed: Option<(FeedFormat, Mutex<Box<dyn Write + Send + 'a>>)>,
     runtime: Runtime,
+}
+
+/// What is published after the change set.
+struct Pending {
+    reports: Vec<Hidden>,
+    feed: Option<Feed>,
+    digest: Option<Hidden>,
 }
 
 /// A diff's changed rows in memory, each kind in its table's order.
@@ -39,7 +56,17 @@ pub struct Changes {
 impl<'a> Diff<'a> {
     /// The diff that turns `old` into `new`.
     pub fn new(old: Table<'a>, new: Table<'a>, options: Options) -> Self {
-        Diff { old, new, options, overwrite: false, save_digest: None, runtime: Runtime::default() }
+        Diff {
+            old,
+            new,
+            options,
+            overwrite: false,
+            save_digest: None,
+            reports: Vec::new(),
+            mask: Vec::new(),
+            feed: None,
+            runtime: Runtime::default(),
+        }
     }
 
     /// What the diff may use.
@@ -47,7 +74,7 @@ impl<'a> Diff<'a> {
         Diff { runtime, ..self }
     }
 
-    /// Lets [`Diff::write`] replace an earlier change set.
+    /// Lets [`Diff::write`] replace an earlier change set, and a report replace any file.
     pub fn overwrite(self, overwrite: bool) -> Self {
         Diff { overwrite, ..self }
     }
@@ -55,6 +82,22 @@ impl<'a> Diff<'a> {
     /// Also writes NEW's digest, once everything else has succeeded.
     pub fn save_digest(self, file: impl Into<Option<PathBuf>>) -> Self {
         Diff { save_digest: file.into(), ..self }
+    }
+
+    /// Also writes a report, as the file's extension says: `.html` or `.xlsx`.
+    pub fn report(mut self, file: impl Into<PathBuf>) -> Self {
+        self.reports.push(file.into());
+        self
+    }
+
+    /// Keeps the values of these columns out of the reports.
+    pub fn mask(self, mask: Vec<String>) -> Self {
+        Diff { mask, ..self }
+    }
+
+    /// Also writes the changed rows as text, once both tables have been read whole.
+    pub fn feed(self, format: FeedFormat, out: impl Write + Send + 'a) -> Self {
+        Diff { feed: Some((format, Mutex::new(Box::new(out)))), ..self }
     }
 
     /// Runs for the summary alone.
@@ -65,17 +108,17 @@ impl<'a> Diff<'a> {
     /// Runs, and writes a change set. The folder appears whole or not at all.
     pub fn write(self, folder: impl AsRef<Path>) -> Result<Summary> {
         let folder = folder.as_ref();
-        if self.save_digest.as_ref().is_some_and(|file| file.starts_with(folder)) {
+        if self.save_digest.iter().chain(&self.reports).any(|file| file.starts_with(folder)) {
             return Err(Error::InvalidOptions(
-                "a digest can't be saved inside the change set".into(),
+                "a digest or a report can't be saved inside the change set".into(),
             ));
         }
         self.run(true, |diff| {
             let writer = ChangeSetWriter::create(folder, self.overwrite, &diff)?;
-            let (summary, digest) = self.compare(diff, Some(&writer))?;
+            let (summary, pending) = self.compare(diff, Some(&writer))?;
             self.runtime.progress.enter(Stage::Publish);
             writer.publish(&summary, &self.runtime.progress)?;
-            Ok((summary, digest))
+            Ok((summary, pending))
         })
     }
 
@@ -89,10 +132,10 @@ impl<'a> Diff<'a> {
     pub fn collect(self) -> Result<Changes> {
         self.run(true, |diff| {
             let collector = Collector::default();
-            let (summary, digest) = self.compare(diff, Some(&collector))?;
+            let (summary, pending) = self.compare(diff, Some(&collector))?;
             let [inserts, updates, deletes, before] =
                 collector.0.into_inner().unwrap_or_else(PoisonError::into_inner);
-            Ok((Changes { summary, inserts, updates, deletes, before }, digest))
+            Ok((Changes { summary, inserts, updates, deletes, before }, pending))
         })
     }
 
@@ -100,46 +143,100 @@ impl<'a> Diff<'a> {
         &self,
         diff: tabdelta_core::Diff<'_>,
         sink: Option<&dyn Sink>,
-    ) -> Result<(Summary, Option<FinishedDigest>)> {
-        let progress = &self.runtime.progress;
-        match (&self.save_digest, self.old.path()) {
-            (None, _) => Ok((diff.run(sink, progress)?, None)),
+    ) -> Result<(Summary, Pending)> {
+        let inputs: Vec<&Path> =
+            [&self.old, &self.new].into_iter().filter_map(Table::path).collect();
+        let review = |path: &PathBuf| {
+            let file = ReportFile::create(path, self.overwrite, &inputs)?;
+            Ok((Review::new(&diff, file.format, &self.mask, 1)?, file))
+        };
+        let reviews = self.reports.iter().map(review).collect::<Result<Vec<_>>>()?;
+        let feed = self
+            .feed
+            .as_ref()
+            .map(|(format, _)| Feed::new(&diff, *format, &self.new.short_name()))
+            .transpose()?;
+        let mut sinks: Vec<&dyn Sink> = reviews.iter().map(|(review, _)| review as _).collect();
+        sinks.extend(sink.into_iter().chain(feed.as_ref().map(|feed| feed as _)));
+        let (sink, progress) = ((!sinks.is_empty()).then_some(&sinks as _), &self.runtime.progress);
+        let (summary, digest) = match (&self.save_digest, self.old.path()) {
+            (None, _) => (diff.run(sink, progress)?, None),
             (Some(file), Some(old)) if self.old.can_reopen() && diff.is_unchanged_file()? => {
-                let copy = FinishedDigest::copy(old, file, &self.options)?;
-                Ok((diff.run(sink, progress)?, Some(copy)))
+                let copy = DigestWriter::copy(old, file, &self.options)?;
+                (diff.run(sink, progress)?, Some(copy))
             }
             (Some(file), _) => run_and_digest(diff, sink, file, progress)
-                .map(|(summary, digest, _)| (summary, Some(digest))),
-        }
+                .map(|(summary, digest, _)| (summary, Some(digest)))?,
+        };
+        let [old, new] = [&self.old, &self.new].map(Table::short_name);
+        let name = if old == new { new } else { format!("{old} → {new}") };
+        let report = |(review, file): (Review, ReportFile)| {
+            file.write(&[Entry { name: name.clone(), outcome: Ok(review.finish(&summary)) }])
+        };
+        let reports = reviews.into_iter().map(report).collect::<Result<_>>()?;
+        Ok((summary, Pending { reports, feed, digest }))
     }
 
     /// The digest is published last: if it were ahead of the changes, they would be lost for good.
+    fn publish(&self, Pending { reports, feed, digest }: Pending) -> Result<()> {
+        reports.into_iter().try_for_each(Hidden::publish)?;
+        if let Some((feed, (_, out))) = feed.zip(self.feed.as_ref()) {
+            match feed.publish(&mut *out.lock().unwrap_or_else(PoisonError::into_inner)) {
+                // A reader such as `head` has seen all that it wants.
+                Err(cause) if cause.kind() == ErrorKind::BrokenPipe && digest.is_none() => {}
+                written => written.map_err(|cause| Error::write("the changes", cause))?,
+            }
+        }
+        digest.map_or(Ok(()), Hidden::publish)
+    }
+
     fn run<T: Send>(
         &self,
         can_repeat: bool,
-        job: impl Fn(tabdelta_core::Diff<'_>) -> Result<(T, Option<FinishedDigest>)> + Sync,
+        job: impl Fn(tabdelta_core::Diff<'_>) -> Result<(T, Pending)> + Sync,
     ) -> Result<T> {
         let Diff { old, new, options, runtime, .. } = self;
         let attempt = |attempt: &Attempt<'_>| {
-            attempt.runtime.progress.enter(Stage::Open);
-            // A database is opened first, so that a file can be read with its key in mind.
-            let mut order = [(Side::Old, old), (Side::New, new)];
-            order.sort_by_key(|(_, table)| table.path().is_some());
-            let first = order[0].1.open(order[0].0, &options.key, options, attempt)?;
-            let key = if options.key.is_empty() && !options.no_key {
-                first.primary_key()
-            } else {
-                options.key.clone()
-            };
-            let second = order[1].1.open(order[1].0, &key, options, attempt)?;
-            let (old, new) =
-                if order[0].0 == Side::Old { (first, second) } else { (second, first) };
-            let (outcome, digest) = job(tabdelta_core::Diff::new(&*old, &*new, options)?)?;
-            digest.map_or(Ok(()), FinishedDigest::publish).map(|()| outcome)
+            let [old, new] = self.open(attempt)?;
+            let (outcome, pending) = job(tabdelta_core::Diff::new(&*old, &*new, options)?)?;
+            self.publish(pending).map(|()| outcome)
         };
         runtime.install(|| {
             Attempt::run(runtime, can_repeat && old.can_reopen() && new.can_reopen(), attempt)
         })
+    }
+
+    fn open(&self, attempt: &Attempt<'_>) -> Result<[Arc<dyn Source + 'a>; 2]> {
+        attempt.runtime.progress.enter(Stage::Open);
+        let (options, tables) = (&self.options, [&self.old, &self.new]);
+        let open = |side: Side, key: &[String]| {
+            tables[side as usize].open(side, &key_names(key, side, options), options, attempt)
+        };
+        let (old, new) = if options.key.is_empty() && !options.no_key {
+            // A database or a digest is opened first, so that a file can be read with its key in mind.
+            let first = if self.old.path().is_some() && self.new.path().is_none() {
+                Side::New
+            } else {
+                Side::Old
+            };
+            let opened = open(first, &[])?;
+            match first {
+                Side::Old => (opened.clone(), open(Side::New, &opened.primary_key())?),
+                Side::New => (open(Side::Old, &opened.primary_key())?, opened),
+            }
+        } else {
+            // Opening can be a pass of its own, to decompress a file or to survey it.
+            let (old, new) =
+                rayon::join(|| open(Side::Old, &options.key), || open(Side::New, &options.key));
+            (old?, new?)
+        };
+        let names = |source: &Arc<dyn Source + 'a>| {
+            source.schema().fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>()
+        };
+        let (old_names, new_names) = (names(&old), names(&new));
+        let old = with_names(old, &new_names);
+        let new = if names(&old) == old_names { with_names(new, &old_names) } else { new };
+        Ok([old, new])
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use arrow_array::RecordBatchIterator;
 use tabdelta_core::StreamSource;
-use tabdelta_files::{DigestWriter, FinishedDigest};
+use tabdelta_files::{DigestWriter, Hidden};
 
 use crate::runtime::Attempt;
 use crate::{Error, Options, Progress, Result, Runtime, Side, Sink, Stage, Summary, Table};
@@ -29,7 +29,7 @@ pub fn digest(
         runtime.progress.check()?;
         digest.publish().map(|()| summary)
     };
-    if options.timezone.is_some() {
+    if options.timezone.is_some() || options.columns.iter().any(|rule| rule.timezone.is_some()) {
         return Err(Error::InvalidOptions(
             "a digest keeps times as they are; give --timezone to the diff".into(),
         ));
@@ -46,7 +46,7 @@ pub(crate) fn run_and_digest(
     sink: Option<&dyn Sink>,
     file: &Path,
     progress: &Progress,
-) -> Result<(Summary, FinishedDigest, u64)> {
+) -> Result<(Summary, Hidden, u64)> {
     let plan = diff.plan_digest()?;
     let writer = DigestWriter::create(file, &plan, diff.options())?;
     let summary = diff.run_with_digest(sink, &plan, &writer, progress)?;

@@ -1,8 +1,7 @@
 //! Finds the inserts, updates and deletes that turn one snapshot of a table into another.
 //!
-//! A [`Diff`] compares two [`Table`]s under [`Options`]. A table is a Parquet, CSV or Arrow IPC
-//! file, a database's table or query,
-//! any Arrow [`RecordBatchReader`](arrow_array::RecordBatchReader), or a [`Source`] of your
+//! A [`Diff`] compares two [`Table`]s under [`Options`]. A table is a file, a folder, a database's
+//! table or query, any Arrow [`RecordBatchReader`](arrow_array::RecordBatchReader), or a [`Source`] of your
 //! own. Every run returns a [`Summary`]. The changed rows can be collected in memory, written as a
 //! [`ChangeSet`], or streamed to a [`Sink`]. A `Loader` loads them into a database.
 //!
@@ -45,8 +44,11 @@
 
 mod diff;
 mod digest;
+pub mod flags;
 #[cfg(feature = "db")]
 mod load;
+mod rebuild;
+mod report;
 mod runtime;
 mod show;
 #[cfg(feature = "db")]
@@ -59,19 +61,22 @@ pub use diff::{Changes, Diff};
 pub use digest::digest;
 #[cfg(feature = "db")]
 pub use load::{LoadSummary, Loader};
+pub use rebuild::Rebuild;
 pub use runtime::Runtime;
 pub use show::show;
 #[cfg(feature = "db")]
 pub use state::State;
 pub use tabdelta_core::{
-    Batches, BoxError, Budget, CellChange, ChangeKind, ChangedRow, ColumnChanges, Counts,
-    Duplicate, Error, Options, Place, Progress, ReadError, Result, Retyped, RowId, Rules, Sample,
-    SchemaChanges, Side, Sink, Source, Split, Splits, Stage, Summary, TableName, Tuning,
-    catch_panic,
+    Batches, BoxError, Budget, CellChange, ChangeKind, ChangedCells, ChangedRow, ColumnChanges,
+    ColumnRule, Convention, Counts, DateOrder, Duplicate, Error, Kind, Options, Pairs, Place,
+    Progress, ReadError, Reading, Result, Retyped, RowId, Rules, Sample, SchemaChanges, Scoped,
+    Side, Sink, Source, Spelling, Split, Splits, Stage, Summary, TableName, TextFormat,
+    TimeTolerance, Tolerance, Tuning, catch_panic,
 };
 #[cfg(feature = "db")]
 pub use tabdelta_db::{LoadOptions, MaxDeletes, Mode, Refusal};
 pub use tabdelta_files::{
     ChangeSet, Column, DIGEST_VERSION, FORMAT_VERSION, Manifest, Part, Schemas,
 };
+pub use tabdelta_report::{FeedFormat, RowFormat};
 pub use table::Table;

@@ -1,17 +1,18 @@
 //! The jobs that change a database's table: sync and apply.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tabdelta_core::RowStore;
+use tabdelta_core::{Relabelled, RowStore, find_column, fold_name, settle_against};
 use tabdelta_db::{Address, Changes, Load, LoadOptions, Mode, Refusal, Session, Target};
 
 use crate::digest::run_and_digest;
 use crate::runtime::Attempt;
 use crate::state::Memory;
-use crate::table::Location;
+use crate::table::{Location, key_names, with_names};
 use crate::{
     ChangeKind, ChangeSet, Error, Options, Result, Runtime, Side, Source, Stage, State, Summary,
     Table,
@@ -136,8 +137,11 @@ impl Loader {
         let locked = session.lock(&self.to, &self.options)?;
         progress.enter(Stage::Open);
         let key = if comparison.key.is_empty() { locked.primary_key() } else { &comparison.key };
-        let source = from.open(Side::New, key, comparison, attempt)?;
-        let target = Target::new(&session, locked, &*source, comparison, &self.options)?;
+        let source =
+            from.open(Side::New, &key_names(key, Side::New, comparison), comparison, attempt)?;
+        let (source, comparison) =
+            under_target_names(with_names(source, &locked.column_names()), comparison)?;
+        let target = Target::new(&session, locked, &*source, &comparison, &self.options)?;
         let options = target.comparison();
 
         let memory = self
@@ -213,8 +217,9 @@ impl Loader {
         Ok(loaded)
     }
 
-    /// Loads a change set. Of `options`, it uses the excluded columns and the memory. If the table has the changes already,
-    /// nothing happens; if it has neither them nor the rows that they replace, they are refused.
+    /// Loads a change set. Of `options`, it uses the excluded columns, the conventions and the
+    /// memory. If the table has the changes already, nothing happens;
+    /// if it has neither them nor the rows that they replace, they are refused.
     pub fn apply(&self, folder: impl AsRef<Path>, options: &Options) -> Result<LoadSummary> {
         self.with_change_set(folder.as_ref(), options, None)
     }
@@ -244,32 +249,50 @@ impl Loader {
                 new: folder.display().to_string(),
                 ..change_set.manifest().summary.clone()
             };
-            let changes = stored_changes(&change_set, self.options.mode)?;
-            let schema = changes.inserts.schema();
-            let ignore = summary
-                .rules
-                .ignore
-                .iter()
-                .filter(|name| schema.index_of(name).is_ok())
-                .cloned()
-                .collect();
-            let comparison = Options {
-                key: summary.rules.key.clone(),
-                ignore,
-                timezone: summary.rules.timezone.clone(),
-                ..options.clone()
-            };
+            let stored = stored_changes(&change_set, self.options.mode)?;
             let read = Attempt::run(&self.runtime, false, |attempt| {
                 Ok(attempt.read_options(Side::Old, options.memory))
             })?;
             let session = Session::open(&self.to, &self.options, read)?;
-            let target = Target::new(
-                &session,
-                session.lock(&self.to, &self.options)?,
-                changes.inserts,
-                &comparison,
-                &self.options,
-            )?;
+            let locked = session.lock(&self.to, &self.options)?;
+            let (names, map) = (locked.column_names(), &summary.rules.map);
+            let has_old_name =
+                |old: &String| names.iter().any(|name| fold_name(name) == fold_name(old));
+            let renaming = |(old, new): (&String, &String)| {
+                if has_old_name(old) {
+                    (new.clone(), old.clone())
+                } else {
+                    (old.clone(), new.clone())
+                }
+            };
+            let renames: BTreeMap<String, String> = map.iter().map(renaming).collect();
+            let [inserts, updates, deletes] = [stored.inserts, stored.updates, stored.deletes]
+                .map(|rows| Relabelled::mapped(rows, &renames));
+            let before = stored.before.map(|rows| Relabelled::mapped(rows, &renames));
+            let comparison =
+                options.clone().under(&summary.rules).renamed(&renames).within(&inserts.schema());
+            let comparison = Options { exclude: options.exclude.clone(), ..comparison };
+            let target = Target::new(&session, locked, &inserts, &comparison, &self.options)?;
+
+            // Between two texts the diff had no need to learn how they spell numbers and dates.
+            let typed = target.without_rows()?.schema();
+            let old_rows: Vec<&dyn Source> =
+                [&deletes].into_iter().chain(&before).map(|rows| rows as _).collect();
+            let old = settle_against(&old_rows, Side::Old, &typed, options)?;
+            let new = settle_against(&[&inserts, &updates], Side::New, &typed, options)?;
+            let [inserts, updates] =
+                [&inserts, &updates].map(|rows| Relabelled::new(rows, new.clone()));
+            let (deletes, before) = (
+                Relabelled::new(&deletes, old.clone()),
+                before.as_ref().map(|rows| Relabelled::new(rows, old)),
+            );
+            let changes = Changes {
+                inserts: &inserts,
+                updates: &updates,
+                deletes: &deletes,
+                before: before.as_ref().map(|rows| rows as _),
+                ..stored
+            };
             let mut loaded =
                 self.load(&session, &target, changes, summary, None, |load| match script {
                     Some(out) => load.write_script(out),
@@ -344,6 +367,23 @@ impl Loader {
     fn conclude(&self, session: Session, loaded: LoadSummary) -> Result<LoadSummary> {
         if self.options.dry_run { Ok(loaded) } else { session.commit().map(|()| loaded) }
     }
+}
+
+/// The source with the names that `--map` gives its columns in the target, and the options to match.
+fn under_target_names<'a>(
+    source: Arc<dyn Source + 'a>,
+    options: &Options,
+) -> Result<(Arc<dyn Source + 'a>, Options)> {
+    let schema = source.schema();
+    let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+    let inverted = |(old, new): (&String, &String)| {
+        Ok((names[find_column("--map", new, &names, source.name())?].into(), old.clone()))
+    };
+    let renames = options.map.iter().map(inverted).collect::<Result<BTreeMap<_, _>>>()?;
+    let mut options = options.clone().renamed(&renames);
+    // What was loaded is spelled plainly, however its source was.
+    options.reading[Side::Old as usize] = Default::default();
+    Ok((Arc::new(Relabelled::mapped(source, &renames)), options))
 }
 
 /// Whether a load from saved state may have been refused only because the table itself was not read.

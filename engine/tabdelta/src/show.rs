@@ -61,13 +61,7 @@ fn first_updates(changes: &ChangeSet, sample_rows: usize) -> Result<Vec<ChangedR
         "updates",
         RecordBatchIterator::new(updates.iter().cloned().map(Ok), first.schema()),
     );
-    let options = Options {
-        ignore: rules.ignore.clone(),
-        timezone: rules.timezone.clone(),
-        no_before: true,
-        sample_rows,
-        ..Options::keyed(&rules.key)
-    };
+    let options = Options { no_before: true, sample_rows, ..Options::default() }.under(rules);
     Ok(tabdelta_core::Diff::new(before, &updates, &options)?
         .run(None, &Progress::default())?
         .sample

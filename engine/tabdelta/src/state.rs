@@ -1,16 +1,16 @@
 //! What a sync remembers, so that the next one need not read its target.
 
 use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tabdelta_db::Target;
-use tabdelta_files::FinishedDigest;
+use tabdelta_files::Hidden;
 
-use crate::{BoxError, Error, Options, Result, Source};
+use crate::{Error, Options, Result, Source};
 
 /// The version of the format that this release writes, and the newest that it reads.
 const STATE_VERSION: u32 = 1;
@@ -75,7 +75,7 @@ impl Memory {
         options: &Options,
     ) -> Result<Result<Arc<dyn Source>, &'static str>> {
         let Some(last) = &self.last else { return Ok(Err("there is no saved state for it")) };
-        let digest = tabdelta_files::open(&self.digest, &[], options).ok();
+        let digest = tabdelta_files::open_digest(&self.digest, options);
         let digest = digest.filter(|digest| {
             digest.digest().is_some_and(|info| info.seed == last.digest_seed)
                 && digest.confirm_intact().is_ok()
@@ -100,9 +100,7 @@ impl Memory {
     /// Makes way for the next digest.
     pub fn prepare(&self, options: &Options) -> Result<()> {
         // A writer replaces only what it can tell is a digest.
-        if !tabdelta_files::open(&self.digest, &[], options)
-            .is_ok_and(|file| file.digest().is_some())
-        {
+        if tabdelta_files::open_digest(&self.digest, options).is_none() {
             let _ = fs::remove_file(&self.digest);
         }
         self.digest.parent().map_or(Ok(()), |folder| {
@@ -141,17 +139,10 @@ impl Memory {
     }
 
     /// Call it after the commit. Until the record is in place, the next run reads the target.
-    pub fn save(&self, digest: Option<FinishedDigest>, record: &Record) -> Result<()> {
-        digest.map_or(Ok(()), FinishedDigest::publish)?;
-        let write = || -> Result<(), BoxError> {
-            let mut file = tempfile::NamedTempFile::with_prefix_in(
-                ".tabdelta-",
-                self.record.parent().unwrap_or(Path::new(".")),
-            )?;
-            file.write_all(serde_json::to_string_pretty(record)?.as_bytes())?;
-            file.as_file().sync_all()?;
-            Ok(file.persist(&self.record).map(drop)?)
-        };
-        write().map_err(|cause| Error::write(&self.record, cause))
+    pub fn save(&self, digest: Option<Hidden>, record: &Record) -> Result<()> {
+        digest.map_or(Ok(()), Hidden::publish)?;
+        let file = Hidden::beside(&self.record)?;
+        serde_json::to_writer_pretty(file.file()?, record).map_err(|cause| file.failed(cause))?;
+        file.publish()
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::RecordBatchReader;
-use tabdelta_core::StreamSource;
+use tabdelta_core::{Relabelled, StreamSource, fold_name};
 
 use crate::runtime::Attempt;
 use crate::{Error, Options, Result, Side, Source, TableName};
@@ -39,7 +39,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// A Parquet, CSV or Arrow IPC file, a digest, a pipe, or `-` for standard input.
+    /// A file, a sheet (`book.xlsx#Sales`), a folder, a glob, a digest, a pipe, or `-` for standard input.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Table(Location::File(path.into()))
     }
@@ -83,10 +83,25 @@ impl<'a> Table<'a> {
         match &self.0 {
             Location::Source(source) => source.is_repeatable(),
             Location::File(path) => {
-                path != Path::new("-") && !path.metadata().is_ok_and(|file| !file.is_file())
+                path != Path::new("-")
+                    && !path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir())
             }
             #[cfg(feature = "db")]
             Location::Database(_) => true,
+        }
+    }
+
+    /// The last part of its address.
+    pub(crate) fn short_name(&self) -> String {
+        match &self.0 {
+            Location::File(path) => {
+                path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into()
+            }
+            Location::Source(source) => source.name().into(),
+            #[cfg(feature = "db")]
+            Location::Database(address) => {
+                address.to_string().split_once('#').map_or("query", |(_, table)| table).into()
+            }
         }
     }
 
@@ -106,7 +121,7 @@ impl<'a> Table<'a> {
         let failed = |name: String, error| Error::Read { table: TableName { side, name }, error };
         match &self.0 {
             Location::Source(source) => Ok(source.clone()),
-            Location::File(path) => match tabdelta_files::open(path, key, options) {
+            Location::File(path) => match tabdelta_files::open(path, key, side, options) {
                 Ok(source) => Ok(Arc::<dyn Source>::from(source)),
                 Err(error) => Err(failed(path.display().to_string(), error)),
             },
@@ -121,5 +136,29 @@ impl<'a> Table<'a> {
                 }
             }
         }
+    }
+}
+
+/// The key, as a side that `--map` renames spells it.
+pub(crate) fn key_names(key: &[String], side: Side, options: &Options) -> Vec<String> {
+    let own = |name: &String| {
+        let mut pairs = options.map.iter().map(|(old, new)| [old, new]);
+        pairs
+            .find(|pair| fold_name(pair[1 - side as usize]) == fold_name(name))
+            .map_or(name, |pair| pair[side as usize])
+            .clone()
+    };
+    key.iter().map(own).collect()
+}
+
+/// A table without a header takes another's names, if it has as many columns.
+pub(crate) fn with_names<'a>(
+    source: Arc<dyn Source + 'a>,
+    names: &[impl AsRef<str>],
+) -> Arc<dyn Source + 'a> {
+    let is_nameless = source.text_format().is_some_and(|format| format.is_nameless);
+    match is_nameless && source.schema().fields().len() == names.len() {
+        true => Arc::new(Relabelled::named(source, names.iter().map(AsRef::as_ref))),
+        false => source,
     }
 }

@@ -2,6 +2,7 @@
 
 mod change_sets;
 mod connections;
+mod conventions;
 mod failures;
 mod guards;
 mod modes;
@@ -12,8 +13,6 @@ mod types;
 use std::io::Write;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-use serde_json::Value;
 
 use crate::support::{BINARY, Ran, Scratch, run};
 
@@ -217,21 +216,6 @@ impl Database {
         format!(
             "(SELECT {number} AS n FROM {digits} a, {digits} b, {digits} c, {digits} d, {digits} e WHERE {number} <= {count}) numbers"
         )
-    }
-}
-
-impl Ran {
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        assert!(matches!(self.status, Some(0 | 1)), "{}", self.stderr);
-        serde_json::from_str(&self.stdout).unwrap()
-    }
-
-    /// The inserts, updates and deletes.
-    #[track_caller]
-    pub fn counts(&self) -> [u64; 3] {
-        let summary = self.json();
-        ["inserts", "updates", "deletes"].map(|kind| summary[kind].as_u64().unwrap())
     }
 }
 

@@ -1,36 +1,45 @@
 //! Cells of text and binary arrays, including text that is read as another kind of value.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use arrow_array::builder::BinaryBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{ByteArrayType, ByteViewType};
 use arrow_array::{Array, GenericByteArray, GenericByteViewArray};
 use arrow_schema::DataType;
 
 use super::{Cell, Encoder, INVALID, NULL, hash_bytes, hash_cells, json, number, time};
-use crate::rules::{Domain, Mixed};
+use crate::Spelling;
+use crate::rules::Domain;
 
 /// Arrow's views hold this many bytes inline, in the very layout of a cell.
 const INLINE: usize = 12;
 
 const EMPTY: Cell = 0;
 
+/// What is no difference between two texts.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Folding {
+    pub trim: bool,
+    pub ignore_case: bool,
+}
+
+impl Folding {
+    /// Bytes that are not text stay as they are.
+    pub fn apply(self, bytes: &[u8]) -> Cow<'_, [u8]> {
+        let text = str::from_utf8(bytes).ok().filter(|_| self != Folding::default());
+        match text.map(|text| if self.trim { text.trim() } else { text }) {
+            None => bytes.into(),
+            Some(text) if self.ignore_case => {
+                unicase::UniCase::new(text).to_folded_case().into_bytes().into()
+            }
+            Some(text) => text.as_bytes().into(),
+        }
+    }
+}
+
 impl Encoder<'_> {
     pub(super) fn encode_bytes(&self, array: &dyn Array, rows: Range<usize>, out: &mut [Cell]) {
-        if !self.is_quoted {
-            return self.encode_unquoted(array, rows, out);
-        }
-        let mut values = BinaryBuilder::new();
-
-        let literals = arrow_cast::cast(&array.slice(rows.start, rows.len()), &DataType::Utf8View);
-        for literal in literals.iter().flat_map(|literals| literals.as_string_view()) {
-            values.append_value(Mixed::parse(literal.unwrap_or_default()).into_bytes());
-        }
-        self.encode_unquoted(&values.finish(), 0..out.len(), out);
-    }
-
-    fn encode_unquoted(&self, array: &dyn Array, rows: Range<usize>, out: &mut [Cell]) {
         let seed = self.seed;
         match (self.domain, array.data_type()) {
             (Domain::Uuid, DataType::FixedSizeBinary(_)) => {
@@ -50,9 +59,8 @@ impl Encoder<'_> {
             }),
             (Domain::Json, _) => self.parse(array, rows, out, |text| json::parse(text, seed)),
             (Domain::Padded, _) => map_bytes(array, rows, out, |text| {
-                self.bytes_cell(
-                    &text[..text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)],
-                )
+                let end = text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1);
+                self.bytes_cell(&self.folding.apply(&text[..end]))
             }),
             (&Domain::Number { scale, .. }, _) => {
                 self.parse(array, rows, out, |text| number::parse_exact(text, scale, seed))
@@ -65,6 +73,9 @@ impl Encoder<'_> {
             }
             (Domain::WallClock | Domain::Instant(_), _) => {
                 self.parse(array, rows, out, |text| time::parse_timestamp(text, self.domain, seed))
+            }
+            _ if self.folding != Folding::default() => {
+                map_bytes(array, rows, out, |text| self.bytes_cell(&self.folding.apply(text)))
             }
             (_, DataType::Utf8View) => self.encode_views(array.as_string_view(), rows, out),
             (_, DataType::BinaryView) => self.encode_views(array.as_binary_view(), rows, out),
@@ -107,9 +118,15 @@ impl Encoder<'_> {
                 INVALID
             }
         };
-        map_bytes(array, rows, out, |text| match text {
-            [] if self.empty_is_null => NULL,
-            _ => parse(text.trim_ascii()).unwrap_or_else(|| unparsed(text)),
+        let respelled = |spelling: &Spelling, text: &[u8]| {
+            parse(spelling.plain(str::from_utf8(text).ok()?)?.as_bytes())
+        };
+        map_bytes(array, rows, out, |text| match (text.trim_ascii(), &self.spelling) {
+            ([], _) if self.empty_is_null => NULL,
+            (trimmed, None) => parse(trimmed).unwrap_or_else(|| unparsed(text)),
+            (trimmed, Some(spelling)) => {
+                respelled(spelling, trimmed).unwrap_or_else(|| unparsed(text))
+            }
         });
     }
 
@@ -201,15 +218,26 @@ fn map_bytes(
     }
 }
 
-/// Reads the usual spellings of true and false.
+/// Reads the usual spellings of true and false, with those that spreadsheets write in other languages.
 pub fn parse_boolean(text: &[u8]) -> Option<bool> {
-    let spells =
-        |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
-    if spells(["true", "t", "1", "yes", "y"]) {
-        Some(true)
-    } else {
-        spells(["false", "f", "0", "no", "n"]).then_some(false)
-    }
+    const WORDS: [[&str; 2]; 13] = [
+        ["true", "false"],
+        ["t", "f"],
+        ["1", "0"],
+        ["yes", "no"],
+        ["y", "n"],
+        ["on", "off"],
+        ["wahr", "falsch"],
+        ["vrai", "faux"],
+        ["verdadero", "falso"],
+        ["vero", "falso"],
+        ["waar", "onwaar"],
+        ["ja", "nein"],
+        ["oui", "non"],
+    ];
+    let at =
+        WORDS.as_flattened().iter().position(|word| text.eq_ignore_ascii_case(word.as_bytes()))?;
+    Some(at % 2 == 0)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::{Cell, hash_bytes, hash_cells, number};
 
 /// Each level is scanned once more, so deeper values are compared as their text.
-const DEEPEST: usize = 64;
+pub const DEEPEST_JSON: usize = 128;
 
 pub(super) fn parse(text: &[u8], seed: u64) -> Option<Cell> {
     cell(serde_json::from_slice(text).ok()?, 0, seed)
@@ -17,14 +17,14 @@ pub(super) fn parse(text: &[u8], seed: u64) -> Option<Cell> {
 fn cell(value: &RawValue, depth: usize, seed: u64) -> Option<Cell> {
     let (text, child) = (value.get(), |value| cell(value, depth + 1, seed));
     let (kind, cells) = match text.as_bytes()[0] {
-        kind @ b'{' if depth < DEEPEST => {
+        kind @ b'{' if depth < DEEPEST_JSON => {
             let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
             let pairs = members
                 .into_iter()
                 .flat_map(|(name, value)| [Some(hash_bytes(name.as_bytes(), seed)), child(value)]);
             (kind, pairs.collect::<Option<_>>()?)
         }
-        kind @ b'[' if depth < DEEPEST => (
+        kind @ b'[' if depth < DEEPEST_JSON => (
             kind,
             serde_json::from_str::<Vec<&RawValue>>(text)
                 .ok()?

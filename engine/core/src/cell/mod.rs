@@ -23,6 +23,7 @@
 
 mod bytes;
 mod json;
+mod literals;
 mod nested;
 mod nh;
 mod number;
@@ -36,9 +37,11 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use crate::Side;
-use crate::rules::{Compared, Domain};
+use crate::rules::{Compared, Domain, Literals};
+use crate::{Side, Spelling};
+pub(crate) use bytes::Folding;
 pub use bytes::parse_boolean;
+pub use json::DEEPEST_JSON;
 use nh::BytesHasher;
 pub(crate) use nh::product;
 pub use time::read_times;
@@ -57,7 +60,9 @@ pub(crate) struct Encoder<'a> {
     seed: u64,
     empty_is_null: bool,
     is_loose: bool,
-    is_quoted: bool,
+    literals: Literals,
+    spelling: Option<Spelling>,
+    folding: Folding,
     /// For the long bytes of a column that is no key.
     values: Option<BytesHasher>,
     children: Vec<Encoder<'a>>,
@@ -66,8 +71,12 @@ pub(crate) struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
-    pub fn new(domain: &'a Domain, side: Side, seed: u64, empty_is_null: bool) -> Self {
-        let child = |domain| Encoder::new(domain, side, seed, false);
+    pub fn new(domain: &'a Domain, side: Side, seed: u64) -> Self {
+        Self::folded(domain, side, seed, Folding::default())
+    }
+
+    fn folded(domain: &'a Domain, side: Side, seed: u64, folding: Folding) -> Self {
+        let child = |domain| Encoder::folded(domain, side, seed, folding);
         let children = match domain {
             Domain::List(item) => vec![child(item)],
             Domain::Map(entry) => entry.iter().map(child).collect(),
@@ -80,18 +89,26 @@ impl<'a> Encoder<'a> {
             domain,
             side,
             seed,
-            empty_is_null,
+            empty_is_null: false,
             is_loose: false,
-            is_quoted: false,
+            literals: Literals::None,
+            spelling: None,
+            folding,
             values: None,
             children,
             dictionary: None,
         }
     }
 
-    pub fn of_column(column: &'a Compared, side: Side, seed: u64, empty_is_null: bool) -> Self {
-        let plain = Encoder::new(&column.domain, side, seed, empty_is_null);
-        Encoder { is_loose: column.is_loose, is_quoted: column.is_quoted[side as usize], ..plain }
+    pub fn of_column(column: &'a Compared, side: Side, seed: u64) -> Self {
+        let folding = Folding { trim: column.rule.trim, ignore_case: column.rule.ignore_case };
+        Encoder {
+            empty_is_null: column.empty_is_null,
+            is_loose: column.is_loose,
+            literals: column.literals[side as usize],
+            spelling: column.spellings[side as usize].clone(),
+            ..Encoder::folded(&column.domain, side, seed, folding)
+        }
     }
 
     /// For cells that are only ever compared in pairs.
@@ -109,6 +126,7 @@ impl<'a> Encoder<'a> {
         let rows = start..start + out.len();
         match array.data_type() {
             Null => out.fill(NULL),
+            _ if self.literals != Literals::None => self.encode_literals(array, rows, out),
             Dictionary(..) => self.encode_dictionary(array, rows, out),
             RunEndEncoded(..) => self.encode_runs(array, rows, out),
             Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView

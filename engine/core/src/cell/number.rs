@@ -17,6 +17,15 @@ use crate::rules::{Domain, FloatReading, FloatWidth};
 const LITERAL_DIGITS: u32 = 38;
 const LITERAL_LIMIT: u128 = 10u128.pow(LITERAL_DIGITS);
 
+const POWERS_OF_TEN: [i128; 21] = {
+    let (mut powers, mut zeros) = ([1; 21], 1);
+    while zeros < powers.len() {
+        powers[zeros] = 10 * powers[zeros - 1];
+        zeros += 1;
+    }
+    powers
+};
+
 impl Encoder<'_> {
     pub(super) fn encode_numbers(&self, array: &dyn Array, rows: Range<usize>, out: &mut [Cell]) {
         match *array.data_type() {
@@ -196,6 +205,17 @@ pub(super) fn parse_exact(text: &[u8], scale: i8, seed: u64) -> Option<Cell> {
     };
     let digits = || whole.iter().chain(fraction);
     let length = whole.len() + fraction.len();
+    // Most numbers fit a word, and need no search for their significant digits.
+    if let (0, ..=18, Some(zeros @ ..=20)) = (
+        exponent,
+        length,
+        usize::try_from(scale).ok().and_then(|scale| scale.checked_sub(fraction.len())),
+    ) {
+        let units = digits().fold(0, |units, digit| units * 10 + i64::from(digit - b'0'));
+        return Some(
+            (i128::from(if negative { -units } else { units }) * POWERS_OF_TEN[zeros]) as Cell,
+        );
+    }
     let leading = digits().take_while(|&&digit| digit == b'0').count();
     if leading == length {
         return Some(0);

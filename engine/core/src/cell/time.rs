@@ -14,7 +14,7 @@ use chrono::{DateTime, NaiveDate, Offset, TimeZone};
 use super::number::split_digits;
 use super::{Cell, Encoder, INVALID, hash_bytes, hash_cells, map_primitive};
 use crate::Side;
-use crate::rules::{Domain, Tag};
+use crate::rules::{Domain, Literals, Tag};
 
 const MICROSECOND: i64 = 1_000;
 const MILLISECOND: i64 = 1_000_000;
@@ -156,9 +156,13 @@ pub fn read_times(
 ) -> Option<Vec<Option<i128>>> {
     let other = against.on(Field::new("", DataType::Utf8, true));
     let domain = Domain::common(field, &other, zone).ok()?;
-    let encoder = Encoder::new(&domain, Side::Old, 0, false);
-    let cells = Encoder { is_quoted: Tag::of(field) == Some(Tag::Mixed), ..encoder }
-        .cells(array, 0..array.len());
+    let literals = match Tag::of(field) {
+        Some(Tag::Mixed) => Literals::Sql,
+        Some(Tag::JsonValue) => Literals::Json { is_strict: false },
+        _ => Literals::None,
+    };
+    let cells =
+        Encoder { literals, ..Encoder::new(&domain, Side::Old, 0) }.cells(array, 0..array.len());
     let time = |cell: Cell| {
         let nanoseconds = cell as i128;
         // A hash, like NULL, is far outside any calendar.

@@ -112,6 +112,10 @@ impl<'a> Changed<'a> {
                     &rows,
                     hasher,
                 )?;
+            }
+            if self.keeps_updates {
+                picked.last_before =
+                    fetched.rows.last().map(|&row| RowId { split: fetched.split, row });
                 picked.add(ChangeKind::Before, Some(rows));
             }
             Ok(picked)
@@ -119,7 +123,7 @@ impl<'a> Changed<'a> {
         let [deletes, updates] = self.counts();
         self.fetch(sort_out, output, |output| {
             (deletes > 0 && output.wants(ChangeKind::Deletes))
-                || (updates > 0 && columns.is_some())
+                || (updates > 0 && self.keeps_updates)
                 || output.old_versions.len() < sampled.len()
         })
     }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use arrow_array::RecordBatch;
 
-use super::Job;
+use super::{Job, Output};
 use crate::cell::hash_cells;
 use crate::fingerprint::RowHasher;
 use crate::pipeline::lock;
@@ -21,10 +21,10 @@ pub(super) struct ColumnCounter<'a> {
 }
 
 impl<'a> ColumnCounter<'a> {
-    /// There is none without old versions. OLD must have been read.
-    pub fn new(job: &'a Job<'a>) -> Option<Self> {
+    /// There is none without old versions, or where pairs are counted. OLD must have been read.
+    pub fn new(job: &'a Job<'a>, output: &Output<'_>) -> Option<Self> {
         let columns = job.plan.values.len();
-        job.plan.has_before.then(|| ColumnCounter {
+        (job.plan.has_before && output.pairing.is_none()).then(|| ColumnCounter {
             job,
             new_versions: job.old.notes(columns),
             changes: Mutex::new(vec![0; columns]),
@@ -68,7 +68,13 @@ impl<'a> ColumnCounter<'a> {
             .iter()
             .zip(lock(&self.changes).clone())
             .filter(|(_, rows)| *rows > 0);
-        changed.map(|(column, rows)| ColumnChanges { column: column.name.clone(), rows }).collect()
+        changed
+            .map(|(column, rows)| ColumnChanges {
+                column: column.name.clone(),
+                rows,
+                ignored_by: None,
+            })
+            .collect()
     }
 
     /// The hash of each compared non-key cell, row by row.

@@ -10,19 +10,21 @@ use rayon::prelude::*;
 use super::changed::{Changed, NO_PARTNER};
 use super::columns::ColumnCounter;
 use super::output::{Picked, at_most};
+use super::pairs::Pairing;
 use super::{Job, Output, keys, partitioned};
 use crate::fingerprint::{Hashing, RowHasher};
 use crate::join::{Block, Fate, Index, Matches, Partitions};
 use crate::table::Hashed;
 use crate::{ChangeKind, ColumnChanges, Counts, Result, RowId, Stage};
 
+/// Also returns the changes per column, and how many rows differ only within a tolerance.
 pub(super) fn run(
     job: &Job<'_>,
     output: &mut Output<'_>,
-) -> Result<(Counts, Option<Vec<ColumnChanges>>)> {
+) -> Result<(Counts, Option<Vec<ColumnChanges>>, u64)> {
     job.old.will_fetch(job.old.all_columns());
     let (blocks, overflow) = hash_old(job)?;
-    let (old, columns) = (Changed::new(job, &job.old), ColumnCounter::new(job));
+    let (old, columns) = (Changed::new(job, &job.old), ColumnCounter::new(job, output));
     let inserts = match overflow {
         Some(partitions) => {
             partitioned::keyed(job, blocks, partitions, &old, columns.as_ref(), output)?
@@ -43,9 +45,13 @@ pub(super) fn run(
     };
     let [deletes, updates] = old.counts();
     old.fetch_old(job, columns.as_ref(), output)?;
+    let pairing = output.pairing.take();
+    let within_tolerance = pairing.as_ref().map_or(0, |pairing| pairing.tolerated);
+    let updates = updates - within_tolerance;
     Ok((
         Counts { inserts, updates, deletes, unchanged: job.old.rows() - updates - deletes },
-        columns.map(ColumnCounter::finish),
+        columns.map(ColumnCounter::finish).or(pairing.map(Pairing::finish)),
+        within_tolerance,
     ))
 }
 
@@ -88,18 +94,20 @@ fn stream_new(
         .map_err(|repeats| keys::duplicates(&job.old, repeats))?;
     job.new.will_fetch(job.new.key_columns());
     let spare = job.join_memory.saturating_sub(old.iter().map(Block::indexed_bytes).sum());
-    let (rows_wanted, inserted) = (output.rows_wanted(), Partitions::new(spare / 2, job.options));
+    let [inserts_wanted, updates_wanted] =
+        [ChangeKind::Inserts, ChangeKind::Updates].map(|kind| output.rows_wanted(kind));
+    let inserted = Partitions::new(spare / 2, job.options);
     let probe = |rows: Hashed<'_>, hasher: &mut RowHasher<'_>| {
         let (mut found, mut picked) = (Matches::default(), Picked::default());
         index.probe(rows.hashes, rows.first, &mut found);
         inserted.add(rows.entries(found.inserted.iter().copied()))?;
         picked.add(
             ChangeKind::Inserts,
-            job.new.pick(rows.batch, at_most(&found.inserted, rows_wanted))?,
+            job.new.pick(rows.batch, at_most(&found.inserted, inserts_wanted))?,
         );
         let updates = job.new.pick(
             rows.batch,
-            at_most(&found.updated, columns.map_or(rows_wanted, |_| usize::MAX)),
+            at_most(&found.updated, columns.map_or(updates_wanted, |_| usize::MAX)),
         )?;
         if let (Some(columns), Some(updates)) = (columns, &updates) {
             columns.add_new(&found.updated_from, updates, hasher)?;

@@ -65,7 +65,8 @@ fn stream_old(job: &Job<'_>, new: &[Block], output: &mut Output<'_>) -> Result<u
     let index = Index::build(new, job.options.tuning.index_hash_mask)
         .map_err(|repeats| keys::duplicates(&job.new, repeats))?;
     let spare = job.join_memory.saturating_sub(new.iter().map(Block::indexed_bytes).sum());
-    let (wants_rows, deleted) = (output.rows_wanted() > 0, Partitions::new(spare / 2, job.options));
+    let (wants_rows, deleted) =
+        (output.wants(ChangeKind::Deletes), Partitions::new(spare / 2, job.options));
     let probe = |rows: Hashed<'_>, _: &mut RowHasher<'_>| {
         let (mut missing, mut picked) = (Vec::new(), Picked::default());
         index.look_up(&rows.hashes.keys, |row, entry| match entry {
@@ -91,7 +92,7 @@ fn stream_old(job: &Job<'_>, new: &[Block], output: &mut Output<'_>) -> Result<u
 
 /// Returns the numbers of inserts and updates.
 fn stream_new(job: &Job<'_>, entries: &[Block], output: &mut Output<'_>) -> Result<[u64; 2]> {
-    let wants_rows = output.rows_wanted() > 0;
+    let wants_rows = output.wants(ChangeKind::Inserts);
     let compare = |Hashed { first, batch, hashes }: Hashed<'_>, _: &mut RowHasher<'_>| {
         // A split may be cut into other batches when it has more columns.
         let from = entries.partition_point(|block| block.first <= first).saturating_sub(1);

@@ -2,25 +2,28 @@
 
 mod changed;
 mod columns;
+mod confirm;
 mod keyed;
-
 mod keys;
 mod keys_first;
 mod output;
+mod pairs;
 mod partitioned;
+mod respelling;
 mod sample;
 
 use arrow_schema::SchemaRef;
 
-pub(crate) use sample::{abridged, value_text};
-pub use sample::{first_rows, quoted};
+pub(crate) use sample::abridged;
+pub use sample::{first_difference, first_rows, key_of, quoted, value_text};
 
 use crate::digest::Digester;
 use crate::join::{Block, Index, PartJoin};
 use crate::rules::Plan;
 use crate::table::{Context, Table};
 use crate::{
-    ChangeKind, Counts, DigestPlan, Error, Options, Progress, Result, Side, Sink, Source, Summary,
+    ChangeKind, Counts, DigestPlan, Error, Options, Progress, Result, Rules, Side, Sink, Source,
+    Summary, partners,
 };
 use output::Output;
 
@@ -49,7 +52,8 @@ impl Job<'_> {
 }
 
 impl<'a> Diff<'a> {
-    /// Matches the columns and checks the options. It reads rows only to suggest a missing key.
+    /// Matches the columns and checks the options. It reads rows only to learn how text is spelled,
+    /// and to suggest a missing key.
     pub fn new(old: &'a dyn Source, new: &'a dyn Source, options: &'a Options) -> Result<Self> {
         let diff = Diff { sources: [old, new], options, plan: Plan::new([old, new], options)? };
         if diff.plan.rules.key.is_empty() && !options.no_key {
@@ -64,6 +68,16 @@ impl<'a> Diff<'a> {
         self.plan.schemas[side as usize].clone()
     }
 
+    /// The rules that are in force.
+    pub fn rules(&self) -> &Rules {
+        &self.plan.rules
+    }
+
+    /// For each of NEW's carried columns, its position among OLD's.
+    pub fn partners(&self) -> Vec<Option<usize>> {
+        partners(&self.schema(Side::Old), &self.schema(Side::New), &self.plan.rules)
+    }
+
     /// The options that it runs under.
     pub fn options(&self) -> &'a Options {
         self.options
@@ -71,7 +85,7 @@ impl<'a> Diff<'a> {
 
     /// The kinds of rows that the sink may be given.
     pub fn kinds(&self) -> &'static [ChangeKind] {
-        &ChangeKind::ALL[..if self.plan.has_before { 4 } else { 3 }]
+        &ChangeKind::ALL[..if self.plan.has_before && !self.options.no_before { 4 } else { 3 }]
     }
 
     /// Compares the tables on the current rayon pool. `Ok` means that both were read whole.
@@ -99,13 +113,13 @@ impl<'a> Diff<'a> {
     ) -> Result<Summary> {
         let mut job = self.job(sink, progress);
         job.new.digester = digester;
-        let mut output = Output::new(sink, self.options.sample_rows);
-        let (counts, changed_columns) = match self.sources[0].row_count() {
+        let mut output = Output::new(&job, sink);
+        let (counts, changed_columns, within_tolerance) = match self.sources[0].row_count() {
             Some(unchanged) if digester.is_none() && self.is_unchanged_file()? => {
-                (Counts { unchanged, ..Counts::default() }, None)
+                (Counts { unchanged, ..Counts::default() }, None, 0)
             }
-            _ if self.options.no_key => (partitioned::keyless(&job, &mut output)?, None),
-            _ if keys_first::pays(&job) => (keys_first::run(&job, &mut output)?, None),
+            _ if self.options.no_key => (partitioned::keyless(&job, &mut output)?, None, 0),
+            _ if keys_first::pays(&job) => (keys_first::run(&job, &mut output)?, None, 0),
             _ => keyed::run(&job, &mut output)?,
         };
         job.old.confirm_intact()?;
@@ -122,6 +136,7 @@ impl<'a> Diff<'a> {
             counts,
             schema: self.plan.changes.clone(),
             changed_columns,
+            within_tolerance,
             rules: self.plan.rules.clone(),
             notes: notes.collect(),
             sample: sample::describe(&job, &output),

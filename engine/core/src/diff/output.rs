@@ -4,11 +4,17 @@ use std::collections::BTreeMap;
 
 use arrow_array::RecordBatch;
 
-use crate::{ChangeKind, Result, RowId, Sink};
+use super::Job;
+use super::pairs::Pairing;
+use crate::{ChangeKind, Pairs, Result, RowId, Sink};
 
 pub(super) struct Output<'a> {
     sink: Option<&'a dyn Sink>,
     sample_rows: usize,
+    writes_before: bool,
+    /// Under a tolerance, a row is known to be updated only once its old version is at hand.
+    defers_updates: bool,
+    pub pairing: Option<Pairing<'a>>,
     /// The first rows of each kind, one to a batch.
     pub first: [Vec<RecordBatch>; 4],
     /// Where OLD has each of the first updates.
@@ -23,6 +29,8 @@ pub(super) struct Picked {
     pub rows: Vec<(ChangeKind, RecordBatch)>,
     /// For each of the updates among them, the row of OLD.
     pub updated_from: Vec<RowId>,
+    /// The row of OLD that holds the last of the old versions among them.
+    pub last_before: Option<RowId>,
     /// Old versions that the sample shows.
     pub sampled: Vec<(RowId, RecordBatch)>,
 }
@@ -41,10 +49,13 @@ impl Picked {
 }
 
 impl<'a> Output<'a> {
-    pub fn new(sink: Option<&'a dyn Sink>, sample_rows: usize) -> Self {
+    pub fn new(job: &Job<'a>, sink: Option<&'a dyn Sink>) -> Self {
         Output {
             sink,
-            sample_rows,
+            sample_rows: job.options.sample_rows,
+            writes_before: !job.options.no_before,
+            defers_updates: job.plan.rules.has_tolerance(),
+            pairing: Pairing::new(job, sink.is_some_and(Sink::wants_pairs)),
             first: Default::default(),
             first_updated_from: Vec::new(),
             old_versions: BTreeMap::new(),
@@ -52,28 +63,67 @@ impl<'a> Output<'a> {
     }
 
     /// How many rows of a kind anyone will look at.
-    pub fn rows_wanted(&self) -> usize {
-        if self.sink.is_some() { usize::MAX } else { self.sample_rows }
+    pub fn rows_wanted(&self, kind: ChangeKind) -> usize {
+        let is_paired = kind == ChangeKind::Updates && self.pairing.is_some();
+        if self.sink.is_some() || is_paired { usize::MAX } else { self.sample_rows }
     }
 
     /// Whether rows of this kind are still of any use.
     pub fn wants(&self, kind: ChangeKind) -> bool {
-        self.first[kind as usize].len() < self.rows_wanted()
+        self.first[kind as usize].len() < self.rows_wanted(kind)
     }
 
     pub fn write(&mut self, picked: Picked) -> Result<()> {
-        let missing = self.sample_rows - self.first_updated_from.len();
-        self.first_updated_from.extend(picked.updated_from.iter().take(missing));
         self.old_versions.extend(picked.sampled);
-        for (kind, batch) in picked.rows {
-            let first = &mut self.first[kind as usize];
-            let missing = self.sample_rows - first.len();
-            first.extend((0..batch.num_rows().min(missing)).map(|row| batch.slice(row, 1)));
-            if let Some(sink) = self.sink {
-                sink.write(kind, batch)?;
+        for (kind, rows) in picked.rows {
+            match (kind, &mut self.pairing) {
+                (ChangeKind::Updates, Some(pairing)) => {
+                    pairing.add_new(&picked.updated_from, &rows)?;
+                    if !self.defers_updates {
+                        self.write_updates(&picked.updated_from, rows)?;
+                    }
+                }
+                (ChangeKind::Updates, None) => self.write_updates(&picked.updated_from, rows)?,
+                (ChangeKind::Before, Some(pairing)) if let Some(last) = picked.last_before => {
+                    let pairs = pairing.add_old(last, &rows)?;
+                    self.write_pairs(pairs)?;
+                }
+                _ => self.pass_on(kind, rows)?,
             }
         }
         Ok(())
+    }
+
+    fn write_updates(&mut self, from: &[RowId], rows: RecordBatch) -> Result<()> {
+        let missing = self.sample_rows - self.first_updated_from.len();
+        self.first_updated_from.extend(from.iter().take(missing));
+        self.pass_on(ChangeKind::Updates, rows)
+    }
+
+    fn write_pairs(&mut self, pairs: Pairs) -> Result<()> {
+        if pairs.old.num_rows() == 0 {
+            return Ok(());
+        }
+        if self.defers_updates {
+            // These ids only link the sample's two versions.
+            let ids = (self.first_updated_from.len()..self.sample_rows)
+                .map(|at| RowId::from_word(at as u64));
+            let ids: Vec<RowId> = ids.take(pairs.old.num_rows()).collect();
+            self.old_versions
+                .extend(ids.iter().enumerate().map(|(row, id)| (*id, pairs.old.slice(row, 1))));
+            self.write_updates(&ids, pairs.new.clone())?;
+        }
+        if self.writes_before {
+            self.pass_on(ChangeKind::Before, pairs.old.clone())?;
+        }
+        self.sink.map_or(Ok(()), |sink| sink.write_pairs(&pairs))
+    }
+
+    fn pass_on(&mut self, kind: ChangeKind, rows: RecordBatch) -> Result<()> {
+        let first = &mut self.first[kind as usize];
+        let missing = self.sample_rows - first.len();
+        first.extend((0..rows.num_rows().min(missing)).map(|row| rows.slice(row, 1)));
+        self.sink.map_or(Ok(()), |sink| sink.write(kind, rows))
     }
 }
 

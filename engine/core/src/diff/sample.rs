@@ -4,24 +4,23 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 
+use super::confirm::changed_cells;
 use super::{Job, Output};
 use crate::rules::{PACKED_INTERVAL, fold_name};
-use crate::{CellChange, ChangeKind, ChangedRow, Sample};
+use crate::{CellChange, ChangeKind, ChangedRow, Sample, Summary};
 
 pub(super) fn describe(job: &Job<'_>, output: &Output<'_>) -> Sample {
     let whole = |kind: ChangeKind| {
         let key = job.plan.key_positions(kind.side());
         output.first[kind as usize].iter().map(|row| whole_row(row, 0, &key)).collect::<Vec<_>>()
     };
-    let (mut old_hasher, mut new_hasher) = (job.old.hasher(), job.new.hasher());
     let mut updates = whole(ChangeKind::Updates);
     let versions =
         output.first_updated_from.iter().zip(&output.first[ChangeKind::Updates as usize]);
     for (update, (from, new)) in updates.iter_mut().zip(versions) {
         let Some(old) = output.old_versions.get(from) else { continue };
-        let columns = job.plan.values.iter().enumerate();
-        let changed = columns
-            .filter(|(at, _)| old_hasher.value_cells(old, *at) != new_hasher.value_cells(new, *at));
+        let columns = changed_cells(job.plan, [old, new]).into_iter().zip(&job.plan.values);
+        let changed = columns.filter(|(rows, _)| rows.value(0));
         update.values.clear();
         update.changes.extend(changed.map(|(_, column)| CellChange {
             column: column.name.clone(),
@@ -55,7 +54,7 @@ fn whole_row(batch: &RecordBatch, row: usize, key: &[usize]) -> ChangedRow {
 }
 
 /// A value as text, or `None` for NULL.
-pub(crate) fn value_text(batch: &RecordBatch, column: usize, row: usize) -> Option<String> {
+pub fn value_text(batch: &RecordBatch, column: usize, row: usize) -> Option<String> {
     let value = batch.column(column).slice(row, 1);
     if batch.schema_ref().field(column).extension_type_name() == Some(PACKED_INTERVAL)
         && let Some(Some(packed)) =
@@ -87,4 +86,25 @@ pub(crate) fn abridged(mut text: String) -> String {
         text.replace_range(end.., "…");
     }
     text
+}
+
+/// The key of the sample's first row, and the first column in which it changed.
+pub fn first_difference(summary: &Summary) -> Option<String> {
+    let sample = &summary.sample;
+    let row = sample.updates.iter().chain(&sample.inserts).chain(&sample.deletes).next()?;
+    Some(
+        row.changes
+            .first()
+            .map_or(key_of(row), |cell| format!("{}, column {:?}", key_of(row), cell.column)),
+    )
+}
+
+/// A row's key as a message shows it.
+pub fn key_of(row: &ChangedRow) -> String {
+    let cells = if row.key.is_empty() { &row.values } else { &row.key };
+    cells
+        .iter()
+        .map(|(name, value)| format!("{name}={}", quoted(value.as_deref())))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

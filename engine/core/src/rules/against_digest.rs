@@ -1,12 +1,13 @@
 //! The plan of a diff whose OLD is a digest. NEW must be hashed exactly as the digest was, or every
 //! row would look updated.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_schema::Schema;
 
-use super::{Domain, Plan, Tag, fold_name, is_loose};
-use crate::{DigestInfo, Error, Result, Side};
+use super::{Domain, Kind, Plan, Tag, fold_name, has_exact_nulls, is_loose};
+use crate::{DigestInfo, Error, Result, Rules, Side};
 
 const OLD: usize = Side::Old as usize;
 const NEW: usize = Side::New as usize;
@@ -29,9 +30,8 @@ impl Plan {
     ) -> Result<()> {
         let refuse =
             |difference: String| Err(Error::DigestMismatch { digest: name.into(), difference });
-        let sorted = |names: &[String]| {
-            names.iter().map(|name| fold_name(name)).collect::<std::collections::BTreeSet<_>>()
-        };
+        let sorted =
+            |names: &[String]| names.iter().map(|name| fold_name(name)).collect::<BTreeSet<_>>();
         if sorted(&self.rules.key) != sorted(&digest.rules.key) {
             return refuse(format!("its key is {:?}", digest.rules.key));
         }
@@ -64,10 +64,32 @@ impl Plan {
         if digest.rules.empty_is_null != new_empty_is_null {
             return refuse("one of its source and NEW is a text file, where NULL and empty text are one value, and the other is not".into());
         }
+        let in_force = |rules: &Rules| {
+            let described = rules.columns.iter().flat_map(|rule| {
+                let column = fold_name(rule.column.as_deref().unwrap_or_default());
+                rule.flags().into_iter().map(move |flag| format!("--{flag} for {column}"))
+            });
+            described.filter(|flag| !flag.starts_with("--timezone")).collect::<BTreeSet<_>>()
+        };
+        let (then, now) = (in_force(&digest.rules), in_force(&self.rules));
+        if let Some(flag) = then.symmetric_difference(&now).next() {
+            return refuse(format!(
+                "it was made {} {flag}",
+                if then.contains(flag) { "with" } else { "without" }
+            ));
+        }
+        if !self.rules.map.is_empty() {
+            return refuse("its columns can't be renamed with --map".into());
+        }
         for column in &mut self.values {
             let [old, new] =
                 [OLD, NEW].map(|side| self.schemas[side].field(column.positions[side]));
             let is_mixed = [old, new].map(|field| Tag::of(field) == Some(Tag::Mixed));
+            if has_exact_nulls(old) != has_exact_nulls(new) {
+                return refuse(format!("--null was given otherwise for column {:?}", column.name));
+            } else if column.rule.kind == Some(Kind::Text) {
+                continue;
+            }
             match Domain::common(old, old, None)
                 .ok()
                 .and_then(|own| column.domain.as_stored(&own))
@@ -111,6 +133,7 @@ impl Domain {
                 let paired =
                     pair.iter().find(|member| member.positions[OLD] == own.positions[OLD])?;
                 Some(super::Member {
+                    name: paired.name.clone(),
                     positions: paired.positions,
                     domain: paired.domain.as_stored(&own.domain)?,
                 })

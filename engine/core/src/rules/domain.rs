@@ -3,9 +3,9 @@
 use arrow_array::timezone::Tz;
 use arrow_schema::{DataType, Field, FieldRef};
 
-use super::Tag;
 use super::names::pair_names;
-use crate::Side;
+use super::{Kind, Tag, declared};
+use crate::{Side, Spelling};
 
 /// The extension type of a 12-byte binary that holds months, days and milliseconds, each a
 /// little-endian 32-bit integer. No Arrow interval that can be stored in Parquet holds all three.
@@ -64,6 +64,7 @@ pub(crate) enum FloatWidth {
 /// A field of a struct or a variant of a union.
 #[derive(Clone, Debug)]
 pub(crate) struct Member {
+    pub name: String,
     /// Its position on each side. Where a struct lacks it, it is NULL.
     pub positions: [Option<usize>; 2],
     pub domain: Domain,
@@ -75,6 +76,9 @@ pub(crate) enum Mismatch {
     NeedsTimezone { instants: Side },
 }
 
+/// Numbers with more places than this are hashed, which is as exact but slower.
+const USUAL_SCALE: i8 = 18;
+
 /// What a type means, whatever its layout.
 #[derive(Clone)]
 enum Meaning<'a> {
@@ -82,6 +86,8 @@ enum Meaning<'a> {
     Text,
     Padded,
     Json,
+    JsonValue,
+    Numeral,
     BitString,
     Flag,
     Binary,
@@ -103,8 +109,6 @@ enum Meaning<'a> {
 
 impl<'a> Meaning<'a> {
     fn of(field: &'a Field) -> Self {
-        /// Numbers with more places than this are hashed, which is as exact but slower.
-        const USUAL_SCALE: i8 = 18;
         match Tag::of(field) {
             Some(Tag::Number) => Self::Decimal(USUAL_SCALE),
             Some(Tag::Float) => Self::Float(FloatWidth::Double),
@@ -112,6 +116,8 @@ impl<'a> Meaning<'a> {
             Some(Tag::Instant) => Self::Instant,
             Some(Tag::TimeOfDay) => Self::TimeOfDay,
             Some(Tag::Json) => Self::Json,
+            Some(Tag::JsonValue) => Self::JsonValue,
+            Some(Tag::Numeral) => Self::Numeral,
             Some(Tag::Padded) => Self::Padded,
             Some(Tag::BitString) => Self::BitString,
             Some(Tag::Flag) => Self::Flag,
@@ -119,6 +125,21 @@ impl<'a> Meaning<'a> {
             Some(Tag::Mixed) | None => {
                 Self::of_type(field.data_type(), field.extension_type_name())
             }
+        }
+    }
+
+    fn of_kind(kind: Kind) -> Self {
+        match kind {
+            Kind::Text => Self::Text,
+            Kind::Integer => Self::Integer,
+            Kind::Decimal => Self::Decimal(USUAL_SCALE),
+            Kind::Float => Self::Float(FloatWidth::Double),
+            Kind::Boolean => Self::Boolean,
+            Kind::Date | Kind::Timestamp => Self::WallClock,
+            Kind::Instant => Self::Instant,
+            Kind::Time => Self::TimeOfDay,
+            Kind::Uuid => Self::Uuid,
+            Kind::Json => Self::Json,
         }
     }
 
@@ -165,12 +186,29 @@ impl Domain {
     /// Picks the domain of a column. `zone` is the zone of times that have none.
     pub fn common(old: &Field, new: &Field, zone: Option<Tz>) -> Result<Domain, Mismatch> {
         use Meaning as M;
+        let spelled = |field| Spelling::foreign(field).map(|spelling| spelling.kind());
+        let kind = declared(old).or(declared(new)).or_else(|| spelled(old).or(spelled(new)));
         let (old, new) = match (Meaning::of(old), Meaning::of(new)) {
             (M::Null, known) | (known, M::Null) => (known.clone(), known),
             meanings => meanings,
         };
+        let (old, new) = match (old, new, kind) {
+            (M::Text, M::Text, Some(kind))
+            | (M::Text, M::JsonValue, Some(kind))
+            | (M::JsonValue, M::Text, Some(kind)) => (M::of_kind(kind), M::Text),
+            (old, new, _) => (old, new),
+        };
         match (&old, &new) {
-            (M::Json, M::Json | M::Text | M::Padded) | (M::Text | M::Padded, M::Json) => {
+            (M::Json | M::JsonValue, M::Json | M::JsonValue) => return Ok(Domain::Json),
+            (M::Json | M::JsonValue, nested) | (nested, M::Json | M::JsonValue)
+                if let Some(domain) = Self::nested_as_json(nested, zone) =>
+            {
+                return domain;
+            }
+            (M::Numeral, &M::Float(text_as)) | (&M::Float(text_as), M::Numeral) => {
+                return Ok(Domain::Float { text_as });
+            }
+            (M::Json, M::Text | M::Padded) | (M::Text | M::Padded, M::Json) => {
                 return Ok(Domain::Json);
             }
             (M::Padded, M::Padded | M::Text) | (M::Text, M::Padded) => return Ok(Domain::Padded),
@@ -182,7 +220,8 @@ impl Domain {
             _ => {}
         }
         let [old, new] = [old, new].map(|meaning| match meaning {
-            M::Padded => M::Text,
+            M::Padded | M::JsonValue => M::Text,
+            M::Numeral => M::Decimal(USUAL_SCALE),
             M::Flag => M::Integer,
             other => other,
         });
@@ -229,24 +268,43 @@ impl Domain {
         })
     }
 
+    /// The domain in which JSON is read as a list, map or struct.
+    fn nested_as_json(nested: &Meaning<'_>, zone: Option<Tz>) -> Option<Result<Domain, Mismatch>> {
+        let json = Tag::JsonValue.on(Field::new("", DataType::Utf8, true));
+        let part = |field: &Field| Self::common(field, &json, zone);
+        let member = |(at, field): (usize, &&FieldRef)| {
+            Ok(Member {
+                name: field.name().clone(),
+                positions: [Some(at); 2],
+                domain: part(field)?,
+            })
+        };
+        Some(match nested {
+            Meaning::List(item) => part(item).map(|item| Domain::List(item.into())),
+            Meaning::Map(key, value) => {
+                part(key).and_then(|key| Ok(Domain::Map([key, part(value)?].into())))
+            }
+            Meaning::Struct(fields) => {
+                fields.iter().enumerate().map(member).collect::<Result<_, _>>().map(Domain::Struct)
+            }
+            _ => return None,
+        })
+    }
+
     /// What text must spell to be a value here, to follow "is not".
     pub fn expected_text(&self) -> &'static str {
         match self {
             Domain::Uuid => "a UUID",
             Domain::Json => "JSON",
             Domain::Boolean | Domain::Flag => "a boolean (true or false)",
-            Domain::Number { .. } | Domain::Float { .. } => {
-                "a number (such as -1234.5, with a decimal point and no thousands separator)"
-            }
+            Domain::Number { .. } | Domain::Float { .. } => "a number",
             Domain::WallClock => {
-                "a date or a time without a zone (such as 2024-03-25 or 2024-03-25 14:30:00, year first; a time with an offset needs --timezone)"
+                "a date or a time without a zone (an unusual one needs --date-format, and one with an offset --timezone)"
             }
             Domain::Instant(None) => {
-                "an instant (such as 2024-03-25 14:30:00+01:00, year first; a time without an offset needs --timezone)"
+                "an instant (an unusual one needs --date-format, and one without an offset --timezone)"
             }
-            Domain::Instant(Some(_)) => {
-                "a date or a time (such as 2024-03-25 14:30:00, year first)"
-            }
+            Domain::Instant(Some(_)) => "a date or a time (an unusual one needs --date-format)",
             Domain::TimeOfDay => "a time of day (such as 14:30:00)",
             _ => "made of the kinds of value",
         }
@@ -277,7 +335,8 @@ fn members(
     let member = |positions @ [in_old, in_new]: [Option<usize>; 2]| {
         let old = in_old.map_or(&absent, |at| old[at]);
         let new = in_new.map_or(&absent, |at| new[at]);
-        Ok(Member { positions, domain: Domain::common(old, new, zone)? })
+        let name = if in_new.is_some() { new } else { old }.name().clone();
+        Ok(Member { name, positions, domain: Domain::common(old, new, zone)? })
     };
     pairs.into_iter().map(member).collect()
 }

@@ -2,18 +2,27 @@
 //! [`crate::cell`] then gives each value its one canonical form.
 
 mod against_digest;
+mod column_rule;
+mod columns;
+mod compared;
+mod conventions;
 mod domain;
 mod names;
 mod plan;
 mod tags;
+mod tolerance;
 
+pub use column_rule::{ColumnRule, Kind};
+pub(crate) use compared::{Compared, Literals};
+pub use conventions::settle_against;
 pub use domain::PACKED_INTERVAL;
 pub(crate) use domain::{Domain, FloatReading, FloatWidth, Member};
 pub use names::{find_column, fold_name, match_columns};
-pub(crate) use plan::Compared;
 pub use plan::{Plan, parse_zone};
-pub(crate) use tags::is_loose;
-pub use tags::{Mixed, Tag, loosely_typed};
+pub use tags::{Mixed, Tag, declared, from_json, has_exact_nulls, loosely_typed, with_exact_nulls};
+pub(crate) use tags::{is_loose, is_untyped_text, with_declared};
+pub(crate) use tolerance::Nearness;
+pub use tolerance::{TimeTolerance, Tolerance};
 
 /// A time zone.
 pub type Zone = arrow_array::timezone::Tz;

@@ -6,8 +6,13 @@ use std::fmt;
 
 use arrow_schema::{DataType, Field};
 
+use super::Kind;
+
 const MEANING: &str = "tabdelta:meaning";
 const LOOSE: &str = "tabdelta:loose";
+const DECLARED: &str = "tabdelta:declared";
+const EXACT_NULLS: &str = "tabdelta:exact_nulls";
+const FROM_JSON: &str = "tabdelta:from_json";
 const UUID: (&str, &str) = ("ARROW:extension:name", "arrow.uuid");
 
 /// What a column's values mean. All but `Flag` and `Uuid` go on text.
@@ -15,6 +20,8 @@ const UUID: (&str, &str) = ("ARROW:extension:name", "arrow.uuid");
 pub enum Tag {
     /// Exact numbers of any size, NaN and infinity.
     Number,
+    /// Numbers as a file spells them: exact, but against a float the nearest float.
+    Numeral,
     /// Doubles.
     Float,
     /// Dates, or times without a zone.
@@ -25,6 +32,8 @@ pub enum Tag {
     TimeOfDay,
     /// JSON, whose spacing, order of members and spelling of numbers are not data.
     Json,
+    /// JSON values of several kinds. Against another type, each is read as that type.
+    JsonValue,
     /// Text whose trailing spaces are not data.
     Padded,
     /// Digits that are bits, and so no decimal number.
@@ -37,7 +46,9 @@ pub enum Tag {
     Uuid,
 }
 
-const NAMES: [(Tag, &str); 10] = [
+const NAMES: [(Tag, &str); 12] = [
+    (Tag::Numeral, "numeral"),
+    (Tag::JsonValue, "json_value"),
     (Tag::Number, "number"),
     (Tag::Float, "float"),
     (Tag::WallClock, "wall_clock"),
@@ -87,6 +98,39 @@ pub fn loosely_typed(field: Field) -> Field {
 pub(crate) fn is_loose(field: &Field) -> bool {
     field.metadata().get(LOOSE).is_some()
         || matches!(Tag::of(field), Some(Tag::WallClock | Tag::Instant | Tag::TimeOfDay))
+}
+
+/// Marks a column in which NULL and empty text differ, although its format can't tell them apart.
+pub fn with_exact_nulls(field: Field) -> Field {
+    with_entry(field, (EXACT_NULLS, "true"))
+}
+
+/// Whether a field has that mark.
+pub fn has_exact_nulls(field: &Field) -> bool {
+    field.metadata().get(EXACT_NULLS).is_some()
+}
+
+/// Marks a column whose values had JSON's types.
+pub fn from_json(field: Field) -> Field {
+    with_entry(field, (FROM_JSON, "true"))
+}
+
+pub(super) fn is_from_json(field: &Field) -> bool {
+    field.metadata().get(FROM_JSON).is_some()
+}
+
+/// Whether its source says nothing of what the text means.
+pub(crate) fn is_untyped_text(field: &Field) -> bool {
+    field.data_type().is_string() && Tag::of(field).is_none()
+}
+
+/// The kind that `--type` gave a column of text.
+pub fn declared(field: &Field) -> Option<Kind> {
+    field.metadata().get(DECLARED).filter(|_| is_untyped_text(field))?.parse().ok()
+}
+
+pub(crate) fn with_declared(field: Field, kind: Kind) -> Field {
+    with_entry(field, (DECLARED, &kind.to_string()))
 }
 
 fn with_entry(mut field: Field, (key, value): (&str, &str)) -> Field {

@@ -2,6 +2,7 @@
 
 mod buckets;
 mod by_row;
+mod sorter;
 mod spool;
 mod store;
 
@@ -16,8 +17,9 @@ use crate::pipeline::lock;
 use crate::{BoxError, Error, Options, Result};
 pub(crate) use buckets::Buckets;
 pub(crate) use by_row::ByRow;
+pub(crate) use sorter::Sorter;
 pub(crate) use spool::Spool;
-pub use store::RowStore;
+pub use store::{RowStore, Rows};
 
 pub(crate) struct Spill {
     /// It has no name, so no other user can open it, and it goes when the process does.

@@ -7,7 +7,10 @@ use arrow_schema::SchemaRef;
 
 use super::Spool;
 use crate::pipeline::lock;
-use crate::{ChangeKind, Diff, ReadError, Result, RowId, Sink, Source, Split, Splits, pick_rows};
+use crate::{
+    ChangeKind, Diff, Options, ReadError, Result, RowId, Side, Sink, Source, Split, Splits,
+    pick_rows,
+};
 
 /// Small batches are joined up to this many rows or bytes, since each has a fixed cost later.
 const BATCH_ROWS: usize = 8192;
@@ -16,7 +19,8 @@ const BATCH_BYTES: usize = 2 << 20;
 /// A sink that keeps a diff's rows, in memory and then in a temporary file.
 pub struct RowStore([Rows; 4]);
 
-struct Rows {
+/// A table that is kept in memory and then in a temporary file.
+pub struct Rows {
     name: String,
     schema: SchemaRef,
     empty_is_null: bool,
@@ -35,20 +39,7 @@ struct Intake {
 impl RowStore {
     /// An empty store for the rows of this diff.
     pub fn new(diff: &Diff<'_>) -> Self {
-        RowStore(ChangeKind::ALL.map(|kind| {
-            let (source, schema) = (diff.sources[kind.side() as usize], diff.schema(kind.side()));
-            Rows {
-                name: source.name().into(),
-                empty_is_null: diff.plan.rules.empty_is_null,
-                spool: Spool::new(
-                    (0..schema.fields().len()).collect(),
-                    diff.options.memory.buffer() / 4,
-                    diff.options,
-                ),
-                schema,
-                intake: Mutex::default(),
-            }
-        }))
+        RowStore(ChangeKind::ALL.map(|kind| Rows::of_side(diff, kind.side())))
     }
 
     /// The rows of a kind, once the diff has ended.
@@ -59,20 +50,49 @@ impl RowStore {
 
 impl Sink for RowStore {
     fn write(&self, kind: ChangeKind, batch: RecordBatch) -> Result<()> {
-        let rows = &self.0[kind as usize];
-        let mut intake = lock(&rows.intake);
+        self.0[kind as usize].push(batch)
+    }
+}
+
+impl Rows {
+    /// An empty table. `name` is what messages call it.
+    pub fn new(name: &str, schema: SchemaRef, empty_is_null: bool, options: &Options) -> Self {
+        Rows {
+            name: name.into(),
+            empty_is_null,
+            spool: Spool::new(
+                (0..schema.fields().len()).collect(),
+                options.memory.buffer() / 4,
+                options,
+            ),
+            schema,
+            intake: Mutex::default(),
+        }
+    }
+
+    /// An empty table for rows that come from one side of a diff.
+    pub fn of_side(diff: &Diff<'_>, side: Side) -> Self {
+        Rows::new(
+            diff.sources[side as usize].name(),
+            diff.schema(side),
+            diff.plan.rules.empty_is_null,
+            diff.options,
+        )
+    }
+
+    /// Adds rows at the end.
+    pub fn push(&self, batch: RecordBatch) -> Result<()> {
+        let mut intake = lock(&self.intake);
         intake.rows += batch.num_rows();
         intake.bytes += batch.get_array_memory_size();
         intake.open.push(batch);
         if intake.rows < BATCH_ROWS && intake.bytes < BATCH_BYTES {
             Ok(())
         } else {
-            rows.flush(&mut intake)
+            self.flush(&mut intake)
         }
     }
-}
 
-impl Rows {
     fn flush(&self, intake: &mut Intake) -> Result<()> {
         (intake.rows, intake.bytes) = (0, 0);
         for batch in crate::join_batches(std::mem::take(&mut intake.open)) {

@@ -149,7 +149,7 @@ impl<'a> Table<'a> {
         Error::BadValue {
             table: self.name(),
             place: self.locate(RowId { row: first.row + bad.row as u32, ..first }),
-            column: batch.schema_ref().field(bad.column).name().clone(),
+            column: bad.name.clone(),
             value: abridged(value_text(batch, bad.column, bad.row).unwrap_or_default()),
             expected: bad.expected,
         }

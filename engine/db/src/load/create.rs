@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use arrow_schema::{DataType, Field, Schema};
 use regex::Regex;
-use tabdelta_core::Tag;
+use tabdelta_core::{Kind, Tag};
 
 use super::Load;
 use crate::column::{Class, Column, SIMPLE_TYPE, source_type};
@@ -122,6 +122,21 @@ fn length_of(field: &Field) -> Option<u32> {
 
 fn class_of(field: &Field) -> Option<Class> {
     use DataType::*;
+    if let Some(kind) = tabdelta_core::declared(field) {
+        return Some(match kind {
+            Kind::Text => Class::Text,
+            Kind::Integer => Class::Integer(Int64),
+            Kind::Decimal => Class::Number,
+            Kind::Float => Class::Float64,
+            Kind::Boolean => Class::Boolean,
+            Kind::Date => Class::Date,
+            Kind::Timestamp => Class::Timestamp,
+            Kind::Instant => Class::Instant,
+            Kind::Time => Class::Time,
+            Kind::Uuid => Class::Uuid,
+            Kind::Json => Class::Json,
+        });
+    }
     // SQLite's values say less than its declared types: a date is text, and a price may be whole.
     let declared = source_type(field)
         .filter(|(from, _)| *from == Dialect::Sqlite.name())
@@ -141,7 +156,7 @@ fn class_of(field: &Field) -> Option<Class> {
                 Some(time @ (Class::Date | Class::Timestamp | Class::Instant | Class::Time)),
             ) => time,
             (None, Utf8 | Int64, _) if is_decimal => Class::Number,
-            (Some(Tag::Number), ..) => Class::Number,
+            (Some(Tag::Number | Tag::Numeral), ..) => Class::Number,
             (Some(Tag::Float), ..) => Class::Float64,
             (Some(Tag::WallClock), ..)
                 if source_type(field).is_some_and(|(_, sql_type)| sql_type == "date") =>

@@ -1,6 +1,6 @@
 //! Whether the table holds the rows that the changes start from, or those that they end with.
 
-use tabdelta_core::{BoxError, ChangedRow, Source, Summary, quoted};
+use tabdelta_core::{BoxError, Source, Summary, first_difference, key_of};
 
 use super::stage::Staged;
 use super::{Load, Mode, Target};
@@ -117,7 +117,7 @@ impl Load<'_> {
             wanted.map(|(_, column)| column.to.clone()).collect(),
         )?;
         let key = target.key_columns().map(|column| column.name.clone()).collect();
-        target.compare(&held, expected, target.keyed_by(key)).map(Some)
+        target.compare(&held, expected, target.keyed_by(key, &held.schema())).map(Some)
     }
 }
 
@@ -129,23 +129,4 @@ impl Target<'_> {
         }
         .into()
     }
-}
-
-pub(super) fn first_difference(summary: &Summary) -> Option<String> {
-    let sample = &summary.sample;
-    let row = sample.updates.iter().chain(&sample.inserts).chain(&sample.deletes).next()?;
-    Some(
-        row.changes
-            .first()
-            .map_or(key_of(row), |cell| format!("{}, column {:?}", key_of(row), cell.column)),
-    )
-}
-
-fn key_of(row: &ChangedRow) -> String {
-    let cells = if row.key.is_empty() { &row.values } else { &row.key };
-    cells
-        .iter()
-        .map(|(name, value)| format!("{name}={}", quoted(value.as_deref())))
-        .collect::<Vec<_>>()
-        .join(", ")
 }

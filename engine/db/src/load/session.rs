@@ -39,6 +39,11 @@ impl Locked {
     pub fn primary_key(&self) -> &[String] {
         &self.table.primary_key
     }
+
+    /// The names of its columns, in order.
+    pub fn column_names(&self) -> Vec<&str> {
+        self.table.columns.iter().map(|column| column.name.as_str()).collect()
+    }
 }
 
 impl Session {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator};
 use arrow_schema::{ArrowError, DataType, Field, Schema};
-use tabdelta_core::{Source, StreamSource, find_column, read_all};
+use tabdelta_core::{
+    ColumnRule, Source, StreamSource, Zone, find_column, has_exact_nulls, plainly_spelled, read_all,
+};
 
 use super::Target;
 use crate::column::{Class, Column};
@@ -24,6 +26,7 @@ pub(super) struct Staged {
     /// The row number and then the target's columns, each with its position in the source.
     columns: Vec<Column>,
     positions: Vec<usize>,
+    zones: Vec<Option<Zone>>,
 }
 
 impl Staged {
@@ -40,6 +43,7 @@ impl Staged {
             null_keys: vec![false; target.key.len()],
             columns: vec![Column::new(ROW, Class::Integer(DataType::Int64), "bigint")],
             positions: Vec::new(),
+            zones: vec![None],
         };
         if rows == 0 {
             return Ok(staged);
@@ -55,6 +59,7 @@ impl Staged {
                 source.name(),
             )?);
             staged.columns.push(loaded.to.clone());
+            staged.zones.push(loaded.zone);
         }
         target.session.execute(&staged.definition(target))?;
         let mut null_keys = staged.null_keys.clone();
@@ -119,17 +124,22 @@ impl Staged {
         let schema = source.schema();
         for arrays in self.numbered(source) {
             target.session.read.progress.check()?;
-            let arrays = arrays?.iter().map(plain).collect::<Result<Vec<_>>>()?;
             let number = Field::new(ROW, DataType::Int64, false);
             let fields =
                 [&number].into_iter().chain(self.positions.iter().map(|&at| schema.field(at)));
-            let values = fields.zip(&self.columns).zip(&arrays).map(|((from, to), array)| {
+            let arrays = fields
+                .clone()
+                .zip(arrays?)
+                .map(|(field, array)| plain(&plainly_spelled(field, &array)?));
+            let arrays = arrays.collect::<Result<Vec<_>>>()?;
+            let columns = self.columns.iter().zip(&self.zones);
+            let values = fields.zip(columns).zip(&arrays).map(|((from, (to, &zone)), array)| {
                 Converter {
                     from,
                     to,
                     dialect: target.dialect(),
-                    zone: target.zone,
-                    empty_is_null: source.empty_is_null(),
+                    zone,
+                    empty_is_null: source.empty_is_null() && !has_exact_nulls(from),
                 }
                 .convert(array)
             });
@@ -177,7 +187,12 @@ impl Staged {
             StreamSource::new(source.name(), RecordBatchIterator::new(batches, schema.clone()))
                 .with_empty_as_null(source.empty_is_null());
         let held = target.read(format!("{} t", self.name), self.columns.clone())?;
-        let summary = target.compare(&sent, &held, target.keyed_by(vec![ROW.into()]))?;
+        let mut exactly = target.keyed_by(vec![ROW.into()], &schema);
+        for rule in &mut exactly.columns {
+            let ColumnRule { column, kind, timezone, is_optional, .. } = std::mem::take(rule);
+            *rule = ColumnRule { column, kind, timezone, is_optional, ..ColumnRule::default() };
+        }
+        let summary = target.compare(&sent, &held, exactly)?;
         if let Some(cell) = summary.sample.updates.iter().flat_map(|row| &row.changes).next() {
             let [sent, held] =
                 [&cell.old, &cell.new].map(|value| tabdelta_core::quoted(value.as_deref()));

@@ -1,11 +1,13 @@
 //! A locked table, matched column by column with the source that it will take.
 
-use arrow_schema::FieldRef;
+use std::sync::Arc;
+
+use arrow_schema::{FieldRef, Schema};
 use tabdelta_core::{
-    Diff, Error, Options, Source, Stage, Summary, Zone, find_column, match_columns, parse_zone,
+    Diff, Error, Options, Source, Stage, Summary, Zone, find_column, first_difference,
+    match_columns, parse_zone,
 };
 
-use super::expected::first_difference;
 use super::markers::Markers;
 use super::session::{Locked, failed};
 use super::{LoadOptions, Mode, Session, create};
@@ -32,7 +34,6 @@ pub struct Target<'a> {
     pub(super) markers: Markers,
     /// The columns that the table does not have yet.
     pub(super) added: Vec<Column>,
-    pub(super) zone: Option<Zone>,
     comparison: Options,
 }
 
@@ -40,6 +41,7 @@ pub(super) struct Loaded {
     pub from: FieldRef,
     pub to: Column,
     pub is_ignored: bool,
+    pub zone: Option<Zone>,
 }
 
 impl<'a> Target<'a> {
@@ -145,10 +147,11 @@ impl<'a> Target<'a> {
         };
         let mut columns = Vec::new();
         for &at in &kept {
-            let from = schema.fields()[at].clone();
+            let from = Arc::new(comparison.declare(schema.field(at), key.contains(&at)));
             let to =
                 column_for(&from, partners[at], if key.contains(&at) { key.len() } else { 0 })?;
-            columns.push(Loaded { from, to, is_ignored: ignored.contains(&at) });
+            let zone = comparison.timezone_of(from.name()).map(parse_zone).transpose()?;
+            columns.push(Loaded { from, to, is_ignored: ignored.contains(&at), zone });
         }
         let mut markers = Vec::new();
         for field in &marker_fields {
@@ -183,7 +186,6 @@ impl<'a> Target<'a> {
         Ok(Target {
             key: key.iter().filter_map(|at| kept.iter().position(|kept| kept == at)).collect(),
             markers: Markers::new(markers, address.dialect),
-            zone: comparison.timezone.as_deref().map(parse_zone).transpose()?,
             comparison: Options {
                 key: names(&key),
                 no_key: key.is_empty() && options.mode == Mode::Reload,
@@ -214,8 +216,9 @@ impl<'a> Target<'a> {
         let (present, absent): (Vec<&Loaded>, Vec<_>) =
             self.columns.iter().partition(|column| self.has(&column.to));
         if present.is_empty() || self.options.mode == Mode::Reload {
-            return Ok(DatabaseSource::empty(name, read)
-                .with_null_columns(self.columns.iter().map(|column| &column.to.name)));
+            return Ok(self
+                .without_rows()?
+                .with_null_columns(absent.iter().map(|column| &column.to.name)));
         }
         self.attempt(Stage::Open, || {
             let (connection, present) = (
@@ -232,6 +235,23 @@ impl<'a> Target<'a> {
             )?;
             Ok(rows.with_null_columns(absent.iter().map(|column| &column.to.name)))
         })
+    }
+
+    /// An empty table with those of the loaded columns that exist already.
+    pub fn without_rows(&self) -> tabdelta_core::Result<DatabaseSource> {
+        let present: Vec<Column> = self
+            .columns
+            .iter()
+            .map(|column| &column.to)
+            .filter(|column| self.has(column))
+            .cloned()
+            .collect();
+        match present.is_empty() {
+            true => Ok(DatabaseSource::empty(self.address.to_string(), &self.session.read)),
+            false => self.attempt(Stage::Open, || {
+                self.read(format!("{} t WHERE 1 = 0", self.table.sql), present)
+            }),
+        }
     }
 
     /// Compares the table, as the open transaction sees it, with the whole source.
@@ -321,14 +341,14 @@ impl<'a> Target<'a> {
         Ok(Diff::new(old, new, &options)?.run(None, &self.session.read.progress.unreported())?)
     }
 
-    /// The options for comparing some of the loaded columns by this key.
-    pub(super) fn keyed_by(&self, key: Vec<String>) -> Options {
+    /// The options for comparing these of the loaded columns by this key.
+    pub(super) fn keyed_by(&self, key: Vec<String>, columns: &Schema) -> Options {
         Options {
             key,
             no_key: false,
             ignore: Vec::new(),
             exclude: Vec::new(),
-            ..self.comparison.clone()
+            ..self.comparison.clone().within(columns)
         }
     }
 

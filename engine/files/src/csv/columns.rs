@@ -22,7 +22,16 @@ const DATA_BITS: [u128; INLINE + 2] = {
     masks
 };
 
-/// Builds the given columns of the rows that start at the given marks. A bare empty field is NULL.
+/// A column to build.
+#[derive(Clone)]
+pub(super) struct Column {
+    /// Its field in each record.
+    pub position: usize,
+    /// The bare fields that are NULL. If none is given, the empty one is.
+    pub nulls: Vec<String>,
+}
+
+/// Builds the given columns of the rows that start at the given marks.
 ///
 /// # Safety
 ///
@@ -31,12 +40,28 @@ pub(super) unsafe fn build(
     text: &Buffer,
     records: &Records,
     rows: &[u32],
-    columns: &[usize],
+    columns: &[Column],
 ) -> Vec<ArrayRef> {
     let mut undoubled = Vec::new();
-    let mut build_views = |&column: &usize| match records.has_doubled_quotes {
-        true => views::<true>(text, &mut undoubled, &records.marks[column..], rows),
-        false => views::<false>(text, &mut undoubled, &records.marks[column..], rows),
+    let mut build_views = |Column { position, nulls }: &Column| {
+        let marks = &records.marks[*position..];
+        let (views, empty) = match records.has_doubled_quotes {
+            true => views::<true>(text, &mut undoubled, marks, rows),
+            false => views::<false>(text, &mut undoubled, marks, rows),
+        };
+        let is_value = |at: usize| {
+            let field =
+                &text[marks[rows[at] as usize] as usize..marks[rows[at] as usize + 1] as usize - 1];
+            nulls.iter().all(|null| null.as_bytes() != field)
+        };
+        (
+            views,
+            if nulls.is_empty() {
+                empty
+            } else {
+                Some(BooleanBuffer::collect_bool(rows.len(), is_value).into())
+            },
+        )
     };
     let built: Vec<_> = columns.iter().map(&mut build_views).collect();
     let buffers: Arc<[Buffer]> = Arc::new([text.clone(), undoubled.into()]);

@@ -22,11 +22,14 @@ use arrow_array::{Array, RecordBatch};
 use arrow_buffer::Buffer;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tabdelta_core::{
-    Batches, FileContent, Place, ReadError, RecordSource, RowId, Source, Split, Splits,
+    Batches, FileContent, Place, ReadError, Reading, RecordSource, RowId, Source, Split, Splits,
+    TextFormat,
 };
 
+use crate::heading::{skipped, text_field};
 use crate::input::Input;
-use header::{Header, is_blank};
+use columns::Column;
+use header::{Header, is_blank, is_empty};
 use landmarks::Landmarks;
 use scan::{PADDING, Records, scan};
 use text::Text;
@@ -47,6 +50,8 @@ pub(crate) struct CsvSource {
     input: Input,
     header: Header,
     schema: SchemaRef,
+    columns: Vec<Column>,
+    reading: Reading,
     /// Without a key, nothing tells an empty row from a row of NULLs, so it counts as data.
     keeps_empty_rows: bool,
     chunk_bytes: usize,
@@ -85,37 +90,40 @@ impl Drop for Promise<'_> {
 }
 
 impl CsvSource {
-    pub fn open(input: Input, key: &[String]) -> Result<Self, ReadError> {
-        let header = Header::read(&input, key)?;
-        let chunk_bytes =
-            (header.width * CHUNK_BYTES_PER_COLUMN).min(input.budget.batch()).max(CHUNK_BYTES);
-        Ok(Self::with_chunks(input, header, key.is_empty(), chunk_bytes))
-    }
-
-    fn with_chunks(
+    pub fn open(
         input: Input,
-        header: Header,
-        keeps_empty_rows: bool,
-        chunk_bytes: usize,
-    ) -> Self {
+        key: &[String],
+        reading: &Reading,
+        chunk_bytes: Option<usize>,
+    ) -> Result<Self, ReadError> {
+        let header = Header::read(&input, key, reading)?;
+        let chunk_bytes = chunk_bytes.unwrap_or(
+            (header.width * CHUNK_BYTES_PER_COLUMN).min(input.budget.batch()).max(CHUNK_BYTES),
+        );
         let fields: Vec<Field> =
-            header.names.iter().map(|name| Field::new(name, DataType::Utf8, true)).collect();
+            header.names.iter().map(|name| text_field(name, reading)).collect();
+        let column =
+            |(name, &position): (&String, _)| Column { position, nulls: reading.nulls(name) };
+        let columns = header.names.iter().zip(&header.positions).map(column).collect();
         let chunks = input.len().saturating_sub(header.end).div_ceil(chunk_bytes as u64);
         let outcomes = (0..chunks).map(|_| OnceLock::new()).collect();
-        CsvSource {
+        Ok(CsvSource {
             input,
             header,
             schema: Arc::new(Schema::new(fields)),
-            keeps_empty_rows,
+            columns,
+            reading: reading.clone(),
+            keeps_empty_rows: key.is_empty(),
             chunk_bytes,
             outcomes,
-        }
+        })
     }
 
     fn read_chunk(&self, number: usize) -> Result<Chunk<'_>, ReadError> {
         // One byte more at the front shows whether a record starts right at the chunk's edge.
-        let offset = self.header.end + (number * self.chunk_bytes) as u64 - 1;
-        let stop = 1 + (self.input.len() - offset - 1).min(self.chunk_bytes as u64) as usize;
+        let edge = self.header.end + (number * self.chunk_bytes) as u64;
+        let offset = edge.saturating_sub(1);
+        let stop = (self.input.len().min(edge + self.chunk_bytes as u64) - offset) as usize;
         let mut text = Text::read(&self.input, offset, stop + self.chunk_bytes / 32)?;
         let before = number.checked_sub(1).map(|number| &self.outcomes[number]);
         let guess =
@@ -197,11 +205,7 @@ impl CsvSource {
                 }
             };
             if is_row {
-                self.check_unnamed(
-                    text,
-                    records,
-                    fields.start + self.header.names.len()..fields.end,
-                )?;
+                self.check_unnamed(text, records, fields.start)?;
                 rows.push(fields.start as u32);
             } else {
                 empty_rows += usize::from(!span.is_empty());
@@ -214,12 +218,12 @@ impl CsvSource {
         &self,
         text: &Text<'_>,
         records: &Records,
-        fields: Range<usize>,
+        row: usize,
     ) -> Result<(), ReadError> {
-        match first_value(text, records, fields) {
+        match first_value(text, records, self.header.unnamed.iter().map(|at| row + at)) {
             Some(span) => Err(text.error(
                 span.start,
-                "this row has a value in a last column that the header does not name",
+                "this row has a value in a column that the header does not name",
             )),
             None => Ok(()),
         }
@@ -228,7 +232,7 @@ impl CsvSource {
     fn batches(
         &self,
         number: usize,
-        columns: &[usize],
+        columns: &[Column],
         schema: SchemaRef,
         wanted: Option<&[u32]>,
     ) -> Result<Batches<'_>, ReadError> {
@@ -266,7 +270,8 @@ impl CsvSource {
     }
 
     fn chunks(&self, columns: &[usize], extra: &[Field]) -> Splits<'_> {
-        let (schema, columns) = (self.batch_schema(columns, extra), Arc::<[usize]>::from(columns));
+        let schema = self.batch_schema(columns, extra);
+        let columns: Arc<[Column]> = columns.iter().map(|&at| self.columns[at].clone()).collect();
         Box::new(self.outcomes.iter().enumerate().map(move |(number, outcome)| {
             let (promise, columns, schema) = (Promise(outcome), columns.clone(), schema.clone());
             Ok(Split::new(move |wanted| {
@@ -278,10 +283,14 @@ impl CsvSource {
 }
 
 /// The first of these fields that is not empty.
-fn first_value(text: &Text<'_>, records: &Records, fields: Range<usize>) -> Option<Range<usize>> {
+fn first_value(
+    text: &Text<'_>,
+    records: &Records,
+    fields: impl Iterator<Item = usize>,
+) -> Option<Range<usize>> {
     fields
         .map(|field| records.span(field..field + 1))
-        .find(|span| !matches!(&text.padded[span.clone()], b"" | b"\"\""))
+        .find(|span| !is_empty(&text.padded[span.clone()]))
 }
 
 impl RecordSource for CsvSource {
@@ -308,7 +317,7 @@ impl RecordSource for CsvSource {
         let rows: Vec<u32> = records.iter().map(|fields| fields.start as u32).collect();
         let columns: Vec<usize> = (0..self.header.names.len()).collect();
         // SAFETY: the text was checked and scanned just above.
-        let arrays = unsafe { columns::build(&text.into(), &records, &rows, &columns) };
+        let arrays = unsafe { columns::build(&text.into(), &records, &rows, &self.columns) };
         Ok(RecordBatch::try_new(self.batch_schema(&columns, &[]), arrays)?)
     }
 }
@@ -327,7 +336,7 @@ impl Source for CsvSource {
     }
 
     fn records(&self) -> Option<&dyn RecordSource> {
-        Some(self)
+        (self.header.is_gapless() && self.reading.null.is_empty()).then_some(self as _)
     }
 
     fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
@@ -343,12 +352,20 @@ impl Source for CsvSource {
     }
 
     fn empty_is_null(&self) -> bool {
-        true
+        self.reading.empty_is_null()
+    }
+
+    fn text_format(&self) -> Option<TextFormat> {
+        Some(TextFormat {
+            has_semicolons: self.header.delimiter == b';',
+            is_nameless: self.reading.no_header,
+        })
     }
 
     fn locate(&self, id: RowId) -> Option<Place> {
         let Chunk { text, records, rows } = self.read_chunk(id.split as usize).ok()?;
-        text.line_of(records.marks[*rows.get(id.row as usize)? as usize] as usize)
+        self.input
+            .line_at(text.offset + u64::from(records.marks[*rows.get(id.row as usize)? as usize]))
     }
 
     fn notes(&self) -> Vec<String> {
@@ -358,14 +375,6 @@ impl Source for CsvSource {
             .filter_map(|outcome| outcome.get()?.as_ref())
             .map(|outcome| outcome.empty_rows)
             .sum();
-        let skipped = [
-            (self.header.title_lines, "title lines above the header"),
-            (empty_rows, "rows without any value"),
-        ];
-        skipped
-            .into_iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, what)| format!("skipped {what}: {count}"))
-            .collect()
+        skipped(self.header.title_lines, empty_rows)
     }
 }

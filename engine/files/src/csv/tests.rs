@@ -14,8 +14,7 @@ fn source(text: &[u8], key: &[&str], chunk_bytes: usize) -> Result<CsvSource, Re
     file.write_all(text).unwrap();
     let input = Input::open(file.path(), &Default::default())?;
     let key: Vec<String> = key.iter().map(|&name| name.into()).collect();
-    let header = Header::read(&input, &key)?;
-    Ok(CsvSource::with_chunks(input, header, key.is_empty(), chunk_bytes))
+    CsvSource::open(input, &key, &Reading::default(), Some(chunk_bytes))
 }
 
 /// Reads all chunks at once, last first, so that threads must guess their seams.
@@ -155,7 +154,7 @@ fn faults_name_their_line() {
         (b"id,v\r1,a\r\r2,b,c\r", 4, "3 fields but the header has 2"),
         (b"id,v\n1,a\n2", 3, "1 field but"),
         (b"id,v\n1,a\n2,K\xF6ln\n", 3, "UTF-8"),
-        (b"\xFF\xFEi\0d\0", 1, "UTF-8"),
+        (b"i\0d\0", 1, "--encoding"),
         (b"id,v,\n1,a,\n2,b,c\n", 3, "does not name"),
     ];
     for (text, line, words) in cases {
@@ -185,6 +184,11 @@ fn files_as_people_save_them_read_like_a_clean_one() {
         "sep=;\nid;name\n1;\"Berg, A; B\"\n2;Zoë\n",
         "Customers\nas of March 1\n\nid,name\n1,\"Berg, A; B\"\n2,Zoë\n",
         "Customers,,\n,,\nid,name,\n1,\"Berg, A; B\",\n,,\n \n2,Zoë,\n,,\n\"\",\"\",\n",
+        ",id,,name\n,1,,\"Berg, A; B\"\n,2,,Zoë\n",
+        "id,name\n1,\"Berg, A; B\",\n2,Zoë,\n",
+        "id,name,\n1,\"Berg, A; B\"\n2,Zoë\n",
+        "Run on 1 March, 2024\r\n\r\nid,name\r\n1,\"Berg, A; B\"\r\n2,Zoë\r\n",
+        "ID\n\nid,name\n1,\"Berg, A; B\"\n2,Zoë\n",
     ] {
         assert_eq!(read(text, &["id"]), clean, "{text:?}");
     }
@@ -196,10 +200,12 @@ fn a_row_that_spells_the_key_is_not_taken_for_the_header() {
 }
 
 #[test]
-fn without_a_key_empty_rows_are_data_and_a_title_is_refused() {
+fn without_a_key_empty_rows_are_data_and_only_a_sure_title_is_skipped() {
     assert_eq!(read("a,b\n,\n\n", &[]).1, [[None, None]]);
     assert_eq!(read("a\r\n\r\nx\r\n", &[]).1, [[None], [Some("x".into())]]);
-    let (place, cause) = refusal(b"Customers\nid,name\n1,a\n2,b\n", &[], 100);
+    assert_eq!(read("Customers\nid,name\n1,a\n2,b\n", &[]).0, ["id", "name"]);
+    assert_eq!(read(",name\nx,a\ny,b\n", &[]).0, ["column1", "name"]);
+    let (place, cause) = refusal(b"name,city\nr1,a,x\nr2,b,y\n", &[], 100);
     assert_eq!(place, Some(Place::Line(1)));
-    assert!(cause.contains("title"), "{cause}");
+    assert!(cause.contains("--skip-rows"), "{cause}");
 }

@@ -1,18 +1,13 @@
 //! A piece of a CSV file in memory, and errors that point into it.
 
-use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 
-use tabdelta_core::{Place, ReadError};
+use tabdelta_core::ReadError;
 
 use super::scan::{Fault, PADDING, Records, scan};
+use crate::decode::NOT_UTF8;
 use crate::input::Input;
-
-/// The longest record under any budget. Offsets in a chunk have 32 bits.
-const LONGEST_RECORD: usize = 1 << 30;
-
-/// A record is held about this many times over on its way to a change set.
-const COPIES: usize = 16;
+use crate::limits::{longest_record, too_long};
 
 pub(super) struct Text<'a> {
     input: &'a Input,
@@ -44,11 +39,6 @@ impl<'a> Text<'a> {
         Text { input, offset, padded, reaches_end }
     }
 
-    /// Without a limit, one unclosed quote would pull the whole file into memory.
-    fn record_limit(&self) -> usize {
-        (self.input.budget.bytes() / COPIES).min(LONGEST_RECORD)
-    }
-
     pub fn bytes(&self) -> &[u8] {
         &self.padded[..self.padded.len() - PADDING]
     }
@@ -64,14 +54,14 @@ impl<'a> Text<'a> {
             let length = self.bytes().len();
             if self.reaches_end
                 || !matches!(records.fault, Some(Fault::Unfinished(_)))
-                || length - records.end() > self.record_limit()
+                || length - records.end() > longest_record(self.input.budget)
             {
                 return Ok(records);
             }
             *self = Text::read(
                 self.input,
                 self.offset,
-                (length * 4).min(records.end() + self.record_limit() + 1),
+                (length * 4).min(records.end() + longest_record(self.input.budget) + 1),
             )?;
         }
     }
@@ -80,11 +70,7 @@ impl<'a> Text<'a> {
     pub fn explain(&self, fault: Fault) -> ReadError {
         match fault {
             Fault::Unfinished(at) if self.reaches_end => self.error(at, "the quote that opens a field here is never closed"),
-            Fault::Unfinished(at) => {
-                let (limit, needed) = (self.record_limit() >> 20, self.record_limit() >> 19);
-                let remedy = format!("Each MB of a record, up to {} MB, needs {COPIES} MB of --memory: try --memory {}M", LONGEST_RECORD >> 20, needed * COPIES);
-                self.error(at, format!("a record here is longer than {limit} MB; is a quote never closed? {remedy}"))
-            }
+            Fault::Unfinished(at) => self.error(at, too_long(self.input.budget, "is a quote never closed?")),
             Fault::TextAfterQuote(at) => self.error(
                 at,
                 "a field that opens with a quote here goes on after the next quote: either it is never closed, or a quote inside it is not doubled",
@@ -99,33 +85,10 @@ impl<'a> Text<'a> {
     }
 
     pub fn not_utf8(&self, at: usize) -> ReadError {
-        self.error(
-            at,
-            "the text's encoding is not UTF-8; save the file as UTF-8, or convert it with iconv",
-        )
+        self.error(at, NOT_UTF8)
     }
 
     pub fn error(&self, at: usize, cause: impl Into<String>) -> ReadError {
-        ReadError { place: self.line_of(at), cause: cause.into().into() }
-    }
-
-    /// Counts lines as an editor does. Only messages need them, so nothing counts while parsing.
-    pub fn line_of(&self, at: usize) -> Option<Place> {
-        let mut before = BufReader::with_capacity(
-            1 << 18,
-            self.input.reader_from(0).take(self.offset + at as u64),
-        );
-        let (mut line, mut previous) = (1, 0);
-        loop {
-            let block = before.fill_buf().ok()?;
-            let Some(&last) = block.last() else { return Some(Place::Line(line)) };
-            let ends_line = |&at: &usize| {
-                block[at] == b'\r' || at.checked_sub(1).map_or(previous, |at| block[at]) != b'\r'
-            };
-            line += memchr::memchr2_iter(b'\n', b'\r', block).filter(ends_line).count() as u64;
-            previous = last;
-            let length = block.len();
-            before.consume(length);
-        }
+        self.input.error(self.offset + at as u64, cause)
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tabdelta_core::{BoxError, DigestInfo, FileContent};
 
 pub(crate) use reader::DigestSource;
-pub use writer::{DigestWriter, FinishedDigest};
+pub use writer::DigestWriter;
 
 /// The version of the format that this release writes and reads. It covers the
 /// canonical encoding and the fingerprint too.

@@ -6,6 +6,7 @@ mod digests;
 mod keys;
 mod model;
 mod oracle;
+mod pairs;
 mod parquet_types;
 mod support;
 mod values;

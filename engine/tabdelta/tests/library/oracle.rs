@@ -216,9 +216,13 @@ fn keyed_changes_are_the_naive_ones_and_turn_old_into_new() {
                 .filter(|&&at| old_by_key[&new[at][..key]][column] != new[at][column])
                 .count() as u64
         };
-        let per_column = (key..case.kinds.len())
-            .map(|at| ColumnChanges { column: format!("c{at}"), rows: changes_in(at) });
+        let per_column = (key..case.kinds.len()).map(|at| ColumnChanges {
+            column: format!("c{at}"),
+            rows: changes_in(at),
+            ignored_by: None,
+        });
         let mut reported = summary.changed_columns.unwrap();
+        reported.iter_mut().for_each(|changes| changes.ignored_by = None);
         reported.sort_by_key(|changes| changes.column[1..].parse::<usize>().unwrap());
         assert_eq!(reported, per_column.filter(|changes| changes.rows > 0).collect::<Vec<_>>());
     }

@@ -1,0 +1,98 @@
+//! Cells of values that stand for what is compared: SQL literals, JSON, or anything as its text.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, BinaryArray, StringArray};
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
+use arrow_schema::DataType;
+use serde_json::value::RawValue;
+
+use super::{Cell, Encoder, INVALID, NULL, hash_cells, json};
+use crate::rules::{Domain, Literals, Mixed, fold_name};
+
+impl Encoder<'_> {
+    pub(super) fn encode_literals(&self, array: &dyn Array, rows: Range<usize>, out: &mut [Cell]) {
+        let array = array.slice(rows.start, rows.len());
+        if self.literals == Literals::Printed {
+            let Ok(formatter) = ArrayFormatter::try_new(&array, &FormatOptions::new()) else {
+                return out.fill(INVALID);
+            };
+            let texts = StringArray::from_iter_values(
+                (0..out.len()).map(|row| formatter.value(row).to_string()),
+            );
+            return self.encode_bytes(&texts, 0..out.len(), out);
+        }
+        let Ok(texts) = arrow_cast::cast(&array, &DataType::Utf8View) else {
+            return out.fill(INVALID);
+        };
+        let texts = texts.as_string_view().iter().map(Option::unwrap_or_default);
+        if let Literals::Json { is_strict } = self.literals {
+            for (out, text) in out.iter_mut().zip(texts) {
+                *out = serde_json::from_str(text)
+                    .map_or(INVALID, |value| self.json_as_domain(value, is_strict));
+            }
+        } else {
+            let values = BinaryArray::from_iter_values(
+                texts.map(|literal| Mixed::parse(literal).into_bytes()),
+            );
+            self.encode_bytes(&values, 0..out.len(), out);
+        }
+    }
+
+    /// JSON that is no value of the domain equals none.
+    fn json_as_domain(&self, value: &RawValue, is_strict: bool) -> Cell {
+        let (text, seed) = (value.get(), self.seed);
+        let part = |child: usize, value| self.children[child].json_as_domain(value, false);
+        let members = || serde_json::from_str::<BTreeMap<String, &RawValue>>(text).ok();
+        let is_text = matches!(self.domain, Domain::Bytes | Domain::Padded);
+        let cell = match (text.as_bytes()[0], self.domain) {
+            (b'n', _) => Some(NULL),
+            (_, Domain::Json) => json::parse(text.as_bytes(), seed),
+            (_, Domain::List(_)) => {
+                serde_json::from_str::<Vec<&RawValue>>(text).ok().map(|items| {
+                    hash_cells(
+                        &items.into_iter().map(|item| part(0, item)).collect::<Vec<_>>(),
+                        seed,
+                    )
+                })
+            }
+            (_, Domain::Map(_)) => members().and_then(|members| {
+                let entry = |(key, value): (String, _)| {
+                    Some([self.children[0].text_cell(&key)?, part(1, value)])
+                };
+                let mut entries = members.into_iter().map(entry).collect::<Option<Vec<_>>>()?;
+                entries.sort_unstable();
+                Some(hash_cells(entries.as_flattened(), seed))
+            }),
+            (_, Domain::Struct(known)) => members().and_then(|members| {
+                let mut cells = vec![NULL; known.len()];
+                for (name, value) in members.into_iter().filter(|(_, value)| value.get() != "null")
+                {
+                    let exact = known.iter().position(|member| member.name == name);
+                    let at = exact.or_else(|| {
+                        known.iter().position(|member| fold_name(&member.name) == fold_name(&name))
+                    });
+                    let at = at.filter(|&at| cells[at] == NULL)?;
+                    cells[at] = part(at, value);
+                }
+                Some(hash_cells(&cells, seed))
+            }),
+            (first, _) if is_strict && (first == b'"') != is_text => None,
+            (b'"', _) => {
+                serde_json::from_str::<String>(text).ok().and_then(|text| self.text_cell(&text))
+            }
+            _ => self.text_cell(text),
+        };
+        cell.unwrap_or_else(|| {
+            hash_cells(&[NULL, NULL, json::parse(text.as_bytes(), seed).unwrap_or(0)], seed)
+        })
+    }
+
+    pub(crate) fn text_cell(&self, text: &str) -> Option<Cell> {
+        let mut cell = [0];
+        self.encode_bytes(&StringArray::from(vec![text]), 0..1, &mut cell);
+        Some(cell[0]).filter(|cell| *cell != INVALID)
+    }
+}

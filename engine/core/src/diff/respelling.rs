@@ -1,0 +1,83 @@
+//! Notices a column of text whose changes are all of spelling.
+
+use crate::cell::{Encoder, Folding};
+use crate::rules::{Domain, FloatReading};
+use crate::{DateOrder, Kind, Side, Spelling};
+
+/// A way in which two texts may be the same value.
+enum Guess {
+    Folded(Folding),
+    /// With each side's convention.
+    Typed(Kind, Domain, [Spelling; 2]),
+}
+
+/// The guesses that every change so far has fitted, the likeliest first.
+pub(super) struct Respelling(Vec<Guess>);
+
+impl Respelling {
+    pub fn new() -> Self {
+        let folded = [(true, false), (false, true), (true, true)]
+            .map(|(trim, ignore_case)| Guess::Folded(Folding { trim, ignore_case }));
+        let marks = [Spelling::DecimalPoint, Spelling::DecimalComma];
+        let orders = [DateOrder::DayFirst, DateOrder::MonthFirst].map(Spelling::Dates);
+        let kinds = [
+            (Kind::Decimal, Domain::Number { scale: 0, floats: FloatReading::Exact }, &marks[..]),
+            (Kind::Timestamp, Domain::WallClock, &orders),
+            (Kind::Instant, Domain::Instant(None), &orders),
+            (Kind::Time, Domain::TimeOfDay, &orders[..1]),
+            (Kind::Boolean, Domain::Boolean, &[Spelling::Plain]),
+            (Kind::Uuid, Domain::Uuid, &[Spelling::Plain]),
+            (Kind::Json, Domain::Json, &[Spelling::Plain]),
+        ];
+        let mut guesses = Vec::from(folded);
+        for (kind, domain, spellings) in kinds {
+            let pairs = spellings
+                .iter()
+                .flat_map(|old| spellings.iter().map(move |new| [old.clone(), new.clone()]));
+            guesses.extend(pairs.map(|pair| Guess::Typed(kind, domain.clone(), pair)));
+        }
+        Respelling(guesses)
+    }
+
+    pub fn is_ruled_out(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// NULL counts as empty text.
+    pub fn weigh(&mut self, [old, new]: [&str; 2]) {
+        self.0.retain(|guess| match guess {
+            Guess::Folded(folding) => {
+                folding.apply(old.as_bytes()) == folding.apply(new.as_bytes())
+            }
+            Guess::Typed(_, domain, [of_old, of_new]) => {
+                let cell = |text, spelling: &Spelling| {
+                    Encoder::new(domain, Side::Old, 0).text_cell(&spelling.plain(text)?)
+                };
+                cell(old, of_old).is_some_and(|value| Some(value) == cell(new, of_new))
+            }
+        });
+    }
+
+    /// The flags under which the column would have no changes.
+    pub fn flags(&self, column: &str) -> Option<String> {
+        let word = |text: String| match text
+            .chars()
+            .all(|letter| letter.is_alphanumeric() || "_=.-".contains(letter))
+        {
+            true => text,
+            false => format!("'{}'", text.replace('\'', r"'\''")),
+        };
+        Some(match self.0.first()? {
+            Guess::Folded(Folding { trim, ignore_case }) => {
+                let flags = [("--trim", trim), ("--ignore-case", ignore_case)]
+                    .into_iter()
+                    .filter(|(_, is_set)| **is_set);
+                flags
+                    .map(|(flag, _)| format!("{flag}={}", word(column.replace(',', "\\,"))))
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            }
+            Guess::Typed(kind, ..) => format!("--type {}", word(format!("{column}={kind}"))),
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! Settles how the text that a comparison has to parse is spelled.
+
+use arrow_schema::{Field, Schema};
+
+use super::tags::is_untyped_text;
+use super::{Domain, match_columns};
+use crate::spelling::{Question, settle};
+use crate::{Options, Result, Side, Source, Spelling, TableName};
+
+/// Records a convention in each of `fields` that is read as numbers or times, given its domain.
+/// The sources share those fields. Text that can be read only once is plain unless told otherwise.
+pub(super) fn settle_fields(
+    sources: &[&dyn Source],
+    side: Side,
+    fields: &mut [Field],
+    domains: &[(usize, &Domain)],
+    options: &Options,
+) -> Result<()> {
+    let mut questions = Vec::new();
+    for &(position, domain) in domains {
+        let field = &mut fields[position];
+        let is_number = match domain {
+            _ if !is_untyped_text(field) || Spelling::of(field).is_some() => continue,
+            Domain::Number { .. } | Domain::Float { .. } => true,
+            Domain::WallClock | Domain::Instant(_) | Domain::TimeOfDay => false,
+            _ => continue,
+        };
+        match options.reading[side as usize].spelling(field.name(), is_number) {
+            Some(given) => *field = given.on(field.clone()),
+            None => questions.push(Question { position, is_number }),
+        }
+    }
+    questions.retain(|_| {
+        sources.iter().all(|source| source.is_repeatable() && source.digest().is_none())
+    });
+    questions.sort_by_key(|question| question.position);
+    let table = TableName { side, name: sources[0].name().into() };
+    for (Question { position, .. }, spelling) in
+        questions.iter().zip(settle(sources, &table, &questions, options.memory)?)
+    {
+        fields[*position] = spelling.on(fields[*position].clone());
+    }
+    Ok(())
+}
+
+/// The schema of some sources, with the conventions that their text follows as `typed`'s columns.
+pub fn settle_against(
+    sources: &[&dyn Source],
+    side: Side,
+    typed: &Schema,
+    options: &Options,
+) -> Result<Schema> {
+    let schema = sources[0].schema();
+    let [theirs, ours] = [typed, &schema].map(|schema| {
+        schema.fields().iter().map(|field| field.name().as_str()).collect::<Vec<_>>()
+    });
+    let partners = match_columns(&theirs, &ours, sources[0].name())?;
+    let domain = |(at, partner): (usize, Option<usize>)| {
+        Some((at, Domain::common(typed.field(partner?), schema.field(at), None).ok()?))
+    };
+    let domains: Vec<(usize, Domain)> =
+        partners.into_iter().enumerate().filter_map(domain).collect();
+    let mut fields: Vec<Field> =
+        schema.fields().iter().map(|field| field.as_ref().clone()).collect();
+    settle_fields(
+        sources,
+        side,
+        &mut fields,
+        &domains.iter().map(|(at, domain)| (*at, domain)).collect::<Vec<_>>(),
+        options,
+    )?;
+    Ok(Schema::new(fields))
+}

@@ -1,0 +1,236 @@
+//! Reads the whole of some columns to learn which convention each follows.
+
+use std::ops::ControlFlow;
+
+use arrow_array::cast::AsArray;
+use arrow_schema::DataType;
+
+use super::{DateOrder, Spelling, date, number};
+use crate::diff::abridged;
+use crate::pipeline::{Emit, Pipeline};
+use crate::{Budget, Error, ReadError, Result, RowId, Source, Split, TableName};
+
+/// A column of text that has to be read as numbers, or else as dates and times.
+pub(crate) struct Question {
+    pub position: usize,
+    pub is_number: bool,
+}
+
+/// A value, and where it is among the sources.
+#[derive(Clone)]
+struct Example {
+    source: usize,
+    row: RowId,
+    text: String,
+}
+
+/// What one value says. The two candidates are point and comma, or day first and month first.
+#[derive(Clone, Copy)]
+enum Sign {
+    OnlyFirst,
+    OnlySecond,
+    /// The candidates give two values.
+    Either,
+    /// The same, but one of them is the plain reading.
+    EitherOrPlain,
+    UnsureYear,
+    NotPlain,
+}
+
+/// The first example of each sign.
+#[derive(Clone, Default)]
+struct Evidence([Option<Example>; 6]);
+
+/// Answers each question, whose positions rise. The sources have one schema.
+pub(crate) fn settle(
+    sources: &[&dyn Source],
+    table: &TableName,
+    questions: &[Question],
+    budget: Budget,
+) -> Result<Vec<Spelling>> {
+    let mut evidence = vec![Evidence::default(); questions.len()];
+    for number in (0..sources.len()).filter(|_| !questions.is_empty()) {
+        gather(sources[number], number, questions, budget, &mut evidence, table)?;
+    }
+    let shown = |sign: Sign| {
+        questions
+            .iter()
+            .zip(&evidence)
+            .any(|(question, found)| question.is_number && found.of(sign).is_some())
+    };
+    // 1.234 is the plain reading, unless the file is of a kind where it often means 1234.
+    let has_semicolons = sources[0].text_format().is_some_and(|format| format.has_semicolons);
+    let doubts_points = shown(Sign::OnlySecond) || (has_semicolons && !shown(Sign::OnlyFirst));
+    let answer = |(question, found): (&Question, &Evidence)| {
+        let said = |example: &Example| {
+            let place = sources[example.source].locate(example.row);
+            format!(
+                "{:?}{}",
+                example.text,
+                place.map(|place| format!(" at {place}")).unwrap_or_default()
+            )
+        };
+        found.verdict(question.is_number, doubts_points, said).map_err(|doubt| Error::Spelling {
+            table: table.clone(),
+            column: sources[0].schema().field(question.position).name().clone(),
+            doubt,
+        })
+    };
+    questions.iter().zip(&evidence).map(answer).collect()
+}
+
+fn gather(
+    source: &dyn Source,
+    number: usize,
+    questions: &[Question],
+    budget: Budget,
+    evidence: &mut [Evidence],
+    table: &TableName,
+) -> Result<()> {
+    let failed = |error: ReadError| Error::Read { table: table.clone(), error };
+    let positions: Vec<usize> = questions.iter().map(|question| question.position).collect();
+    let splits = source.splits(&positions).map_err(failed)?.map(|split| split.map_err(failed));
+    let work = |_: &mut (), split, reader: Split<'_>, emit: Emit<'_, Vec<Evidence>>| {
+        let (mut found, mut first) = (vec![Evidence::default(); questions.len()], 0);
+        for batch in reader.read(None).map_err(failed)? {
+            let batch = batch.map_err(failed)?;
+            for ((column, question), found) in batch.columns().iter().zip(questions).zip(&mut found)
+            {
+                let texts = arrow_cast::cast(column, &DataType::Utf8View)
+                    .map_err(|cause| failed(cause.into()))?;
+                for (text, row) in texts.as_string_view().iter().zip(first..) {
+                    let text = text.unwrap_or_default();
+                    let mut note = |sign: Sign| {
+                        found.0[sign as usize].get_or_insert_with(|| Example {
+                            source: number,
+                            row: RowId { split, row },
+                            text: abridged(text.into()),
+                        });
+                    };
+                    if question.is_number {
+                        weigh_number(text, &mut note)
+                    } else {
+                        weigh_date(text, &mut note)
+                    }
+                }
+            }
+            first += batch.num_rows() as u32;
+        }
+        emit(found, 0)
+    };
+    let merge = |found: Vec<Evidence>| {
+        let later = found.into_iter().flat_map(|found| found.0);
+        for (known, later) in evidence.iter_mut().flat_map(|known| &mut known.0).zip(later) {
+            *known = known.take().or(later);
+        }
+        Ok(ControlFlow::Continue(()))
+    };
+    let pipeline =
+        Pipeline { workers: budget.workers(source.reader_bytes()), waiting_bytes: budget.buffer() };
+    pipeline.run(splits, || (), work, merge, || Ok(()))
+}
+
+fn weigh_number(text: &str, note: &mut impl FnMut(Sign)) {
+    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let digits = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    match &unsigned[digits..] {
+        [] => return,
+        [b'.', fraction @ ..] if fraction.len() != 3 && fraction.iter().all(u8::is_ascii_digit) => {
+            return note(Sign::OnlyFirst);
+        }
+        _ => {}
+    }
+    let text = text.trim();
+    let is_plain = text.parse::<f64>().is_ok();
+    match ['.', ','].map(|decimal| number::plain(text, decimal)) {
+        [None, None] => return,
+        [Some(_), None] => note(Sign::OnlyFirst),
+        [None, Some(_)] => note(Sign::OnlySecond),
+        [point, comma] if point == comma => {}
+        _ => note(if is_plain { Sign::EitherOrPlain } else { Sign::Either }),
+    }
+    if !is_plain {
+        note(Sign::NotPlain);
+    }
+}
+
+fn weigh_date(text: &str, note: &mut impl FnMut(Sign)) {
+    let is_plain = |rest: &[u8]| !rest.iter().any(|byte| byte.eq_ignore_ascii_case(&b'm'));
+    match text.as_bytes() {
+        [] => return,
+        [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-', b'0'..=b'9', rest @ ..]
+        | [_, b':', rest @ ..]
+        | [_, _, b':', rest @ ..]
+            if is_plain(rest) =>
+        {
+            return;
+        }
+        _ => {}
+    }
+    let reads =
+        [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| date::plain(text.trim(), order));
+    match &reads {
+        [None, None] => return,
+        [Some(_), None] => note(Sign::OnlyFirst),
+        [None, Some(_)] => note(Sign::OnlySecond),
+        [Some(one), Some(other)] if one.text == other.text => {}
+        _ => note(Sign::Either),
+    }
+    if reads.iter().flatten().any(|read| read.has_unsure_year) {
+        note(Sign::UnsureYear);
+    }
+    note(Sign::NotPlain);
+}
+
+impl Evidence {
+    fn of(&self, sign: Sign) -> Option<&Example> {
+        self.0[sign as usize].as_ref()
+    }
+
+    fn verdict(
+        &self,
+        is_number: bool,
+        doubts_points: bool,
+        said: impl Fn(&Example) -> String,
+    ) -> Result<Spelling, String> {
+        let (candidates, meanings, flag) = match is_number {
+            true => (
+                [Spelling::DecimalPoint, Spelling::DecimalComma],
+                ["a decimal point", "a decimal comma"],
+                "--decimal point or --decimal comma",
+            ),
+            false => (
+                [DateOrder::DayFirst, DateOrder::MonthFirst].map(Spelling::Dates),
+                ["the day first", "the month first"],
+                "--date-format dmy or --date-format mdy",
+            ),
+        };
+        let ([first, second], [one, other]) = (candidates, meanings);
+        let either =
+            self.of(Sign::Either).or(self.of(Sign::EitherOrPlain).filter(|_| doubts_points));
+        match (
+            self.of(Sign::OnlyFirst),
+            self.of(Sign::OnlySecond),
+            either,
+            self.of(Sign::UnsureYear),
+        ) {
+            (.., Some(example)) => Err(format!(
+                "{} has a year of two digits. Give --date-format dmy, mdy or ymd, under which 69 to 99 are in the 1900s and the rest in the 2000s",
+                said(example)
+            )),
+            (Some(a), Some(b), ..) => Err(format!(
+                "{} has {one}, but {} has {other}. A column must keep to one convention",
+                said(a),
+                said(b)
+            )),
+            (None, None, Some(example), _) => Err(format!(
+                "{} can be read with {one} or {other}, and no other value in the column tells which. Give {flag}",
+                said(example)
+            )),
+            _ if self.of(Sign::NotPlain).is_none() => Ok(Spelling::Plain),
+            (None, Some(_), ..) => Ok(second),
+            (None, None, ..) if !is_number => Ok(Spelling::Dates(DateOrder::Evident)),
+            _ => Ok(first),
+        }
+    }
+}

@@ -1,0 +1,332 @@
+//! Reads the files of a folder or a glob as one table.
+
+mod listing;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::{ArrayRef, RecordBatch, StringArray, new_null_array};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use rayon::prelude::*;
+use tabdelta_core::{
+    Batches, Place, ReadError, RowId, Source, Split, Splits, Tag, TextFormat, fold_name,
+    match_columns,
+};
+
+use crate::format::{Format, Opened, Request};
+use crate::json::JsonSource;
+use crate::limits::{MOST_COLUMNS, too_wide};
+use listing::Listing;
+pub(crate) use listing::is_glob;
+
+pub(crate) struct FolderSource {
+    name: String,
+    address: PathBuf,
+    listing: Listing,
+    parts: Vec<Part>,
+    schema: SchemaRef,
+}
+
+struct Part {
+    name: String,
+    source: Box<dyn Source>,
+    /// Where each of the table's columns comes from. Those past the end are absent.
+    origins: Vec<Origin>,
+    /// The number of its first split, once a pass has reached it.
+    first_split: OnceLock<u32>,
+}
+
+#[derive(Clone)]
+enum Origin {
+    Column(usize),
+    Constant(Option<String>),
+    Absent,
+}
+
+impl FolderSource {
+    pub fn open(address: &Path, request: Request<'_>) -> Result<Self, ReadError> {
+        let listing = Listing::of(address)?;
+        let name_of = |file: &Path| listing.relative(file).display().to_string();
+        // Spark writes an empty file for a partition without rows. Any other may have been cut.
+        let has_rows = |file: &&PathBuf| {
+            !listing.is_marked_whole || file.metadata().is_ok_and(|file| file.len() > 0)
+        };
+        let files: Vec<&PathBuf> = listing.files.iter().filter(has_rows).collect();
+        let opened: Vec<_> = files
+            .par_iter()
+            .map(|file| request.open_file(file).map_err(|error| within(&name_of(file), error)))
+            .collect();
+        let mut opened = opened.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let format = opened.first().ok_or("all of its files are empty")?.0;
+        if let Some(other) = opened.iter().position(|(other, _)| *other != format) {
+            let [first, other] = [0, other].map(|at| name_of(files[at]));
+            return Err(format!("its files {first} and {other} are in two formats; pick one with a glob, such as '*.parquet'").into());
+        }
+        let json = opened.iter_mut().filter_map(|(_, file)| {
+            if let Opened::Json(json) = file { Some(&mut **json) } else { None }
+        });
+        JsonSource::unify(&mut json.collect::<Vec<_>>())?;
+        let (mut fields, mut parts) = (Vec::new(), Vec::<Part>::new());
+        for (file, (_, opened)) in files.into_iter().zip(opened) {
+            let mut part = Part {
+                name: name_of(file),
+                source: opened.into_source(),
+                origins: Vec::new(),
+                first_split: OnceLock::new(),
+            };
+            part.join(&mut fields, listing.partition(file)?)
+                .map_err(|error| within(&part.name, error))?;
+            parts.push(part);
+        }
+        // A typed file may predate a column, but text with other columns is more likely another table.
+        let may_lack = |field: &Field| {
+            !matches!(format, Format::Delimited | Format::Workbook)
+                && request.key.iter().all(|key| fold_name(key) != fold_name(field.name()))
+        };
+        for part in &parts {
+            if let Some((_, field)) = fields.iter().enumerate().find(|(at, field)| {
+                part.origins.get(*at).is_none_or(|origin| matches!(origin, Origin::Absent))
+                    && !may_lack(field)
+            }) {
+                return Err(within(
+                    &part.name,
+                    format!("it lacks the column {:?}, which other files have", field.name())
+                        .into(),
+                ));
+            }
+        }
+        Ok(FolderSource {
+            name: address.display().to_string(),
+            address: address.into(),
+            listing,
+            parts,
+            schema: Arc::new(Schema::new(fields)),
+        })
+    }
+
+    fn splits_of<'a>(
+        &'a self,
+        part: &'a Part,
+        columns: Arc<[usize]>,
+    ) -> Result<Splits<'a>, ReadError> {
+        let own = columns.iter().filter_map(|&at| {
+            if let Some(Origin::Column(own)) = part.origins.get(at) { Some(*own) } else { None }
+        });
+        let mut read: Vec<usize> = own.collect();
+        read.sort_unstable();
+        // Without any of its own columns, a batch would not know its length.
+        read.extend(read.is_empty().then_some(0));
+        let read = Arc::<[usize]>::from(read);
+        Ok(Box::new(part.source.splits(&read)?.map(move |split| {
+            let (split, read, columns) = (split?, read.clone(), columns.clone());
+            let whole = move |batch: Result<RecordBatch, ReadError>| {
+                batch
+                    .and_then(|batch| self.assemble(part, &batch, &read, &columns))
+                    .map_err(|error| within(&part.name, error))
+            };
+            Ok(Split::new(move |rows| match split.read(rows) {
+                Ok(batches) => Ok(Box::new(batches.map(whole)) as Batches<'a>),
+                Err(error) => Err(within(&part.name, error)),
+            }))
+        })))
+    }
+
+    fn assemble(
+        &self,
+        part: &Part,
+        batch: &RecordBatch,
+        read: &[usize],
+        columns: &[usize],
+    ) -> Result<RecordBatch, ReadError> {
+        let (rows, own_schema) = (batch.num_rows(), part.source.schema());
+        let exact = CastOptions { safe: false, ..CastOptions::default() };
+        let column = |&at: &usize| {
+            let field = self.schema.field(at);
+            let array: ArrayRef = match part.origins.get(at) {
+                Some(&Origin::Column(own)) => {
+                    let array = batch.column(read.partition_point(|&other| other < own));
+                    match own_schema.field(own).data_type() == field.data_type() {
+                        true => array.clone(),
+                        false => cast_with_options(array, field.data_type(), &exact)?,
+                    }
+                }
+                Some(Origin::Constant(Some(value))) => {
+                    let constant = StringArray::new_repeated(value, rows);
+                    cast_with_options(&constant, field.data_type(), &exact)?
+                }
+                _ => new_null_array(field.data_type(), rows),
+            };
+            Ok((field.name(), array, true))
+        };
+        Ok(RecordBatch::try_from_iter_with_nullable(
+            columns.iter().map(column).collect::<Result<Vec<_>, ReadError>>()?,
+        )?)
+    }
+}
+
+impl Part {
+    /// Adds its columns, and then those of its partition, to the table's.
+    fn join(
+        &mut self,
+        fields: &mut Vec<Field>,
+        partition: Vec<(String, Option<String>)>,
+    ) -> Result<(), ReadError> {
+        if self.source.digest().is_some() {
+            return Err("a digest can't be part of a table".into());
+        }
+        let schema = self.source.schema();
+        let mut own: Vec<(Field, Origin)> = schema
+            .fields()
+            .iter()
+            .enumerate()
+            .map(|(at, field)| (field.as_ref().clone().with_nullable(true), Origin::Column(at)))
+            .collect();
+        for (name, value) in partition {
+            if own.iter().all(|(field, _)| fold_name(field.name()) != fold_name(&name)) {
+                own.push((Field::new(name, DataType::Utf8, true), Origin::Constant(value)));
+            }
+        }
+        let [known, names] =
+            [fields.iter().collect(), own.iter().map(|(field, _)| field).collect()].map(
+                |fields: Vec<&Field>| {
+                    fields.into_iter().map(|field| field.name().as_str()).collect::<Vec<_>>()
+                },
+            );
+        let partners = match_columns(&known, &names, &self.name)?;
+        for ((field, origin), partner) in own.into_iter().zip(partners) {
+            match partner {
+                Some(at) => fields[at] = wider(&fields[at], field)?,
+                None if fields.len() == MOST_COLUMNS => return Err(too_wide().into()),
+                None => fields.push(field),
+            }
+            self.origins.resize(fields.len(), Origin::Absent);
+            self.origins[partner.unwrap_or(fields.len() - 1)] = origin;
+        }
+        Ok(())
+    }
+}
+
+/// A field to which both can be cast exactly, or with an error.
+fn wider(known: &Field, other: Field) -> Result<Field, String> {
+    use DataType::*;
+    let is_numeral = |field: &Field| Tag::of(field) == Some(Tag::Numeral);
+    let retyped = |data_type| Ok(known.clone().with_data_type(data_type));
+    match (known.data_type(), other.data_type()) {
+        (_, Null) => Ok(known.clone()),
+        (Null, _) => Ok(other.with_name(known.name())),
+        (a, b)
+            if Tag::of(known) == Tag::of(&other)
+                && (a.equals_datatype(b) || (a.is_string() && b.is_string())) =>
+        {
+            Ok(known.clone())
+        }
+        (_, b) if is_numeral(known) && b.is_integer() => Ok(known.clone()),
+        (a, _) if is_numeral(&other) && a.is_integer() => Ok(other.with_name(known.name())),
+        (a, b) if a.is_integer() && b.is_integer() => retyped(Int64),
+        (a, b) if a.is_floating() && b.is_floating() => retyped(Float64),
+        (Decimal128(_, a), Decimal128(_, b)) => retyped(Decimal128(38, *a.max(b))),
+        (Timestamp(a, zone), Timestamp(b, other)) if zone.is_some() == other.is_some() => {
+            retyped(Timestamp(*a.max(b), zone.clone()))
+        }
+        (Date32, time @ Timestamp(_, None)) | (time @ Timestamp(_, None), Date32) => {
+            retyped(time.clone())
+        }
+        (a, b) => {
+            Err(format!("column {:?} is {b} here, but {a} in the files before", known.name()))
+        }
+    }
+}
+
+fn within(file: &str, error: ReadError) -> ReadError {
+    ReadError {
+        place: Some(Place::File(file.into(), error.place.map(Box::new))),
+        cause: error.cause,
+    }
+}
+
+impl Source for FolderSource {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {
+        let (columns, mut parts) = (Arc::<[usize]>::from(columns), self.parts.iter());
+        let (mut splits, mut count): (Splits<'_>, u32) = (Box::new(std::iter::empty()), 0);
+        Ok(Box::new(std::iter::from_fn(move || {
+            loop {
+                if let Some(split) = splits.next() {
+                    count += 1;
+                    return Some(split);
+                }
+                let part = parts.next()?;
+                part.first_split.get_or_init(|| count);
+                match self.splits_of(part, columns.clone()) {
+                    Ok(next) => splits = next,
+                    Err(error) => return Some(Err(within(&part.name, error))),
+                }
+            }
+        })))
+    }
+
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+
+    fn confirm_intact(&self) -> Result<(), ReadError> {
+        self.parts.iter().try_for_each(|part| {
+            part.source.confirm_intact().map_err(|error| within(&part.name, error))
+        })?;
+        match Listing::of(&self.address)?.files == self.listing.files {
+            true => Ok(()),
+            false => Err("files came or went while it was being read".into()),
+        }
+    }
+
+    fn row_count(&self) -> Option<u64> {
+        self.parts.iter().map(|part| part.source.row_count()).sum()
+    }
+
+    fn reader_bytes(&self) -> usize {
+        self.parts.iter().map(|part| part.source.reader_bytes()).max().unwrap_or(0)
+    }
+
+    fn empty_is_null(&self) -> bool {
+        self.parts[0].source.empty_is_null()
+    }
+
+    fn text_format(&self) -> Option<TextFormat> {
+        self.parts[0].source.text_format()
+    }
+
+    fn locate(&self, id: RowId) -> Option<Place> {
+        let started =
+            |part: &Part| part.first_split.get().copied().filter(|&first| first <= id.split);
+        let (part, first) =
+            self.parts.iter().rev().find_map(|part| Some((part, started(part)?)))?;
+        Some(Place::File(
+            part.name.clone(),
+            part.source.locate(RowId { split: id.split - first, ..id }).map(Box::new),
+        ))
+    }
+
+    fn notes(&self) -> Vec<String> {
+        const LISTED: usize = 5;
+        let own = [
+            (self.parts.len(), "files read"),
+            (self.listing.others, "skipped files that are no tables"),
+        ];
+        let own = own
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!("{what}: {count}"));
+        let of_parts = self.parts.iter().flat_map(|part| {
+            part.source.notes().into_iter().map(|note| format!("{}: {note}", part.name))
+        });
+        own.chain(of_parts.take(LISTED)).collect()
+    }
+}

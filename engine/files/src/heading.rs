@@ -1,0 +1,91 @@
+//! Tells a table's header from a title above it, in delimited text and in sheets.
+
+use arrow_schema::{DataType, Field};
+use tabdelta_core::{Reading, fold_name, with_exact_nulls};
+
+/// The most lines that a title above the header can have.
+pub(crate) const TITLE_LINES: usize = 20;
+
+/// One of the first lines that are not blank.
+pub(crate) struct Line {
+    pub fields: Vec<String>,
+    pub follows_blank: bool,
+}
+
+impl Line {
+    fn filled(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.fields
+            .iter()
+            .map(|field| field.trim())
+            .enumerate()
+            .filter(|(_, field)| !field.is_empty())
+    }
+}
+
+/// Which line is the header, and whether it names a column of the key.
+pub(crate) fn find_header(lines: &[Line], key: &[String], reading: &Reading) -> (usize, bool) {
+    let key: Vec<String> = key.iter().map(|name| fold_name(name)).collect();
+    let names_key = |line: &Line| line.filled().any(|(_, field)| key.contains(&fold_name(field)));
+    if reading.no_header || reading.skip_rows.is_some() {
+        return (0, lines.first().is_some_and(names_key));
+    }
+    let (mut header, mut widest_title) = (None, 0);
+    for (at, line) in lines.iter().enumerate().take(TITLE_LINES + 1) {
+        let filled = line.filled().count();
+        // Below a line like itself, a line that spells the key is a row, and the header lacks the key.
+        let stands_apart = header.is_none()
+            && (line.follows_blank
+                || lines[..at].iter().all(|above| above.fields.len() != line.fields.len()));
+        let outranks = header.is_none_or(|header: usize| {
+            lines[header].filled().count() == 1
+                && !lines[header].follows_blank
+                && line.follows_blank
+        });
+        if names_key(line) && outranks && (filled > widest_title || stands_apart) {
+            header = Some(at);
+        }
+        widest_title = widest_title.max(filled);
+    }
+    header.map_or_else(|| (title_lines(lines), false), |header| (header, true))
+}
+
+/// Without the key to go by, a title is lines of one field, or narrower lines above a blank one.
+fn title_lines(lines: &[Line]) -> usize {
+    let is_header = |&at: &usize| {
+        let (line, title) = (&lines[at], &lines[..at]);
+        let (first, filled) =
+            (line.filled().next().map(|(column, _)| column), line.filled().count());
+        let is_title = |above: &Line| {
+            let width = above.filled().count();
+            above.filled().next().map(|(column, _)| column) == first
+                && width < filled
+                && (width == 1 || line.follows_blank)
+        };
+        title.iter().all(is_title)
+            && line.filled().all(|(_, field)| field.parse::<f64>().is_err())
+            && lines.get(at + 1).is_none_or(|below| below.filled().count() <= filled)
+    };
+    (1..lines.len().min(TITLE_LINES + 1)).find(is_header).unwrap_or(0)
+}
+
+/// The name of a column that has none, by its position from 0.
+pub(crate) fn numbered(position: usize) -> String {
+    format!("column{}", position + 1)
+}
+
+/// A column of text in a format that has no NULL of its own.
+pub(crate) fn text_field(name: &str, reading: &Reading) -> Field {
+    let field = Field::new(name, DataType::Utf8, true);
+    if reading.nulls(name).is_empty() { field } else { with_exact_nulls(field) }
+}
+
+/// What a person should know of the lines that were left out.
+pub(crate) fn skipped(title_lines: usize, empty_rows: usize) -> Vec<String> {
+    let counts =
+        [(title_lines, "title lines above the header"), (empty_rows, "rows without any value")];
+    counts
+        .into_iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("skipped {what}: {count}"))
+        .collect()
+}
