@@ -264,3 +264,13 @@ fn a_folder_or_a_glob_is_one_table_with_its_partitions() {
     scratch.write("u/2.csv", "id\n2\n");
     scratch.run("diff old.csv u -k id").assert_refused(&["2.csv", "lacks the column \"v\""]);
 }
+
+#[test]
+fn a_convention_never_touches_a_number_cell() {
+    let (scratch, mut book) = (Scratch::with_pair("", ""), Workbook::new());
+    let sheet = book.add_worksheet().write_row(0, 0, ["id", "v"]).unwrap();
+    sheet.write_row(1, 0, [1.0, 1.234]).unwrap().write_row(2, 0, ["2", "5"]).unwrap();
+    book.save(scratch.path("t.xlsx")).unwrap();
+    scratch.write("t.jsonl", "{\"id\":1,\"v\":1234}\n{\"id\":2,\"v\":5}");
+    assert_eq!(scratch.diff("t.xlsx t.jsonl -k id --decimal comma"), [0, 1, 0]);
+}

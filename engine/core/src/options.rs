@@ -85,8 +85,8 @@ impl Options {
         Options { map: BTreeMap::new(), ..self }
     }
 
-    /// A field with the kind that these options declare for it, if it is text.
-    pub fn declare(&self, field: &Field, is_key: bool) -> Field {
+    /// The kind that these options declare for a column.
+    pub fn kind_of(&self, name: &str, is_key: bool) -> Option<Kind> {
         let latest = |column: Option<String>| {
             self.columns
                 .iter()
@@ -94,7 +94,12 @@ impl Options {
                 .filter(|rule| rule.column.as_deref().map(fold_name) == column)
                 .find_map(|rule| rule.kind)
         };
-        match latest(Some(fold_name(field.name()))).or(latest(None).filter(|_| !is_key)) {
+        latest(Some(fold_name(name))).or(latest(None).filter(|_| !is_key))
+    }
+
+    /// A field with that kind, if it is text.
+    pub fn declare(&self, field: &Field, is_key: bool) -> Field {
+        match self.kind_of(field.name(), is_key) {
             Some(kind) if is_untyped_text(field) && kind != Kind::Text => {
                 with_declared(field.clone(), kind)
             }

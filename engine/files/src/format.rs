@@ -170,18 +170,18 @@ impl Request<'_> {
             (_, Some(Format::Workbook)) => {
                 refuse("it does not start as a workbook does, so it is damaged or misnamed")
             }
-            _ => self.open_text(input, named),
+            _ => self.open_text(input, extension),
         }
     }
 
     /// Where the name does not tell a text's format, its first characters do.
-    fn open_text(self, input: Input, named: Option<Format>) -> Result<(Format, Opened), ReadError> {
+    fn open_text(self, input: Input, extension: &str) -> Result<(Format, Opened), ReadError> {
         let Request { key, reading, options, .. } = self;
         let label = reading.encoding.clone().or_else(|| xml::declared_encoding(&input));
         let text = decoded(input, label.as_deref(), options)?;
         let first = next_byte(&text, text.after_mark()?)?;
         let second = next_byte(&text, first.map_or(0, |(at, _)| at + 1))?;
-        let format = named.unwrap_or(
+        let format = Format::named(extension).unwrap_or(
             match first.zip(second).map(|((_, first), (_, second))| [first, second]) {
                 Some([b'{', b'"' | b'}'] | [b'[', b'{' | b']']) => Format::Json,
                 Some([b'<', _]) if reading.delimiter.is_none() => Format::Xml,
@@ -191,7 +191,14 @@ impl Request<'_> {
         let chunk_bytes = options.tuning.chunk_bytes;
         let opened = match format {
             Format::Json => Opened::Json(
-                JsonSource::open(text, key, reading.record.as_deref(), chunk_bytes)?.into(),
+                JsonSource::open(
+                    text,
+                    key,
+                    reading.record.as_deref(),
+                    !matches!(extension, "jsonl" | "ndjson"),
+                    chunk_bytes,
+                )?
+                .into(),
             ),
             Format::Xml => Opened::Json(xml::open(&text, key, reading, options)?.into()),
             _ => Opened::Other(Box::new(CsvSource::open(text, key, reading, chunk_bytes)?)),

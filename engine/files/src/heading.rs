@@ -13,6 +13,13 @@ pub(crate) struct Line {
 }
 
 impl Line {
+    /// Whether a field is unlike a name, as in `Exported:,2024-03-25`.
+    fn has_values(&self) -> bool {
+        self.filled().any(|(_, field)| {
+            field.starts_with(|first: char| first.is_ascii_digit()) || field.ends_with(':')
+        })
+    }
+
     fn filled(&self) -> impl Iterator<Item = (usize, &str)> {
         self.fields
             .iter()
@@ -35,7 +42,10 @@ pub(crate) fn find_header(lines: &[Line], key: &[String], reading: &Reading) -> 
         // Below a line like itself, a line that spells the key is a row, and the header lacks the key.
         let stands_apart = header.is_none()
             && (line.follows_blank
-                || lines[..at].iter().all(|above| above.fields.len() != line.fields.len()));
+                || lines[..at].iter().all(|above| {
+                    above.fields.len() != line.fields.len()
+                        || (above.has_values() && !line.has_values())
+                }));
         let outranks = header.is_none_or(|header: usize| {
             lines[header].filled().count() == 1
                 && !lines[header].follows_blank
@@ -49,7 +59,8 @@ pub(crate) fn find_header(lines: &[Line], key: &[String], reading: &Reading) -> 
     header.map_or_else(|| (title_lines(lines), false), |header| (header, true))
 }
 
-/// Without the key to go by, a title is lines of one field, or narrower lines above a blank one.
+/// Without the key to go by, a title is narrower lines above a blank one, or lines of one field
+/// above a much wider one.
 fn title_lines(lines: &[Line]) -> usize {
     let is_header = |&at: &usize| {
         let (line, title) = (&lines[at], &lines[..at]);
@@ -59,7 +70,7 @@ fn title_lines(lines: &[Line]) -> usize {
             let width = above.filled().count();
             above.filled().next().map(|(column, _)| column) == first
                 && width < filled
-                && (width == 1 || line.follows_blank)
+                && ((width == 1 && filled > 2) || line.follows_blank)
         };
         title.iter().all(is_title)
             && line.filled().all(|(_, field)| field.parse::<f64>().is_err())

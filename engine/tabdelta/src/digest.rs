@@ -25,7 +25,9 @@ pub fn digest(
         let nothing =
             StreamSource::new(source.name(), RecordBatchIterator::new([], source.schema()));
         let diff = tabdelta_core::Diff::new(&nothing, &*source, &options)?;
-        let (summary, digest, _) = run_and_digest(diff, None, file, &runtime.progress)?;
+        let (mut summary, digest, _) = run_and_digest(diff, None, file, &runtime.progress)?;
+        summary.rules.old_reading = Default::default();
+        summary.rules.conventions.retain(|convention| convention.side == Side::New);
         runtime.progress.check()?;
         digest.publish().map(|()| summary)
     };

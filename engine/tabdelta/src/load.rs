@@ -143,6 +143,8 @@ impl Loader {
             under_target_names(with_names(source, &locked.column_names()), comparison)?;
         let target = Target::new(&session, locked, &*source, &comparison, &self.options)?;
         let options = target.comparison();
+        let spelled = settle_against(&[&*source], Side::New, &target.parsed_columns()?, options)?;
+        let source: Arc<dyn Source> = Arc::new(Relabelled::new(source, spelled));
 
         let memory = self
             .state
@@ -275,7 +277,7 @@ impl Loader {
             let target = Target::new(&session, locked, &inserts, &comparison, &self.options)?;
 
             // Between two texts the diff had no need to learn how they spell numbers and dates.
-            let typed = target.without_rows()?.schema();
+            let typed = target.parsed_columns()?;
             let old_rows: Vec<&dyn Source> =
                 [&deletes].into_iter().chain(&before).map(|rows| rows as _).collect();
             let old = settle_against(&old_rows, Side::Old, &typed, options)?;

@@ -15,7 +15,7 @@ fn sync_and_apply_follow_the_convention_of_the_whole_column() {
         let types = Database::pick(engine, ["", "", "--type amount=decimal,day=date"]);
         database.folder.write("old.csv", OLD);
         database.folder.write("new.csv", NEW);
-        assert_eq!(database.settle(&format!("--from old.csv --to #t {types}")), [2, 0, 0]);
+        assert_eq!(database.settle("--from old.csv --to #t"), [2, 0, 0]);
         // The one changed row would not tell its day from its month.
         assert_eq!(
             database.run(&format!("diff #t new.csv -o out --json {types}")).counts(),
@@ -23,7 +23,7 @@ fn sync_and_apply_follow_the_convention_of_the_whole_column() {
         );
         assert_eq!(database.run("apply out --to #t --verify --json").counts(), [0, 1, 0]);
         assert_eq!(database.rows("t"), LOADED);
-        database.run(&format!("sync --from new.csv --to #t --mode reload --json {types}")).json();
+        database.run("sync --from new.csv --to #t --mode reload --json").json();
         assert_eq!(database.rows("t"), LOADED);
     }
 }

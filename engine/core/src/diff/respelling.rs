@@ -1,14 +1,34 @@
 //! Notices a column of text whose changes are all of spelling.
 
-use crate::cell::{Encoder, Folding};
+use crate::cell::{Cell, Encoder, Folding};
 use crate::rules::{Domain, FloatReading};
 use crate::{DateOrder, Kind, Side, Spelling};
 
 /// A way in which two texts may be the same value.
 enum Guess {
     Folded(Folding),
-    /// With each side's convention.
-    Typed(Kind, Domain, [Spelling; 2]),
+    Typed(Kind, Domain, [Reading; 2]),
+}
+
+/// One side under one convention.
+#[derive(Clone)]
+struct Reading {
+    spelling: Spelling,
+    rival: Spelling,
+    /// Whether some value means another under the rival, and whether some value rules that out.
+    is_doubted: bool,
+    is_proven: bool,
+}
+
+impl Reading {
+    fn cell(&mut self, text: &str, domain: &Domain) -> Option<Cell> {
+        let [own, rival] = [&self.spelling, &self.rival]
+            .map(|spelling| Encoder::new(domain, Side::Old, 0).text_cell(&spelling.plain(text)?));
+        let is_plain = self.spelling == Spelling::DecimalPoint && !text.contains(',');
+        self.is_doubted |= own != rival && !is_plain;
+        self.is_proven |= rival.is_none();
+        own
+    }
 }
 
 /// The guesses that every change so far has fitted, the likeliest first.
@@ -31,9 +51,16 @@ impl Respelling {
         ];
         let mut guesses = Vec::from(folded);
         for (kind, domain, spellings) in kinds {
-            let pairs = spellings
-                .iter()
-                .flat_map(|old| spellings.iter().map(move |new| [old.clone(), new.clone()]));
+            let readings =
+                spellings.iter().zip(spellings.iter().rev()).map(|(spelling, rival)| Reading {
+                    spelling: spelling.clone(),
+                    rival: rival.clone(),
+                    is_doubted: false,
+                    is_proven: false,
+                });
+            let pairs = readings
+                .clone()
+                .flat_map(|old| readings.clone().map(move |new| [old.clone(), new]));
             guesses.extend(pairs.map(|pair| Guess::Typed(kind, domain.clone(), pair)));
         }
         Respelling(guesses)
@@ -45,16 +72,13 @@ impl Respelling {
 
     /// NULL counts as empty text.
     pub fn weigh(&mut self, [old, new]: [&str; 2]) {
-        self.0.retain(|guess| match guess {
+        self.0.retain_mut(|guess| match guess {
             Guess::Folded(folding) => {
                 folding.apply(old.as_bytes()) == folding.apply(new.as_bytes())
             }
-            Guess::Typed(_, domain, [of_old, of_new]) => {
-                let cell = |text, spelling: &Spelling| {
-                    Encoder::new(domain, Side::Old, 0).text_cell(&spelling.plain(text)?)
-                };
-                cell(old, of_old).is_some_and(|value| Some(value) == cell(new, of_new))
-            }
+            Guess::Typed(_, domain, [of_old, of_new]) => of_old
+                .cell(old, domain)
+                .is_some_and(|value| Some(value) == of_new.cell(new, domain)),
         });
     }
 
@@ -67,7 +91,11 @@ impl Respelling {
             true => text,
             false => format!("'{}'", text.replace('\'', r"'\''")),
         };
-        Some(match self.0.first()? {
+        let is_sure = |guess: &&Guess| match guess {
+            Guess::Folded(_) => true,
+            Guess::Typed(.., sides) => sides.iter().all(|side| side.is_proven || !side.is_doubted),
+        };
+        Some(match self.0.iter().find(is_sure)? {
             Guess::Folded(Folding { trim, ignore_case }) => {
                 let flags = [("--trim", trim), ("--ignore-case", ignore_case)]
                     .into_iter()

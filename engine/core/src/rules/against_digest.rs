@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow_schema::Schema;
 
+use super::tags::type_name;
 use super::{Domain, Kind, Plan, Tag, fold_name, has_exact_nulls, is_loose};
 use crate::{DigestInfo, Error, Result, Rules, Side};
 
@@ -102,8 +103,8 @@ impl Plan {
                     return refuse(format!(
                         "column {:?} was {} and is now {}",
                         column.name,
-                        old.data_type(),
-                        new.data_type()
+                        type_name(old),
+                        type_name(new)
                     ));
                 }
             }

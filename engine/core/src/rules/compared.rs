@@ -4,7 +4,9 @@ use arrow_array::timezone::Tz;
 use arrow_schema::Field;
 
 use super::domain::Mismatch;
-use super::tags::{declared, has_exact_nulls, is_from_json, is_untyped_text, with_declared};
+use super::tags::{
+    declared, has_exact_nulls, is_from_json, is_untyped_text, type_name, with_declared,
+};
 use super::{ColumnRule, Domain, Kind, Tag, is_loose, parse_zone};
 use crate::{Error, Options, Result, Spelling};
 
@@ -97,8 +99,8 @@ impl Compared {
             };
             return Err(Error::InvalidOptions(format!(
                 "--{flag} does not apply to column {name:?}: {why}. It is {} in OLD and {} in NEW",
-                old.data_type(),
-                new.data_type()
+                type_name(old),
+                type_name(new)
             )));
         }
         let tags = [old, new].map(Tag::of);
@@ -162,11 +164,9 @@ impl Mismatch {
         let column = new.name().clone();
         match self {
             Mismatch::NeedsTimezone { instants } => Error::NeedsTimezone { column, instants },
-            Mismatch::NoCommonMeaning => Error::Incomparable {
-                column,
-                old: old.data_type().to_string(),
-                new: new.data_type().to_string(),
-            },
+            Mismatch::NoCommonMeaning => {
+                Error::Incomparable { column, old: type_name(old), new: type_name(new) }
+            }
         }
     }
 }

@@ -119,6 +119,14 @@ pub(super) fn is_from_json(field: &Field) -> bool {
     field.metadata().get(FROM_JSON).is_some()
 }
 
+/// A field's type, as a message names it.
+pub(super) fn type_name(field: &Field) -> String {
+    let tag = NAMES.iter().find(|(tag, _)| Some(*tag) == Tag::of(field));
+    tag.map_or(field.data_type().to_string(), |(_, name)| {
+        format!("{} ({})", field.data_type(), name.replace('_', " "))
+    })
+}
+
 /// Whether its source says nothing of what the text means.
 pub(crate) fn is_untyped_text(field: &Field) -> bool {
     field.data_type().is_string() && Tag::of(field).is_none()

@@ -96,7 +96,8 @@ impl Spelling {
         field
     }
 
-    pub(crate) fn on(&self, mut field: Field) -> Field {
+    /// The field, with this convention settled.
+    pub fn on(&self, mut field: Field) -> Field {
         field.metadata_mut().insert(METADATA.to_string(), self.to_string());
         field
     }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{FieldRef, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Schema};
 use tabdelta_core::{
-    Diff, Error, Options, Source, Stage, Summary, Zone, find_column, first_difference,
+    Diff, Error, Options, Source, Stage, Summary, Tag, Zone, find_column, first_difference,
     match_columns, parse_zone,
 };
 
@@ -12,7 +12,7 @@ use super::markers::Markers;
 use super::session::{Locked, failed};
 use super::{LoadOptions, Mode, Session, create};
 use crate::address::Address;
-use crate::column::{AsText, Column, Role};
+use crate::column::{AsText, Class, Column, Role};
 use crate::connection::{Access, ForeignKey, Table, connect};
 use crate::dialect::Dialect;
 use crate::error::{Refusal, Result};
@@ -237,8 +237,27 @@ impl<'a> Target<'a> {
         })
     }
 
+    /// The loaded columns that exist already, as what text has to be parsed for them. SQLite may hold
+    /// a date or a decimal as text, but only its plain spelling means one.
+    pub fn parsed_columns(&self) -> tabdelta_core::Result<Schema> {
+        let present = self.columns.iter().filter(|column| self.has(&column.to));
+        let schema = self.without_rows()?.schema();
+        let fields = present
+            .zip(schema.fields())
+            .filter(|(column, _)| self.comparison.kind_of(column.from.name(), false).is_none());
+        let field = |(column, field): (&Loaded, &FieldRef)| {
+            let text = Field::new(field.name(), DataType::Utf8, true);
+            match column.to.class {
+                Class::Number => Tag::Number.on(text),
+                Class::Date | Class::Timestamp => Tag::WallClock.on(text),
+                _ => field.as_ref().clone(),
+            }
+        };
+        Ok(Schema::new(fields.map(field).collect::<Vec<_>>()))
+    }
+
     /// An empty table with those of the loaded columns that exist already.
-    pub fn without_rows(&self) -> tabdelta_core::Result<DatabaseSource> {
+    fn without_rows(&self) -> tabdelta_core::Result<DatabaseSource> {
         let present: Vec<Column> = self
             .columns
             .iter()

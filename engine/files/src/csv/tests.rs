@@ -188,6 +188,7 @@ fn files_as_people_save_them_read_like_a_clean_one() {
         "id,name\n1,\"Berg, A; B\",\n2,Zoë,\n",
         "id,name,\n1,\"Berg, A; B\"\n2,Zoë\n",
         "Run on 1 March, 2024\r\n\r\nid,name\r\n1,\"Berg, A; B\"\r\n2,Zoë\r\n",
+        "Export,2024\nid,name\n1,\"Berg, A; B\"\n2,Zoë\n",
         "ID\n\nid,name\n1,\"Berg, A; B\"\n2,Zoë\n",
     ] {
         assert_eq!(read(text, &["id"]), clean, "{text:?}");
@@ -203,9 +204,10 @@ fn a_row_that_spells_the_key_is_not_taken_for_the_header() {
 fn without_a_key_empty_rows_are_data_and_only_a_sure_title_is_skipped() {
     assert_eq!(read("a,b\n,\n\n", &[]).1, [[None, None]]);
     assert_eq!(read("a\r\n\r\nx\r\n", &[]).1, [[None], [Some("x".into())]]);
-    assert_eq!(read("Customers\nid,name\n1,a\n2,b\n", &[]).0, ["id", "name"]);
+    assert_eq!(read("Customers\n\nid,name\n1,a\n2,b\n", &[]).0, ["id", "name"]);
+    assert_eq!(read("Customers\nid,name,city\n1,a,x\n", &[]).0, ["id", "name", "city"]);
     assert_eq!(read(",name\nx,a\ny,b\n", &[]).0, ["column1", "name"]);
-    let (place, cause) = refusal(b"name,city\nr1,a,x\nr2,b,y\n", &[], 100);
+    let (place, cause) = refusal(b"name\nBerg, A\nLund, B\n", &[], 100);
     assert_eq!(place, Some(Place::Line(1)));
     assert!(cause.contains("--skip-rows"), "{cause}");
 }

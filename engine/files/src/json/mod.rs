@@ -64,12 +64,17 @@ impl JsonSource {
         input: Input,
         key: &[String],
         record: Option<&str>,
+        may_be_wrapped: bool,
         chunk_bytes: Option<usize>,
     ) -> Result<Self, ReadError> {
         let chunk_bytes = chunk_bytes.unwrap_or(CHUNK_BYTES);
         let (start, first) = next_byte(&input, input.after_mark()?)?
             .ok_or("the file is empty but for blank lines")?;
-        let wrapped = if first == b'{' { wrapper::find(&input, start, key, record)? } else { None };
+        let wrapped = if first == b'{' && may_be_wrapped {
+            wrapper::find(&input, start, key, record)?
+        } else {
+            None
+        };
         let array =
             wrapped.as_ref().map(|array| array.start).or((first == b'[').then_some(start + 1));
         let surveyor = Surveyor { input: &input, is_array: array.is_some(), chunk_bytes };

@@ -18,6 +18,7 @@ fn source(text: &[u8], chunk_bytes: usize) -> Result<JsonSource, ReadError> {
         Input::open(format!("/dev/fd/{}", file.as_raw_fd()).as_ref(), &Default::default())?,
         &["id".into()],
         None,
+        true,
         Some(chunk_bytes),
     )
 }

@@ -11,7 +11,7 @@ use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use calamine::{Reader, SheetType, SheetVisible};
 use tabdelta_core::{
-    Place, ReadError, Reading, RowId, Source, Split, Splits, Tag, TextFormat, fold_name,
+    Place, ReadError, Reading, RowId, Source, Spelling, Split, Splits, Tag, TextFormat, fold_name,
     loosely_typed, pick_rows,
 };
 
@@ -213,6 +213,8 @@ impl Column {
             }
             Some((_, data_type)) => loosely_typed(text.with_data_type(data_type)),
             None if is_all(&[Kind::Integer, Kind::Number]) => loosely_typed(Tag::Numeral.on(text)),
+            // A number cell has a decimal point, whatever the text cells beside it have.
+            None if self.kinds.contains(&Kind::Number) => Spelling::Plain.on(text),
             None => text,
         };
         let exact = CastOptions { safe: false, ..CastOptions::default() };

@@ -45,7 +45,7 @@ pub(crate) fn open(
         None => path.as_deref() == Some(open),
     };
     let (mut events, mut open, mut line) = (Events::new(input), Vec::new(), 1);
-    let (mut rows, mut others) = (0, 0);
+    let (mut rows, mut others, mut unread_attributes) = (0, 0, 0);
     let records = input.converted(options, |out| {
         loop {
             events.start_record();
@@ -58,6 +58,7 @@ pub(crate) fn open(
                             open.len() > 1
                                 && path.as_ref().is_none_or(|path| !path.starts_with(&open)),
                         );
+                        unread_attributes += if open.len() > 1 { attributes.len() } else { 0 };
                         continue;
                     }
                     (line..events.line).try_for_each(|_| out.write_all(b"\n"))?;
@@ -79,7 +80,9 @@ pub(crate) fn open(
     let note = name.map(|name| {
         format!("the rows are the <{name}> elements; skipped other elements: {others}")
     });
-    JsonSource::of_xml(records, key, reading, note.into_iter().collect())
+    let unread = (unread_attributes > 0)
+        .then(|| format!("skipped attributes of elements outside the rows: {unread_attributes}"));
+    JsonSource::of_xml(records, key, reading, note.into_iter().chain(unread).collect())
 }
 
 /// Reads to the end of the open element. Members are in the order in which they first appear.
