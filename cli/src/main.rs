@@ -35,7 +35,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     Diff(diff::Args),
     Show(show::Args),
@@ -43,6 +43,12 @@ enum Command {
     #[cfg(feature = "db")]
     Sync(commands::sync::Args),
     Apply(commands::apply::Args),
+    #[cfg(feature = "db")]
+    Run(commands::run::Args),
+    #[cfg(feature = "db")]
+    Init(commands::init::Args),
+    #[cfg(feature = "sql")]
+    Query(commands::query::Args),
 }
 
 fn main() -> ExitCode {
@@ -67,6 +73,12 @@ fn main() -> ExitCode {
         #[cfg(feature = "db")]
         Command::Sync(args) => commands::sync::run(args),
         Command::Apply(args) => commands::apply::run(args),
+        #[cfg(feature = "db")]
+        Command::Run(args) => commands::run::run(args),
+        #[cfg(feature = "db")]
+        Command::Init(args) => commands::init::run(args),
+        #[cfg(feature = "sql")]
+        Command::Query(args) => commands::query::run(args),
     });
     ended.unwrap_or_else(|panic| Err(tabdelta::Error::Internal(panic).into())).unwrap_or_else(
         |failure| {

@@ -50,7 +50,7 @@ pub struct Args {
     print_sql: bool,
     #[cfg(feature = "db")]
     #[command(flatten)]
-    loading: super::load::Loading,
+    loading: tabdelta::flags::Loading,
     #[command(flatten)]
     reading: ReadingFlags,
     #[command(flatten)]
@@ -80,7 +80,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
 
 #[cfg(feature = "db")]
 fn load(args: &Args, to: &OsString, options: &Options) -> Result<ExitCode, Failure> {
-    let loader = args.loading.loader(to)?;
+    let loader = args.loading.loader(Table::at(to)?)?;
     let job = |runtime| match args.print_sql {
         true => loader.runtime(runtime).write_script(
             &args.dir,
@@ -93,5 +93,9 @@ fn load(args: &Args, to: &OsString, options: &Options) -> Result<ExitCode, Failu
         let counts = loaded.changes.counts;
         counts.inserts + counts.updates + counts.deletes
     })?;
-    if args.print_sql { Ok(ExitCode::SUCCESS) } else { super::load::report(&loaded, args.json) }
+    if args.print_sql {
+        Ok(ExitCode::SUCCESS)
+    } else {
+        print(&loaded, args.json, || render::load(&loaded)).map(|()| ExitCode::SUCCESS)
+    }
 }

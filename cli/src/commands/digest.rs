@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use tabdelta::flags::Comparison;
+use tabdelta::Table;
+use tabdelta::flags::{Comparison, Transforms};
 
-use super::shared::{Resources, table};
+use super::shared::Resources;
 use super::{Failure, print};
 use crate::render;
 
@@ -31,14 +32,16 @@ pub struct Args {
     #[command(flatten)]
     comparison: Comparison,
     #[command(flatten)]
+    transforms: Transforms,
+    #[command(flatten)]
     resources: Resources,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let (table, options) = (
-        table(&args.table, args.query.as_deref())?,
-        args.comparison.options(args.resources.options())?,
-    );
+    let table =
+        args.query.iter().try_fold(Table::at(&args.table)?, |table, sql| table.query(sql))?;
+    let table = args.transforms.of_new(table, None)?;
+    let options = args.transforms.options(args.comparison.options(args.resources.options())?)?;
     let summary = args.resources.run(
         |runtime| tabdelta::digest(table, &options, &args.output, &runtime),
         |summary| summary.counts.inserts,

@@ -4,7 +4,11 @@ pub mod apply;
 pub mod diff;
 pub mod digest;
 #[cfg(feature = "db")]
-mod load;
+pub mod init;
+#[cfg(feature = "sql")]
+pub mod query;
+#[cfg(feature = "db")]
+pub mod run;
 mod shared;
 pub mod show;
 #[cfg(feature = "db")]

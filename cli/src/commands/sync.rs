@@ -1,17 +1,14 @@
 //! `tabdelta sync`.
 
 use std::ffi::OsString;
-use std::num::NonZeroU32;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use tabdelta::{Options, State};
+use tabdelta::flags::SyncFlags;
+use tabdelta::{Options, Table};
 
-use super::load::{Loading, report};
-use tabdelta::flags::Comparison;
-
-use super::shared::{Resources, table};
-use super::{Failure, SAMPLE_ROWS};
+use super::shared::Resources;
+use super::{Failure, SAMPLE_ROWS, print};
+use crate::render;
 
 /// Make a database's table equal to a source, by touching only the rows that differ
 #[derive(clap::Args)]
@@ -33,33 +30,20 @@ pub struct Args {
     /// Print the summary as one JSON object
     #[arg(long)]
     json: bool,
-    /// Read this query's result from the source's database
-    #[arg(long, value_name = "SQL")]
-    query: Option<String>,
-    /// Keep a digest in this folder, and compare with it in place of reading the table
-    #[arg(long, value_name = "DIR")]
-    state: Option<PathBuf>,
-    /// With --state, read the table in full every N runs, to mend what was edited by hand
-    #[arg(long, value_name = "N", requires = "state", default_value_t = State::FULL_EVERY)]
-    full_every: NonZeroU32,
     #[command(flatten)]
-    loading: Loading,
-    #[command(flatten)]
-    comparison: Comparison,
+    flags: SyncFlags,
     #[command(flatten)]
     resources: Resources,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let (from, loader) =
-        (table(&args.from, args.query.as_deref())?, args.loading.loader(&args.to)?);
-    let loader =
-        loader.state(args.state.map(|folder| State { folder, full_every: args.full_every }));
-    let sample_rows = if args.loading.dry_run && !args.json { SAMPLE_ROWS } else { 0 };
-    let options = Options { sample_rows, ..args.comparison.options(args.resources.options())? };
+    let sample_rows = if args.flags.loading.dry_run && !args.json { SAMPLE_ROWS } else { 0 };
+    let options = Options { sample_rows, ..args.resources.options() };
+    let (loader, from, options) =
+        args.flags.sync(Table::at(&args.from)?, Table::at(&args.to)?, options)?;
     let loaded = args.resources.run(
         |runtime| loader.runtime(runtime).sync(from, &options),
         |loaded| loaded.changes.counts.old_rows() + loaded.changes.counts.new_rows(),
     )?;
-    report(&loaded, args.json)
+    print(&loaded, args.json, || render::load(&loaded)).map(|()| ExitCode::SUCCESS)
 }

@@ -1,6 +1,8 @@
 //! Text for people. It is always styled; the stream drops the styles where they don't belong.
 
 #[cfg(feature = "db")]
+mod job;
+#[cfg(feature = "db")]
 mod load;
 mod rows;
 mod summary;
@@ -15,6 +17,8 @@ use indicatif::HumanCount;
 use regex::Regex;
 use tabdelta::{Stage, Summary};
 
+#[cfg(feature = "db")]
+pub use job::{finished, job};
 #[cfg(feature = "db")]
 pub use load::load;
 pub use summary::summary;
@@ -58,6 +62,18 @@ pub fn digest(summary: &Summary, file: &Path) -> String {
 pub fn rebuilt(summary: &Summary, file: &Path) -> String {
     let table = format!("table of {}", summary::counted(summary.counts.new_rows(), "row"));
     format!("{}\n{}", summary::counts(&summary.counts), written_to(&table, file))
+}
+
+/// The first rows of a query's result.
+#[cfg(feature = "sql")]
+pub fn result(first: &[tabdelta::ChangedRow], rows: u64) -> String {
+    let more = if rows > first.len() as u64 {
+        format!(", of which these are the first {}; --format writes all", first.len())
+    } else {
+        String::new()
+    };
+    let table: String = rows::whole_rows(first, " ").into_iter().map(|line| line + "\n").collect();
+    format!("{table}{}\n", paint(QUIET, summary::counted(rows, "row") + &more))
 }
 
 pub fn timings(stages: &[(Stage, Duration)], rows: u64) -> String {

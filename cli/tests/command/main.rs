@@ -10,4 +10,6 @@ mod outputs;
 mod rebuild;
 mod report;
 mod support;
+#[cfg(feature = "sql")]
+mod transforms;
 mod trouble;

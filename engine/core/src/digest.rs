@@ -56,9 +56,9 @@ impl Diff<'_> {
         if rules.key.is_empty() {
             return Err(crate::Error::InvalidOptions("a digest needs a key".into()));
         }
-        if rules.has_tolerance() {
+        if rules.defers_updates() || new.withheld().is_some() {
             return Err(crate::Error::InvalidOptions(
-                "a digest has no values, so it can't be used with a tolerance".into(),
+                "a digest has no values, so it can't be used with a tolerance, --where or --rejects".into(),
             ));
         }
         let columns =

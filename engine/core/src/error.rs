@@ -101,6 +101,12 @@ pub enum Error {
     )]
     Commit { target: String, cause: BoxError },
 
+    #[error("{}, line {line}: {cause}{}", file.display(), text.as_ref().map(|text| format!("\n  {line} | {text}")).unwrap_or_default())]
+    Job { file: PathBuf, line: usize, text: Option<String>, cause: BoxError },
+
+    #[error("{}", .0.iter().map(Error::to_string).collect::<Vec<_>>().join("\n"))]
+    Several(Vec<Error>),
+
     #[error("interrupted; nothing was written")]
     Cancelled,
 

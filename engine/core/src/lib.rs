@@ -34,7 +34,9 @@ pub use budget::{Budget, TooLarge};
 pub use cell::{DEEPEST_JSON, parse_boolean, read_times};
 pub use compact::join_batches;
 pub use convert::convert_exactly;
-pub use diff::{Diff, first_difference, first_rows, key_of, quoted, value_text};
+pub use diff::{
+    Diff, Predicate, RowFilter, first_difference, first_rows, key_of, quoted, value_text,
+};
 pub use digest::{DigestInfo, DigestPlan, FINGERPRINT, FileContent};
 pub use error::{BoxError, Duplicate, Error, Place, ReadError, Result, TableName, catch_panic};
 pub use options::{Options, Tuning};
@@ -42,9 +44,9 @@ pub use progress::{Progress, Stage};
 pub use reading::{Reading, Scoped};
 pub use relabel::{Relabelled, partners};
 pub use rules::{
-    ColumnRule, Kind, Mixed, PACKED_INTERVAL, Tag, TimeTolerance, Tolerance, Zone, declared,
-    find_column, fold_name, from_json, has_exact_nulls, loosely_typed, match_columns, parse_zone,
-    settle_against, with_exact_nulls,
+    ColumnRule, Kind, Mixed, PACKED_INTERVAL, Tag, TimeTolerance, Tolerance, Zone, closest,
+    declared, find_column, fold_name, from_json, has_exact_nulls, loosely_typed, match_columns,
+    parse_zone, settle_against, with_exact_nulls,
 };
 pub use sink::{ChangeKind, ChangedCells, Pairs, Sink};
 pub use source::{

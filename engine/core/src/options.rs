@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use arrow_schema::{Field, Schema};
 
 use crate::relabel::renamed;
 use crate::rules::{is_untyped_text, with_declared};
-use crate::{Budget, ColumnRule, Kind, Reading, Rules, fold_name};
+use crate::{Budget, ColumnRule, Kind, Reading, RowFilter, Rules, fold_name};
 
 /// How to compare two tables. Fields are named after the command's flags.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +29,8 @@ pub struct Options {
     pub map: BTreeMap<String, String>,
     /// How OLD and NEW are read.
     pub reading: [Reading; 2],
+    /// Limits the diff to the keys whose row meets this on either side.
+    pub filter: Option<Arc<dyn RowFilter>>,
     /// Skip the old versions of updated rows, and with them the changes per column.
     pub no_before: bool,
     /// How many of the first inserts, updates and deletes the summary shows.
@@ -70,7 +73,7 @@ impl Options {
         let has = |name: &String| names.contains(&fold_name(name));
         self.ignore.retain(has);
         self.exclude.retain(has);
-        self.reading = Default::default();
+        (self.reading, self.filter) = Default::default();
         self.columns.iter_mut().for_each(|rule| rule.is_optional = true);
         self.columns.retain(|rule| rule.column.as_ref().is_none_or(has));
         self

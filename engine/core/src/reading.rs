@@ -77,24 +77,15 @@ impl Reading {
         covering.max_by_key(|given| given.column.is_some()).map(|given| &given.value)
     }
 
-    /// Each flag that names a column, with that name.
-    pub fn named_columns(&self) -> impl Iterator<Item = (&'static str, &String)> {
-        let nulls = self.null.iter().map(|null| ("--null", &null.column));
+    /// Each convention's flag that names a column, with that name.
+    pub(crate) fn spelled_columns(&self) -> impl Iterator<Item = (&'static str, &String)> {
         let decimals = self.decimal.iter().map(|given| ("--decimal", &given.column));
         let dates = self.date_format.iter().map(|given| ("--date-format", &given.column));
-        nulls
-            .chain(decimals)
-            .chain(dates)
-            .filter_map(|(flag, column)| Some((flag, column.as_ref()?)))
+        decimals.chain(dates).filter_map(|(flag, column)| Some((flag, column.as_ref()?)))
     }
 
     pub(crate) fn names_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        let spellings = self
-            .decimal
-            .iter_mut()
-            .chain(&mut self.date_format)
-            .flat_map(|given| &mut given.column);
-        self.null.iter_mut().flat_map(|null| &mut null.column).chain(spellings)
+        self.decimal.iter_mut().chain(&mut self.date_format).flat_map(|given| &mut given.column)
     }
 
     /// The options as the command line spells them, each without its leading dashes.

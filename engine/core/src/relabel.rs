@@ -118,6 +118,10 @@ impl<S: Deref<Target: Source> + Send + Sync> Source for Relabelled<S> {
         self.source.records()
     }
 
+    fn withheld(&self) -> Option<&dyn Source> {
+        self.source.withheld()
+    }
+
     fn locate(&self, row: RowId) -> Option<Place> {
         self.source.locate(row)
     }

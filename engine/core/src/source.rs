@@ -139,6 +139,12 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// Rows that the table has but does not offer, with its columns first. Their keys are never deleted.
+    /// They are known once the table has been read.
+    fn withheld(&self) -> Option<&dyn Source> {
+        None
+    }
+
     /// Where a person finds a row, if there is a better answer than its number.
     fn locate(&self, _row: RowId) -> Option<Place> {
         None

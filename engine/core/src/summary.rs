@@ -113,6 +113,9 @@ pub struct Rules {
     pub timezone: Option<String>,
     /// Whether NULL and empty text counted as one value.
     pub empty_is_null: bool,
+    /// The condition that a key's row had to meet on either side.
+    #[serde(default, rename = "where", skip_serializing_if = "is_default")]
+    pub filter: Option<String>,
     /// The options that had an effect on each column.
     #[serde(default, skip_serializing_if = "is_default")]
     pub columns: Vec<ColumnRule>,
@@ -136,6 +139,11 @@ impl Rules {
         self.columns.iter().any(ColumnRule::has_tolerance)
     }
 
+    /// Whether it takes both versions of a row to tell that it is an update.
+    pub(crate) fn defers_updates(&self) -> bool {
+        self.has_tolerance() || self.filter.is_some()
+    }
+
     /// Each rule in force as a label and what it applies to, for people.
     pub fn described(&self) -> Vec<(String, String)> {
         let key = if self.key.is_empty() {
@@ -148,6 +156,7 @@ impl Rules {
             ("ignore".into(), self.ignore.join(", ")),
             ("exclude".into(), self.exclude.join(", ")),
             ("timezone".into(), self.timezone.clone().unwrap_or_default()),
+            ("where".into(), self.filter.clone().unwrap_or_default()),
         ];
         let mut add = |label: String, item: String| match described
             .iter_mut()

@@ -21,7 +21,7 @@ pub struct Address {
     pub(crate) parameters: BTreeMap<String, String>,
     pub(crate) table: Option<TableName>,
     pub(crate) query: Option<String>,
-    shown: String,
+    pub(crate) shown: String,
 }
 
 /// A table's name as it was typed.
@@ -111,6 +111,11 @@ impl Address {
         let query =
             Some(query.trim_end_matches(|last: char| last == ';' || last.is_whitespace()).into());
         Ok(Address { query, shown: format!("a query on {}", self.shown), ..self })
+    }
+
+    /// Its query, to follow FROM. The line break ends a comment at the query's end.
+    pub(crate) fn query_as_table(&self) -> Option<String> {
+        self.query.as_ref().map(|query| format!("({query}\n) t"))
     }
 
     pub(crate) fn refuse_unknown_parameters(&self, known: &[&str]) -> Result<(), String> {

@@ -14,6 +14,7 @@ mod error;
 mod load;
 mod mysql;
 mod postgres;
+mod schema;
 mod source;
 mod sqlite;
 mod tab_separated;
@@ -21,5 +22,8 @@ mod tab_separated;
 pub use address::Address;
 pub use column::{AsText, Misfit};
 pub use error::Refusal;
-pub use load::{Changes, Load, LoadOptions, Locked, MaxDeletes, Mode, Session, Target};
+pub use load::{
+    Changes, Load, LoadOptions, Locked, MaxDeletes, Mode, Session, Target, write_together,
+};
+pub use schema::{Listed, Snapshot, list_tables};
 pub use source::{DatabaseSource, ReadOptions};

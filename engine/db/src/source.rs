@@ -44,9 +44,7 @@ impl DatabaseSource {
     /// Connects, and takes the snapshot.
     pub fn open(address: &Address, options: &ReadOptions) -> Result<Self, ReadError> {
         let mut connection = connect(address, Access::Read)?;
-        if let Some(query) = &address.query {
-            // The line break ends a comment at the query's end.
-            let from = format!("({query}\n) t");
+        if let Some(from) = address.query_as_table() {
             connection.begin_snapshot(&from)?;
             let columns = connection.describe(&from)?;
             return Ok(Self::within(
@@ -57,11 +55,7 @@ impl DatabaseSource {
                 options,
             )?);
         }
-        let name = address.table.as_ref().ok_or("name a table after #, or give a --query")?;
-        let table = connection
-            .find_table(name)?
-            .1
-            .ok_or("there is no such table or view, or this user may not see it")?;
+        let table = find_table(&mut *connection, address)?;
         Ok(Self::of_table(
             address.to_string(),
             connection,
@@ -84,8 +78,8 @@ impl DatabaseSource {
         let from = format!("{} t WHERE {filter}", table.sql);
         connection.begin_snapshot(&from)?;
         let Ranges { helpers, predicates } = connection.split(table, options.connections)?;
-        let mut source = Self::within(name, Shared::new(connection), from, columns, options)?;
-        source.primary_key = table.primary_key.clone();
+        let mut source =
+            Self::within(name, Shared::new(connection), from, columns, options)?.keyed(table);
         let from = source.parts[0].1.clone();
         source.parts.extend(helpers.into_iter().map(|helper| (Shared::new(helper), from.clone())));
         source
@@ -112,6 +106,10 @@ impl DatabaseSource {
             parts: vec![(connection, from)],
             ..empty
         })
+    }
+
+    pub(crate) fn keyed(self, table: &Table) -> Self {
+        DatabaseSource { primary_key: table.primary_key.clone(), ..self }
     }
 
     pub(crate) fn empty(name: String, options: &ReadOptions) -> Self {
@@ -184,6 +182,14 @@ impl DatabaseSource {
         }
         Ok(None)
     }
+}
+
+pub(crate) fn find_table(connection: &mut dyn Connection, address: &Address) -> Result<Table> {
+    let name = address.table.as_ref().ok_or("name a table after #, or give a --query")?;
+    Ok(connection
+        .find_table(name)?
+        .1
+        .ok_or("there is no such table or view, or this user may not see it")?)
 }
 
 fn with_nulls(batch: RecordBatch, names: &[String]) -> Result<RecordBatch> {

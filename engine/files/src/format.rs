@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use tabdelta_core::{Options, ReadError, Reading, Side, Source, catch_panic};
+use tabdelta_core::{Options, ReadError, Reading, Side, Source, catch_panic, find_column};
 
 use crate::csv::CsvSource;
 use crate::decode::{decoded, unpacked};
@@ -30,10 +30,18 @@ pub fn open(
     let (path, sheet) = split_sheet(address);
     let request =
         Request { key, sheet: sheet.as_deref(), reading: &options.reading[side as usize], options };
-    match path.is_dir() || (!path.exists() && is_glob(path)) {
-        true => Ok(Box::new(FolderSource::open(path, request)?)),
-        false => Ok(request.open_file(path)?.1.into_source()),
+    let source = match path.is_dir() || (!path.exists() && is_glob(path)) {
+        true => Box::new(FolderSource::open(path, request)?),
+        false => request.open_file(path)?.1.into_source(),
+    };
+    let schema = source.schema();
+    let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+    for column in
+        request.reading.null.iter().flat_map(|null| &null.column).filter(|_| source.empty_is_null())
+    {
+        find_column("--null", column, &names, "it")?;
     }
+    Ok(source)
 }
 
 /// The digest at a path, if that is what it holds.

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::RecordBatch;
 use tabdelta_files::{ChangeSetWriter, DigestWriter, Hidden};
-use tabdelta_report::{Entry, Feed, Review};
+use tabdelta_report::{Entry, Feed, ReportFormat, Review};
 
 use crate::digest::run_and_digest;
-use crate::report::ReportFile;
+use crate::report::{ReportFile, ReportPart};
 use crate::runtime::Attempt;
 use crate::table::{key_names, with_names};
 use crate::{
@@ -26,6 +26,7 @@ pub struct Diff<'a> {
     overwrite: bool,
     save_digest: Option<PathBuf>,
     reports: Vec<PathBuf>,
+    parts: Vec<&'a ReportPart>,
     mask: Vec<String>,
     feed: Option<(FeedFormat, Mutex<Box<dyn Write + Send + 'a>>)>,
     runtime: Runtime,
@@ -63,6 +64,7 @@ impl<'a> Diff<'a> {
             overwrite: false,
             save_digest: None,
             reports: Vec::new(),
+            parts: Vec::new(),
             mask: Vec::new(),
             feed: None,
             runtime: Runtime::default(),
@@ -122,6 +124,23 @@ impl<'a> Diff<'a> {
         })
     }
 
+    /// Opens both tables and checks the options against them, but compares nothing.
+    pub fn check(self) -> Result<()> {
+        let attempt = |attempt: &Attempt<'_>| {
+            let [old, new] = self.open(attempt)?;
+            let diff = tabdelta_core::Diff::new(&*old, &*new, &self.options)?;
+            Review::new(&diff, ReportFormat::Html, &self.mask, 1).map(drop)
+        };
+        self.runtime.install(|| Attempt::run(&self.runtime, false, attempt))
+    }
+
+    /// Also gathers this table's part of a report on several.
+    #[cfg(feature = "db")]
+    pub(crate) fn share(mut self, part: &'a ReportPart) -> Self {
+        self.parts.push(part);
+        self
+    }
+
     /// Runs, and hands the changed rows to `sink`. They count only if this returns `Ok`.
     pub fn stream(self, sink: &dyn Sink) -> Result<Summary> {
         // A sink can't take rows back, so this must never start again.
@@ -144,8 +163,11 @@ impl<'a> Diff<'a> {
         diff: tabdelta_core::Diff<'_>,
         sink: Option<&dyn Sink>,
     ) -> Result<(Summary, Pending)> {
-        let inputs: Vec<&Path> =
-            [&self.old, &self.new].into_iter().filter_map(Table::path).collect();
+        let inputs: Vec<&Path> = [&self.old, &self.new]
+            .into_iter()
+            .flat_map(Table::inputs)
+            .filter_map(Table::path)
+            .collect();
         let review = |path: &PathBuf| {
             let file = ReportFile::create(path, self.overwrite, &inputs)?;
             Ok((Review::new(&diff, file.format, &self.mask, 1)?, file))
@@ -156,7 +178,15 @@ impl<'a> Diff<'a> {
             .as_ref()
             .map(|(format, _)| Feed::new(&diff, *format, &self.new.short_name()))
             .transpose()?;
-        let mut sinks: Vec<&dyn Sink> = reviews.iter().map(|(review, _)| review as _).collect();
+        let parts =
+            self.parts.iter().map(|part| Review::new(&diff, part.format, &self.mask, part.tables));
+        let parts = parts.collect::<Result<Vec<_>>>()?;
+        let mut sinks: Vec<&dyn Sink> = reviews
+            .iter()
+            .map(|(review, _)| review)
+            .chain(&parts)
+            .map(|review| review as _)
+            .collect();
         sinks.extend(sink.into_iter().chain(feed.as_ref().map(|feed| feed as _)));
         let (sink, progress) = ((!sinks.is_empty()).then_some(&sinks as _), &self.runtime.progress);
         let (summary, digest) = match (&self.save_digest, self.old.path()) {
@@ -168,6 +198,7 @@ impl<'a> Diff<'a> {
             (Some(file), _) => run_and_digest(diff, sink, file, progress)
                 .map(|(summary, digest, _)| (summary, Some(digest)))?,
         };
+        self.parts.iter().zip(parts).for_each(|(part, review)| part.set(review.finish(&summary)));
         let [old, new] = [&self.old, &self.new].map(Table::short_name);
         let name = if old == new { new } else { format!("{old} → {new}") };
         let report = |(review, file): (Review, ReportFile)| {
@@ -199,6 +230,7 @@ impl<'a> Diff<'a> {
         let attempt = |attempt: &Attempt<'_>| {
             let [old, new] = self.open(attempt)?;
             let (outcome, pending) = job(tabdelta_core::Diff::new(&*old, &*new, options)?)?;
+            self.new.write_rejects(&*new, options)?.map_or(Ok(()), Hidden::publish)?;
             self.publish(pending).map(|()| outcome)
         };
         runtime.install(|| {
@@ -214,11 +246,12 @@ impl<'a> Diff<'a> {
         };
         let (old, new) = if options.key.is_empty() && !options.no_key {
             // A database or a digest is opened first, so that a file can be read with its key in mind.
-            let first = if self.old.path().is_some() && self.new.path().is_none() {
-                Side::New
-            } else {
-                Side::Old
-            };
+            let first =
+                if self.old.inputs()[0].path().is_some() && self.new.inputs()[0].path().is_none() {
+                    Side::New
+                } else {
+                    Side::Old
+                };
             let opened = open(first, &[])?;
             match first {
                 Side::Old => (opened.clone(), open(Side::New, &opened.primary_key())?),

@@ -46,6 +46,8 @@ mod diff;
 mod digest;
 pub mod flags;
 #[cfg(feature = "db")]
+mod job;
+#[cfg(feature = "db")]
 mod load;
 mod rebuild;
 mod report;
@@ -54,11 +56,16 @@ mod show;
 #[cfg(feature = "db")]
 mod state;
 mod table;
+mod table_file;
+#[cfg(feature = "sql")]
+mod transform;
 
 pub use {arrow_array, arrow_schema};
 
 pub use diff::{Changes, Diff};
 pub use digest::digest;
+#[cfg(feature = "db")]
+pub use job::{JobFlags, Outcome, Status, first_job_file, run_job};
 #[cfg(feature = "db")]
 pub use load::{LoadSummary, Loader};
 pub use rebuild::Rebuild;
@@ -69,14 +76,16 @@ pub use state::State;
 pub use tabdelta_core::{
     Batches, BoxError, Budget, CellChange, ChangeKind, ChangedCells, ChangedRow, ColumnChanges,
     ColumnRule, Convention, Counts, DateOrder, Duplicate, Error, Kind, Options, Pairs, Place,
-    Progress, ReadError, Reading, Result, Retyped, RowId, Rules, Sample, SchemaChanges, Scoped,
-    Side, Sink, Source, Spelling, Split, Splits, Stage, Summary, TableName, TextFormat,
-    TimeTolerance, Tolerance, Tuning, catch_panic,
+    Predicate, Progress, ReadError, Reading, Result, Retyped, RowFilter, RowId, Rules, Sample,
+    SchemaChanges, Scoped, Side, Sink, Source, Spelling, Split, Splits, Stage, Summary, TableName,
+    TextFormat, TimeTolerance, Tolerance, Tuning, catch_panic, first_rows, read_all,
 };
 #[cfg(feature = "db")]
 pub use tabdelta_db::{LoadOptions, MaxDeletes, Mode, Refusal};
 pub use tabdelta_files::{
     ChangeSet, Column, DIGEST_VERSION, FORMAT_VERSION, Manifest, Part, Schemas,
 };
-pub use tabdelta_report::{FeedFormat, RowFormat};
+pub use tabdelta_report::{FeedFormat, RowFormat, RowWriter};
 pub use table::Table;
+#[cfg(feature = "sql")]
+pub use transform::{Transform, condition, query};

@@ -1,7 +1,6 @@
 //! The job that rebuilds a snapshot from the one before it and their change set.
 
 use std::collections::BTreeMap;
-use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,11 +10,11 @@ use tabdelta_core::{
     Relabelled, Rows, Spelling, convert_exactly, find_column, first_difference, fold_name,
     partners, plainly_spelled, read_all,
 };
-use tabdelta_files::{Hidden, ParquetWriter};
-use tabdelta_report::{RowFormat, RowWriter};
+use tabdelta_files::Hidden;
 
 use crate::runtime::Attempt;
 use crate::table::{key_names, with_names};
+use crate::table_file::TableFile;
 use crate::{
     ChangeKind, ChangeSet, Error, Options, Result, Rules, Runtime, Side, Sink, Source, Stage,
     Summary, Table,
@@ -39,16 +38,15 @@ impl Rebuild<'_> {
     /// updates, then the inserts. It refuses a base that the changes do not fit.
     pub fn write(&self, folder: impl AsRef<Path>, file: impl AsRef<Path>) -> Result<Summary> {
         let (folder, file) = (folder.as_ref(), file.as_ref());
-        let format = text_format(file)?;
         if file.exists() && !self.overwrite {
             return Err(Error::write(file, "it exists already; pass --overwrite to replace it"));
         }
         let attempt = |attempt: &Attempt<'_>| {
-            let (hidden, changes) =
-                (Hidden::beside(file)?, ChangeSet::open_within(folder, &self.options)?);
+            let (file, changes) =
+                (TableFile::create(file, "-o")?, ChangeSet::open_within(folder, &self.options)?);
             let kept = self.unchanged_rows(&changes, attempt)?;
             self.runtime.progress.enter(Stage::Publish);
-            self.write_rows(&changes, &kept, format, &hidden)?;
+            let hidden = self.write_rows(&changes, &kept, file)?;
             self.runtime.progress.check()?;
             hidden.publish().map(|()| changes.manifest().summary.clone())
         };
@@ -92,7 +90,7 @@ impl Rebuild<'_> {
         let (kept, found) =
             self.without(&*base, (rows(ChangeKind::Deletes)?, Side::Old), rules, &options)?;
         let (kept, found_too) = self.without(&kept, replaced, rules, &options)?;
-        if found.counts.old_rows() != counts.old_rows() {
+        if rules.filter.is_none() && found.counts.old_rows() != counts.old_rows() {
             return Err(misfit(format!(
                 "it has {} rows, and that had {}",
                 found.counts.old_rows(),
@@ -151,13 +149,7 @@ impl Rebuild<'_> {
         diff.run(Some(&kept), &self.runtime.progress).map(|summary| (kept.0, summary))
     }
 
-    fn write_rows(
-        &self,
-        changes: &ChangeSet,
-        kept: &Rows,
-        format: Option<RowFormat>,
-        file: &Hidden,
-    ) -> Result<()> {
+    fn write_rows(&self, changes: &ChangeSet, kept: &Rows, file: TableFile) -> Result<Hidden> {
         let Summary { rules, counts, .. } = &changes.manifest().summary;
         let changed: Vec<&dyn Source> = [ChangeKind::Updates, ChangeKind::Inserts]
             .into_iter()
@@ -184,41 +176,27 @@ impl Rebuild<'_> {
             columns.iter().map(|&at| Spelling::removed(new.field(at).clone()).with_nullable(true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let options = self.options.clone().under(rules);
-        let own_types = format.is_some();
-        let parts =
-            [(kept as &dyn Source, columns.iter().map(|&at| in_old[at]).collect::<Vec<_>>())]
-                .into_iter()
-                .chain(
-                    changed
-                        .into_iter()
-                        .map(|rows| (rows, columns.iter().copied().map(Some).collect())),
-                );
-        let each_batch = |write: &mut dyn FnMut(RecordBatch) -> Result<()>| {
-            for (rows, positions) in parts {
-                for batch in read_all(rows) {
-                    self.runtime.progress.check()?;
-                    let batch = batch.map_err(|error| file.failed(error.cause))?;
-                    write(
-                        conformed(&batch, &positions, &schema, own_types, rules, &options)
-                            .map_err(|cause| file.failed(cause))?,
-                    )?;
-                }
-            }
-            Ok(())
-        };
-        let Some(format) = format else {
-            let writer = ParquetWriter::create(file, &schema, options.memory)?;
-            return each_batch(&mut |batch| writer.write(batch)).and_then(|()| writer.finish());
-        };
-        let (writer, mut out) = (
-            RowWriter::new(format, columns.iter().map(|&at| names[at].into()).collect()),
-            BufWriter::new(file.file()?),
+        let (in_base, in_changes): (Vec<_>, Vec<_>) =
+            columns.iter().map(|&at| (in_old[at], Some(at))).unzip();
+        let parts = [(kept as &dyn Source, &in_base)]
+            .into_iter()
+            .chain(changed.into_iter().map(|rows| (rows, &in_changes)));
+        let (batches, is_text) = (
+            parts.flat_map(|(rows, positions)| read_all(rows).map(move |batch| (batch, positions))),
+            file.format.is_some(),
         );
-        writer.write_header(&mut out).map_err(|cause| file.failed(cause))?;
-        each_batch(&mut |batch| {
-            writer.write(&batch, &mut out).map_err(|cause| file.failed(cause))
-        })?;
-        out.flush().map_err(|cause| file.failed(cause))
+        let batches = batches.map(|(batch, positions)| {
+            self.runtime.progress.check()?;
+            conformed(
+                &batch.map_err(|error| error.cause)?,
+                positions,
+                &schema,
+                is_text,
+                rules,
+                &options,
+            )
+        });
+        file.write(&schema, options.memory, batches)
     }
 }
 
@@ -253,21 +231,6 @@ fn conformed(
         .map(column)
         .collect::<Result<_, crate::BoxError>>()?;
     Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?)
-}
-
-/// `None` is Parquet.
-fn text_format(file: &Path) -> Result<Option<RowFormat>> {
-    Ok(match file.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
-        "parquet" => None,
-        "csv" => Some(RowFormat::Delimited(',')),
-        "tsv" => Some(RowFormat::Delimited('\t')),
-        "jsonl" | "ndjson" => Some(RowFormat::JsonLines),
-        _ => {
-            return Err(Error::InvalidOptions(
-                "-o needs a name that ends in .parquet, .csv, .tsv or .jsonl".into(),
-            ));
-        }
-    })
 }
 
 /// Keeps the rows that only OLD has.

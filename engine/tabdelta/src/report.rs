@@ -2,11 +2,25 @@
 
 use std::io::{Read, Write};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use tabdelta_files::Hidden;
-use tabdelta_report::{Entry, ReportFormat};
+use tabdelta_report::{Entry, ReportFormat, TableReport};
 
 use crate::{Error, Result};
+
+/// One table's part of a report on several.
+pub(crate) struct ReportPart {
+    pub format: ReportFormat,
+    pub tables: usize,
+    pub gathered: OnceLock<TableReport>,
+}
+
+impl ReportPart {
+    pub fn set(&self, report: TableReport) {
+        self.gathered.get_or_init(|| report);
+    }
+}
 
 /// Claimed before the work starts, so that a bad path costs nothing.
 pub(crate) struct ReportFile {

@@ -40,6 +40,9 @@ pub(crate) struct Attempt<'a> {
     pub runtime: &'a Runtime,
     #[cfg(feature = "db")]
     as_text: [tabdelta_db::AsText; 2],
+    /// The snapshots that several tables share, by their database.
+    #[cfg(feature = "db")]
+    snapshots: Vec<(String, tabdelta_db::Snapshot)>,
 }
 
 impl<'a> Attempt<'a> {
@@ -66,6 +69,44 @@ impl<'a> Attempt<'a> {
             runtime,
             as_text: [(); 2]
                 .map(|()| if can_repeat { Default::default() } else { tabdelta_db::AsText::All }),
+            snapshots: Vec::new(),
+        }
+    }
+
+    /// The same attempt, in which every table takes a snapshot of its own.
+    pub fn apart(&self) -> Self {
+        Attempt { runtime: self.runtime, as_text: self.as_text.clone(), snapshots: Vec::new() }
+    }
+
+    /// The same attempt, in which those of these tables that share a database share a snapshot.
+    pub fn together(&self, tables: &[&tabdelta_db::Address]) -> Result<Self> {
+        let (mut attempt, mut tables) = (self.apart(), tables.to_vec());
+        tables.sort_by_key(|table| table.database_url());
+        for shared in tables
+            .chunk_by(|a, b| a.database_url() == b.database_url())
+            .filter(|shared| shared.len() > 1)
+        {
+            let name = shared[0].database_url().to_string();
+            let table = crate::TableName { side: crate::Side::New, name: name.clone() };
+            attempt.snapshots.push((
+                name,
+                tabdelta_db::Snapshot::take(shared)
+                    .map_err(|error| Error::Read { table, error })?,
+            ));
+        }
+        Ok(attempt)
+    }
+
+    pub fn open(
+        &self,
+        address: &tabdelta_db::Address,
+        side: crate::Side,
+        budget: crate::Budget,
+    ) -> Result<tabdelta_db::DatabaseSource, crate::ReadError> {
+        let options = self.read_options(side, budget);
+        match self.snapshots.iter().find(|(database, _)| database == address.database_url()) {
+            Some((_, snapshot)) => snapshot.open(address, &options),
+            None => tabdelta_db::DatabaseSource::open(address, &options),
         }
     }
 
@@ -101,6 +142,11 @@ impl<'a> Attempt<'a> {
 impl<'a> Attempt<'a> {
     fn first(runtime: &'a Runtime, _: bool) -> Self {
         Attempt { runtime }
+    }
+
+    #[cfg(feature = "sql")]
+    pub fn apart(&self) -> Self {
+        Attempt { runtime: self.runtime }
     }
 
     fn learn(&mut self, _: &Error) -> bool {

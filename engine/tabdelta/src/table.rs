@@ -7,6 +7,8 @@ use std::sync::Arc;
 use arrow_array::RecordBatchReader;
 use tabdelta_core::{Relabelled, StreamSource, fold_name};
 
+use tabdelta_files::Hidden;
+
 use crate::runtime::Attempt;
 use crate::{Error, Options, Result, Side, Source, TableName};
 
@@ -20,6 +22,8 @@ pub(crate) enum Location<'a> {
     Source(Arc<dyn Source + 'a>),
     #[cfg(feature = "db")]
     Database(Box<tabdelta_db::Address>),
+    #[cfg(feature = "sql")]
+    Transformed(Arc<(Table<'static>, crate::Transform)>),
 }
 
 impl<'a> Table<'a> {
@@ -88,6 +92,8 @@ impl<'a> Table<'a> {
             }
             #[cfg(feature = "db")]
             Location::Database(_) => true,
+            #[cfg(feature = "sql")]
+            Location::Transformed(_) => self.inputs().iter().all(|table| table.can_reopen()),
         }
     }
 
@@ -98,6 +104,8 @@ impl<'a> Table<'a> {
                 path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into()
             }
             Location::Source(source) => source.name().into(),
+            #[cfg(feature = "sql")]
+            Location::Transformed(inner) => inner.0.short_name(),
             #[cfg(feature = "db")]
             Location::Database(address) => {
                 address.to_string().split_once('#').map_or("query", |(_, table)| table).into()
@@ -105,12 +113,44 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// The tables that are read for it, the main one first.
+    pub(crate) fn inputs(&self) -> Vec<&Table<'a>> {
+        match &self.0 {
+            #[cfg(feature = "sql")]
+            Location::Transformed(inner) => [&inner.0]
+                .into_iter()
+                .chain(inner.1.inputs.iter().map(|(_, table)| table))
+                .flat_map(Table::inputs)
+                .collect(),
+            _ => vec![self],
+        }
+    }
+
     pub(crate) fn path(&self) -> Option<&Path> {
         if let Location::File(path) = &self.0 { Some(path) } else { None }
     }
 
+    #[cfg(feature = "db")]
+    pub(crate) fn address(&self) -> Option<&tabdelta_db::Address> {
+        if let Location::Database(address) = &self.0 { Some(address) } else { None }
+    }
+
+    /// The file of rejected rows, if it has one, once its `source` has been read.
+    #[cfg_attr(not(feature = "sql"), expect(unused_variables))]
+    pub(crate) fn write_rejects(
+        &self,
+        source: &dyn Source,
+        options: &Options,
+    ) -> Result<Option<Hidden>> {
+        match &self.0 {
+            #[cfg(feature = "sql")]
+            Location::Transformed(inner) => inner.1.write_rejects(source, options),
+            _ => Ok(None),
+        }
+    }
+
     /// `key` helps a text file find its header.
-    #[cfg_attr(not(feature = "db"), expect(unused_variables))]
+    #[cfg_attr(not(any(feature = "db", feature = "sql")), expect(unused_variables))]
     pub(crate) fn open(
         &self,
         side: Side,
@@ -121,21 +161,27 @@ impl<'a> Table<'a> {
         let failed = |name: String, error| Error::Read { table: TableName { side, name }, error };
         match &self.0 {
             Location::Source(source) => Ok(source.clone()),
+            #[cfg(feature = "sql")]
+            Location::Transformed(inner) => {
+                Ok(Arc::new(inner.1.open(&inner.0, side, key, options, attempt)?))
+            }
             Location::File(path) => match tabdelta_files::open(path, key, side, options) {
                 Ok(source) => Ok(Arc::<dyn Source>::from(source)),
                 Err(error) => Err(failed(path.display().to_string(), error)),
             },
             #[cfg(feature = "db")]
-            Location::Database(address) => {
-                match tabdelta_db::DatabaseSource::open(
-                    address,
-                    &attempt.read_options(side, options.memory),
-                ) {
-                    Ok(source) => Ok(Arc::new(source)),
-                    Err(error) => Err(failed(address.to_string(), error)),
-                }
-            }
+            Location::Database(address) => match attempt.open(address, side, options.memory) {
+                Ok(source) => Ok(Arc::new(source)),
+                Err(error) => Err(failed(address.to_string(), error)),
+            },
         }
+    }
+}
+
+#[cfg(feature = "db")]
+impl From<tabdelta_db::Address> for Table<'_> {
+    fn from(address: tabdelta_db::Address) -> Self {
+        Table(Location::Database(address.into()))
     }
 }
 

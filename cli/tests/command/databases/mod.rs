@@ -5,7 +5,10 @@ mod connections;
 mod conventions;
 mod failures;
 mod guards;
+#[cfg(feature = "sql")]
+mod jobs;
 mod modes;
+mod related;
 mod schemas;
 mod state;
 mod types;

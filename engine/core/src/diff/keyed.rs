@@ -10,18 +10,18 @@ use rayon::prelude::*;
 use super::changed::{Changed, NO_PARTNER};
 use super::columns::ColumnCounter;
 use super::output::{Picked, at_most};
-use super::pairs::Pairing;
+use super::scope::Spared;
 use super::{Job, Output, keys, partitioned};
 use crate::fingerprint::{Hashing, RowHasher};
 use crate::join::{Block, Fate, Index, Matches, Partitions};
 use crate::table::Hashed;
 use crate::{ChangeKind, ColumnChanges, Counts, Result, RowId, Stage};
 
-/// Also returns the changes per column, and how many rows differ only within a tolerance.
-pub(super) fn run(
-    job: &Job<'_>,
-    output: &mut Output<'_>,
-) -> Result<(Counts, Option<Vec<ColumnChanges>>, u64)> {
+/// Also returns the changes per column, unless `output` counts them.
+pub(super) fn run<'a>(
+    job: &'a Job<'a>,
+    output: &mut Output<'a>,
+) -> Result<(Counts, Option<Vec<ColumnChanges>>)> {
     job.old.will_fetch(job.old.all_columns());
     let (blocks, overflow) = hash_old(job)?;
     let (old, columns) = (Changed::new(job, &job.old), ColumnCounter::new(job, output));
@@ -44,14 +44,11 @@ pub(super) fn run(
         }
     };
     let [deletes, updates] = old.counts();
+    output.spared = Spared::new(job)?;
     old.fetch_old(job, columns.as_ref(), output)?;
-    let pairing = output.pairing.take();
-    let within_tolerance = pairing.as_ref().map_or(0, |pairing| pairing.tolerated);
-    let updates = updates - within_tolerance;
     Ok((
         Counts { inserts, updates, deletes, unchanged: job.old.rows() - updates - deletes },
-        columns.map(ColumnCounter::finish).or(pairing.map(Pairing::finish)),
-        within_tolerance,
+        columns.map(ColumnCounter::finish),
     ))
 }
 

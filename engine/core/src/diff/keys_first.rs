@@ -32,6 +32,7 @@ pub(super) fn pays(job: &Job<'_>) -> bool {
         && fits
         && old.is_repeatable()
         && old.digest().is_none()
+        && new.withheld().is_none()
 }
 
 pub(super) fn run(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> {

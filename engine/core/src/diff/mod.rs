@@ -11,6 +11,7 @@ mod pairs;
 mod partitioned;
 mod respelling;
 mod sample;
+mod scope;
 
 use arrow_schema::SchemaRef;
 
@@ -26,12 +27,16 @@ use crate::{
     Summary, partners,
 };
 use output::Output;
+use pairs::Pairing;
+pub(crate) use scope::Scope;
+pub use scope::{Predicate, RowFilter};
 
 /// Two tables whose columns have been matched, ready to be compared.
 pub struct Diff<'a> {
     pub(crate) sources: [&'a dyn Source; 2],
     pub(crate) options: &'a Options,
     pub(crate) plan: Plan,
+    scope: Option<Scope>,
 }
 
 /// What the passes of a running diff share.
@@ -41,6 +46,7 @@ struct Job<'a> {
     plan: &'a Plan,
     options: &'a Options,
     progress: &'a Progress,
+    scope: Option<&'a Scope>,
     /// What the budget leaves for the join's table.
     join_memory: usize,
 }
@@ -55,7 +61,17 @@ impl<'a> Diff<'a> {
     /// Matches the columns and checks the options. It reads rows only to learn how text is spelled,
     /// and to suggest a missing key.
     pub fn new(old: &'a dyn Source, new: &'a dyn Source, options: &'a Options) -> Result<Self> {
-        let diff = Diff { sources: [old, new], options, plan: Plan::new([old, new], options)? };
+        let plan = Plan::new([old, new], options)?;
+        if new.withheld().is_some() && (options.no_key || plan.old_is_digest) {
+            return Err(Error::InvalidOptions("--rejects needs a key and OLD's own rows, to tell a rejected row from a deleted one".into()));
+        } else if options.filter.is_some() && plan.old_is_digest {
+            return Err(Error::InvalidOptions(
+                "a digest has no values, so it can't be used with --where".into(),
+            ));
+        }
+        let scope =
+            options.filter.as_deref().map(|filter| Scope::new(filter, &plan)).transpose()?;
+        let diff = Diff { sources: [old, new], options, plan, scope };
         if diff.plan.rules.key.is_empty() && !options.no_key {
             let candidates = keys::candidates(&diff.job(None, &Progress::default()))?;
             return Err(Error::NoKey { candidates });
@@ -114,14 +130,15 @@ impl<'a> Diff<'a> {
         let mut job = self.job(sink, progress);
         job.new.digester = digester;
         let mut output = Output::new(&job, sink);
-        let (counts, changed_columns, within_tolerance) = match self.sources[0].row_count() {
+        let (found, changed_columns) = match self.sources[0].row_count() {
             Some(unchanged) if digester.is_none() && self.is_unchanged_file()? => {
-                (Counts { unchanged, ..Counts::default() }, None, 0)
+                (Counts { unchanged, ..Counts::default() }, None)
             }
-            _ if self.options.no_key => (partitioned::keyless(&job, &mut output)?, None, 0),
-            _ if keys_first::pays(&job) => (keys_first::run(&job, &mut output)?, None, 0),
+            _ if self.options.no_key => (partitioned::keyless(&job, &mut output)?, None),
+            _ if keys_first::pays(&job) => (keys_first::run(&job, &mut output)?, None),
             _ => keyed::run(&job, &mut output)?,
         };
+        let (counts, pairing) = (output.confirmed(found), output.pairing.take());
         job.old.confirm_intact()?;
         job.new.confirm_intact()?;
         let notes = [Side::Old, Side::New].into_iter().flat_map(|side| {
@@ -135,8 +152,8 @@ impl<'a> Diff<'a> {
             new: self.sources[1].name().into(),
             counts,
             schema: self.plan.changes.clone(),
-            changed_columns,
-            within_tolerance,
+            within_tolerance: pairing.as_ref().map_or(0, |pairing| pairing.tally.tolerated),
+            changed_columns: changed_columns.or(pairing.map(Pairing::finish)),
             rules: self.plan.rules.clone(),
             notes: notes.collect(),
             sample: sample::describe(&job, &output),
@@ -144,9 +161,13 @@ impl<'a> Diff<'a> {
     }
 
     fn job<'b>(&'b self, sink: Option<&'b dyn Sink>, progress: &'b Progress) -> Job<'b> {
-        let (plan, options) = (&self.plan, self.options);
+        let (plan, options, scope) = (&self.plan, self.options, self.scope.as_ref());
         let [old, new] = [Side::Old, Side::New].map(|side| {
-            Table::new(side, self.sources[side as usize], Context { plan, options, progress, sink })
+            Table::new(
+                side,
+                self.sources[side as usize],
+                Context { plan, options, progress, sink, scope },
+            )
         });
         let left = self.sources.map(|source| options.memory.join(source.reader_bytes()));
         let limits =
@@ -157,6 +178,7 @@ impl<'a> Diff<'a> {
             plan,
             options,
             progress,
+            scope,
             join_memory: left.into_iter().chain(limits).fold(usize::MAX, usize::min),
         }
     }

@@ -1,20 +1,27 @@
 //! Passes changed rows to the sink, and keeps the first of them for the sample.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_array::RecordBatch;
 
 use super::Job;
-use super::pairs::Pairing;
-use crate::{ChangeKind, Pairs, Result, RowId, Sink};
+use super::pairs::{Pairing, Tally};
+use super::scope::{Scope, Spared, only};
+use crate::{ChangeKind, Counts, Pairs, Result, RowId, Sink};
 
 pub(super) struct Output<'a> {
     sink: Option<&'a dyn Sink>,
     sample_rows: usize,
     writes_before: bool,
-    /// Under a tolerance, a row is known to be updated only once its old version is at hand.
+    /// Under a tolerance or a condition, a row is known to be updated only once its old version is at hand.
     defers_updates: bool,
     pub pairing: Option<Pairing<'a>>,
+    scope: Option<&'a Scope>,
+    pub spared: Option<Spared<'a>>,
+    /// The inserts and deletes that the join found and that do not count.
+    outside_scope: [u64; 4],
+    spared_rows: u64,
     /// The first rows of each kind, one to a batch.
     pub first: [Vec<RecordBatch>; 4],
     /// Where OLD has each of the first updates.
@@ -54,7 +61,11 @@ impl<'a> Output<'a> {
             sink,
             sample_rows: job.options.sample_rows,
             writes_before: !job.options.no_before,
-            defers_updates: job.plan.rules.has_tolerance(),
+            defers_updates: job.plan.rules.defers_updates(),
+            scope: job.scope,
+            spared: None,
+            outside_scope: [0; 4],
+            spared_rows: 0,
             pairing: Pairing::new(job, sink.is_some_and(Sink::wants_pairs)),
             first: Default::default(),
             first_updated_from: Vec::new(),
@@ -65,7 +76,11 @@ impl<'a> Output<'a> {
     /// How many rows of a kind anyone will look at.
     pub fn rows_wanted(&self, kind: ChangeKind) -> usize {
         let is_paired = kind == ChangeKind::Updates && self.pairing.is_some();
-        if self.sink.is_some() || is_paired { usize::MAX } else { self.sample_rows }
+        if self.sink.is_some() || is_paired || self.scope.is_some() || self.spared.is_some() {
+            usize::MAX
+        } else {
+            self.sample_rows
+        }
     }
 
     /// Whether rows of this kind are still of any use.
@@ -88,10 +103,40 @@ impl<'a> Output<'a> {
                     let pairs = pairing.add_old(last, &rows)?;
                     self.write_pairs(pairs)?;
                 }
-                _ => self.pass_on(kind, rows)?,
+                (ChangeKind::Before, _) => self.pass_on(kind, rows)?,
+                _ => self.write_unmatched(kind, rows)?,
             }
         }
         Ok(())
+    }
+
+    fn write_unmatched(&mut self, kind: ChangeKind, mut rows: RecordBatch) -> Result<()> {
+        let found = rows.num_rows();
+        if let Some(scope) = self.scope {
+            rows = only(&rows, &scope.matches(kind.side(), &rows)?)?;
+        }
+        let in_scope = rows.num_rows();
+        if let (ChangeKind::Deletes, Some(spared)) = (kind, &self.spared) {
+            rows = only(&rows, &spared.deletable(&rows)?)?;
+        }
+        self.outside_scope[kind as usize] += (found - in_scope) as u64;
+        self.spared_rows += (in_scope - rows.num_rows()) as u64;
+        if rows.num_rows() == 0 { Ok(()) } else { self.pass_on(kind, rows) }
+    }
+
+    /// What the join counted, without the rows that turned out not to be changes.
+    pub fn confirmed(&self, found: Counts) -> Counts {
+        let Tally { tolerated, outside_scope, left_scope } =
+            self.pairing.as_ref().map(|pairing| pairing.tally).unwrap_or_default();
+        let inserts = found.inserts - self.outside_scope[ChangeKind::Inserts as usize];
+        let updates = found.updates - tolerated - outside_scope;
+        let deletes =
+            found.deletes - self.outside_scope[ChangeKind::Deletes as usize] - self.spared_rows;
+        let unchanged = match self.scope {
+            Some(scope) => scope.matched_in_new.load(Relaxed) + left_scope - inserts - updates,
+            None => found.unchanged + tolerated,
+        };
+        Counts { inserts, updates, deletes, unchanged: unchanged + self.spared_rows }
     }
 
     fn write_updates(&mut self, from: &[RowId], rows: RecordBatch) -> Result<()> {

@@ -4,17 +4,17 @@
 //! row of OLD, and then meet the old ones as those are fetched.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, BooleanArray, RecordBatch};
+use arrow_array::{Array, RecordBatch};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
-use arrow_select::filter::filter_record_batch;
 
 use super::Job;
 use super::confirm::changed_cells;
 use super::respelling::Respelling;
+use super::scope::{Scope, only};
 use crate::rules::{Domain, Plan, is_untyped_text};
 use crate::spill::Sorter;
-use crate::{ChangedCells, ColumnChanges, Error, Pairs, Result, RowId};
+use crate::{ChangedCells, ColumnChanges, Error, Pairs, Result, RowId, Side};
 
 pub(super) struct Pairing<'a> {
     plan: &'a Plan,
@@ -22,8 +22,18 @@ pub(super) struct Pairing<'a> {
     /// For each compared non-key column.
     changes: Vec<u64>,
     respellings: Vec<Option<Respelling>>,
-    /// The rows that differ by no more than the tolerances.
+    scope: Option<&'a Scope>,
+    pub tally: Tally,
+}
+
+/// The rows with unequal fingerprints that are special.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    /// They differ by no more than the tolerances.
     pub tolerated: u64,
+    pub outside_scope: u64,
+    /// They are in scope by their old version alone.
+    pub left_scope: u64,
 }
 
 impl<'a> Pairing<'a> {
@@ -46,13 +56,14 @@ impl<'a> Pairing<'a> {
             })
             .collect();
         let is_needed =
-            is_wanted || plan.rules.has_tolerance() || respellings.iter().any(Option::is_some);
+            is_wanted || plan.rules.defers_updates() || respellings.iter().any(Option::is_some);
         (is_needed && plan.has_before && !job.options.no_key).then(|| Pairing {
             plan,
             new_versions: Sorter::new(&plan.schemas[1], job.options),
             changes: vec![0; respellings.len()],
             respellings,
-            tolerated: 0,
+            scope: job.scope,
+            tally: Tally::default(),
         })
     }
 
@@ -68,19 +79,24 @@ impl<'a> Pairing<'a> {
         }
         let mut changed = changed_cells(self.plan, [old, &new]);
         let (mut old, mut new) = (old.clone(), new);
-        if self.plan.rules.has_tolerance() {
-            let any = changed
+        if self.plan.rules.defers_updates() {
+            let count = |rows: &BooleanBuffer| rows.count_set_bits() as u64;
+            let mut in_scope = BooleanBuffer::new_set(old.num_rows());
+            if let Some(scope) = self.scope {
+                let by_new = scope.matches(Side::New, &new)?;
+                in_scope = &scope.matches(Side::Old, &old)? | &by_new;
+                self.tally.left_scope += count(&in_scope) - count(&by_new);
+            }
+            let kept = &changed
                 .iter()
-                .fold(BooleanBuffer::new_unset(old.num_rows()), |any, rows| &any | rows);
-            self.tolerated += (any.len() - any.count_set_bits()) as u64;
+                .fold(BooleanBuffer::new_unset(old.num_rows()), |any, rows| &any | rows)
+                & &in_scope;
+            self.tally.outside_scope += count(&!&in_scope);
+            self.tally.tolerated += count(&in_scope) - count(&kept);
             changed
                 .iter_mut()
-                .for_each(|rows| *rows = any.set_indices().map(|row| rows.value(row)).collect());
-            let keep = |rows| {
-                filter_record_batch(rows, &BooleanArray::from(any.clone()))
-                    .map_err(|cause| Error::Internal(cause.to_string()))
-            };
-            (old, new) = (keep(&old)?, keep(&new)?);
+                .for_each(|rows| *rows = kept.set_indices().map(|row| rows.value(row)).collect());
+            (old, new) = (only(&old, &kept)?, only(&new, &kept)?);
         }
         let cells = self
             .plan
@@ -89,11 +105,11 @@ impl<'a> Pairing<'a> {
             .zip(changed)
             .map(|(column, rows)| ChangedCells { positions: column.positions, rows });
         let pairs = Pairs { old, new, cells: cells.collect() };
-        self.tally(&pairs);
+        self.count_cells(&pairs);
         Ok(pairs)
     }
 
-    fn tally(&mut self, pairs: &Pairs) {
+    fn count_cells(&mut self, pairs: &Pairs) {
         for ((cells, count), respelling) in
             pairs.cells.iter().zip(&mut self.changes).zip(&mut self.respellings)
         {

@@ -17,7 +17,7 @@ pub(crate) use compared::{Compared, Literals};
 pub use conventions::settle_against;
 pub use domain::PACKED_INTERVAL;
 pub(crate) use domain::{Domain, FloatReading, FloatWidth, Member};
-pub use names::{find_column, fold_name, match_columns};
+pub use names::{closest, find_column, fold_name, match_columns};
 pub use plan::{Plan, parse_zone};
 pub use tags::{Mixed, Tag, declared, from_json, has_exact_nulls, loosely_typed, with_exact_nulls};
 pub(crate) use tags::{is_loose, is_untyped_text, with_declared};

@@ -86,7 +86,7 @@ pub(crate) fn pair_names(old: &[&str], new: &[&str]) -> Result<Vec<Pair>, NameCl
 }
 
 /// The name that a person most likely meant.
-fn closest<'a>(typed: &str, names: &[&'a str]) -> Option<&'a str> {
+pub fn closest<'a>(typed: &str, names: &[&'a str]) -> Option<&'a str> {
     /// Below this Jaro-Winkler similarity, suggestions are mostly noise.
     const LIKELY: f64 = 0.8;
     let typed = fold_name(typed);

@@ -79,6 +79,7 @@ impl Plan {
             exclude: names(&exclude),
             timezone: options.timezone.clone(),
             empty_is_null: sources.iter().any(|source| source.empty_is_null()),
+            filter: options.filter.as_ref().map(ToString::to_string),
             columns: in_force.collect(),
             map: columns.mapped.clone(),
             old_reading: options.reading[0].clone(),
@@ -97,6 +98,7 @@ impl Plan {
         let by_record = old_dialect.is_some()
             && old_dialect == new_dialect
             && identity.iter().filter(is_plain).count() == columns.pairs.len()
+            && options.filter.is_none()
             && !key.is_empty();
         let values = identity.split_off(if options.no_key { identity.len() } else { key.len() });
         let mut plan = Plan {
@@ -114,7 +116,7 @@ impl Plan {
             values,
             by_record,
             old_is_digest: false,
-            has_before: !options.no_before || rules.has_tolerance(),
+            has_before: !options.no_before || rules.defers_updates(),
             seed: options.tuning.seed,
             changes: columns.changes(&kept),
             rules,
@@ -200,7 +202,7 @@ fn compare(
             None => for_all = for_all.then(rule),
         }
     }
-    for (flag, name) in options.reading.iter().flat_map(|reading| reading.named_columns()) {
+    for (flag, name) in options.reading.iter().flat_map(|reading| reading.spelled_columns()) {
         columns.find(flag, name)?;
     }
     let plan = |(number, &at): (usize, &[usize; 2])| {

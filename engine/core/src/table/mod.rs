@@ -10,6 +10,7 @@ use arrow_schema::{DataType, SchemaRef};
 use arrow_select::take::take_record_batch;
 
 use crate::compact::{conform, slices};
+use crate::diff::Scope;
 use crate::digest::Digester;
 use crate::fingerprint::RowHasher;
 use crate::pipeline::{Pipeline, lock};
@@ -29,6 +30,7 @@ pub(crate) struct Context<'a> {
     pub options: &'a Options,
     pub progress: &'a Progress,
     pub sink: Option<&'a dyn Sink>,
+    pub scope: Option<&'a Scope>,
 }
 
 pub(crate) struct Table<'a> {

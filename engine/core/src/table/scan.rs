@@ -115,6 +115,9 @@ impl<'a> Table<'a> {
                     Ok(digested) => digested.transpose().map_err(|cause| self.failed(cause))?,
                     Err(bad) => return emit(Scanned::Bad(first, batch, bad), 0),
                 };
+                if let Some(scope) = self.context.scope.filter(|_| self.side == Side::New) {
+                    scope.count_new(&batch)?;
+                }
                 if let Some(spool) = self.spool.get() {
                     spool.keep(first, &batch)?;
                 }

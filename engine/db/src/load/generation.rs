@@ -7,6 +7,7 @@ use tabdelta_core::Stage;
 
 use super::Target;
 use crate::address::TableName;
+use crate::dialect::Dialect;
 use crate::error::Result;
 
 /// The table of marks, in each schema that has a target with state.
@@ -57,6 +58,10 @@ impl Target<'_> {
                 session.execute(&format!("DELETE FROM {}", self.own_mark()))?;
             } else if generation.is_some() {
                 let columns = "table_key char(32) PRIMARY KEY, table_name text NOT NULL, generation varchar(64) NOT NULL";
+                if dialect == Dialect::Postgres {
+                    // Of two transactions that both make the table, one would fail.
+                    session.execute(&format!("SELECT pg_advisory_xact_lock(hashtext('{MARKS}'))"))?;
+                }
                 // Other tables' syncs may come to rely on it, so it is never taken back.
                 session.define(&format!("CREATE TABLE IF NOT EXISTS {marks} ({columns}){}", dialect.engine()), None)?;
             }

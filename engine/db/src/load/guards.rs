@@ -81,7 +81,7 @@ impl Load<'_> {
         }
     }
 
-    pub(super) fn refuse_cascades(&self) -> Result<()> {
+    pub(super) fn refuse_cascades(&self, is_due: impl Fn(&ForeignKey) -> bool) -> Result<()> {
         let target = self.target;
         let removes =
             self.cleared > 0 || (target.options.mode == Mode::Mirror && self.deletes.rows > 0);
@@ -89,7 +89,10 @@ impl Load<'_> {
             return Err(Refusal::UnseenReferences.into());
         }
         let at_risk = |key: &&ForeignKey| {
-            key.cascades && key.parent == target.table.sql && !target.options.allow_cascade
+            is_due(key)
+                && key.cascades
+                && key.parent == target.table.sql
+                && !target.options.allow_cascade
         };
         for key in target.foreign_keys.iter().filter(at_risk) {
             for victims in self.victims(key) {

@@ -15,12 +15,14 @@ mod session;
 mod stage;
 mod statements;
 mod target;
+mod together;
 
 use tabdelta_core::{Counts, Source, Stage};
 
 pub use options::{LoadOptions, MaxDeletes, Mode};
 pub use session::{Locked, Session};
 pub use target::Target;
+pub use together::write_together;
 
 use crate::connection::ForeignKey;
 use crate::dialect::Dialect;
@@ -48,8 +50,8 @@ pub struct Changes<'a> {
 /// Changes on their way into one table.
 ///
 /// The phases are, in order: [`Load::stage`], [`Session::begin`], [`Load::check`],
-/// [`Load::alter`], then [`Load::write`] or its three parts, [`Load::finish`] and
-/// [`Session::commit`]. Loads of related tables can share a session and interleave their parts.
+/// [`Load::alter`], [`write_together`], [`Load::finish`] and [`Session::commit`]. Loads of related
+/// tables can share a session.
 pub struct Load<'a> {
     target: &'a Target<'a>,
     changes: Changes<'a>,
@@ -89,7 +91,8 @@ impl<'a> Load<'a> {
     }
 
     /// Runs every guard. Unless this is a dry run, the table is kept from other writers from here on.
-    pub fn check(&mut self) -> tabdelta_core::Result<()> {
+    /// Cascades into the tables that are loaded `together` with it are checked as they are written.
+    pub fn check(&mut self, together: &[Target<'_>]) -> tabdelta_core::Result<()> {
         let target = self.target;
         target.attempt(Stage::Load, || {
             self.inserts.refuse_merged_keys(target)?;
@@ -106,7 +109,9 @@ impl<'a> Load<'a> {
                 _ => self.check_rows()?,
             }
             if !self.is_idle() {
-                self.refuse_cascades()?;
+                self.refuse_cascades(|key| {
+                    key.is_to_itself() || together.iter().all(|other| other.table.sql != key.child)
+                })?;
                 self.orphans = self.count_orphans()?;
             }
             Ok(())
@@ -121,26 +126,6 @@ impl<'a> Load<'a> {
                 .into_iter()
                 .try_for_each(|(sql, undo)| self.target.session.define(&sql, Some(undo)))
         })
-    }
-
-    /// Removes, flags or closes the deleted rows.
-    pub fn delete(&self) -> tabdelta_core::Result<()> {
-        self.run(|phase| phase == Phase::Delete)
-    }
-
-    /// Writes the updates.
-    pub fn update(&self) -> tabdelta_core::Result<()> {
-        self.run(|phase| phase == Phase::Update)
-    }
-
-    /// Writes the inserts.
-    pub fn insert(&self) -> tabdelta_core::Result<()> {
-        self.run(|phase| phase == Phase::Insert)
-    }
-
-    /// Deletes, updates and inserts, in a way that suits a table that refers to itself.
-    pub fn write(&self) -> tabdelta_core::Result<()> {
-        self.run(|_| true)
     }
 
     /// Checks the foreign keys that the server did not, and moves sequences past the new keys.

@@ -1,5 +1,6 @@
 //! The connection that holds a target's lock and its one transaction.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
@@ -40,6 +41,15 @@ impl Locked {
         &self.table.primary_key
     }
 
+    /// Its qualified name, and those of the tables that it refers to.
+    pub fn references(&self) -> (String, Vec<String>) {
+        let own = self
+            .foreign_keys
+            .iter()
+            .filter(|key| key.child == self.table.sql && !key.is_to_itself());
+        (self.table.sql.clone(), own.map(|key| key.parent.clone()).collect())
+    }
+
     /// The names of its columns, in order.
     pub fn column_names(&self) -> Vec<&str> {
         self.table.columns.iter().map(|column| column.name.as_str()).collect()
@@ -50,11 +60,10 @@ impl Session {
     /// Connects to the database of `address`.
     pub fn open(
         address: &Address,
-        options: &LoadOptions,
+        may_create: bool,
         read: ReadOptions,
     ) -> tabdelta_core::Result<Session> {
-        let connection =
-            connect(address, if options.create { Access::Create } else { Access::Write });
+        let connection = connect(address, if may_create { Access::Create } else { Access::Write });
         Ok(Session {
             connection: Shared::new(connection.map_err(|cause| failed(address, cause))?),
             address: address.clone(),
@@ -65,30 +74,48 @@ impl Session {
         })
     }
 
-    /// Waits until no other load has the table. Take the source's snapshot after this, so that a
-    /// load that waited never writes older data.
-    pub fn lock(&self, address: &Address, options: &LoadOptions) -> tabdelta_core::Result<Locked> {
+    /// Waits until no other load has any of the tables. Take the sources' snapshots after this, so
+    /// that a load that waited never writes older data.
+    pub fn lock(&self, tables: &[(&Address, &LoadOptions)]) -> tabdelta_core::Result<Vec<Locked>> {
         self.read.progress.enter(Stage::Lock);
+        let look = || {
+            tables
+                .iter()
+                .map(|(address, _)| self.look(address))
+                .collect::<tabdelta_core::Result<Vec<_>>>()
+        };
+        let unlocked = look()?;
         let lock = || {
-            let unlocked = self.inspect(address)?;
             // These check each row as it is written, which no order of statements can satisfy.
-            let switch_off = match address.dialect {
+            let switch_off = match self.address.dialect {
                 Dialect::Postgres => None,
                 Dialect::MySql => Some("SET foreign_key_checks = 0"),
                 Dialect::Sqlite => Some("PRAGMA foreign_keys = OFF"),
             };
             if let Some(sql) = switch_off.filter(|_| {
-                !options.allow_cascade
-                    && unlocked.sees_all_references
-                    && unlocked.foreign_keys.iter().any(ForeignKey::is_to_itself)
+                tables.iter().all(|(_, options)| !options.allow_cascade)
+                    && unlocked.iter().all(|table| table.sees_all_references)
+                    && unlocked
+                        .iter()
+                        .flat_map(|table| &table.foreign_keys)
+                        .any(ForeignKey::is_to_itself)
             }) {
                 self.execute(sql)?;
                 self.is_unenforced.store(true, Relaxed);
             }
-            persist(&self.read.progress, || self.connection.lock().try_lock(&unlocked.table.sql))?;
-            self.inspect(address)
+            // One order for all, so that two loads never wait for each other.
+            let names: BTreeSet<&String> = unlocked.iter().map(|table| &table.table.sql).collect();
+            names.into_iter().try_for_each(|name| {
+                persist(&self.read.progress, || self.connection.lock().try_lock(name))
+            })
         };
-        lock().map_err(|cause| failed(address, cause))
+        lock().map_err(|cause| failed(&self.address, cause))?;
+        look()
+    }
+
+    /// Describes a table without locking it, for a check that writes nothing.
+    pub fn look(&self, address: &Address) -> tabdelta_core::Result<Locked> {
+        self.inspect(address).map_err(|cause| failed(address, cause))
     }
 
     fn inspect(&self, address: &Address) -> Result<Locked> {

@@ -216,9 +216,7 @@ impl<'a> Target<'a> {
         let (present, absent): (Vec<&Loaded>, Vec<_>) =
             self.columns.iter().partition(|column| self.has(&column.to));
         if present.is_empty() || self.options.mode == Mode::Reload {
-            return Ok(self
-                .without_rows()?
-                .with_null_columns(absent.iter().map(|column| &column.to.name)));
+            return self.without_rows();
         }
         self.attempt(Stage::Open, || {
             let (connection, present) = (
@@ -256,8 +254,8 @@ impl<'a> Target<'a> {
         Ok(Schema::new(fields.map(field).collect::<Vec<_>>()))
     }
 
-    /// An empty table with those of the loaded columns that exist already.
-    fn without_rows(&self) -> tabdelta_core::Result<DatabaseSource> {
+    /// An empty table with the loaded columns: first those that exist already.
+    pub fn without_rows(&self) -> tabdelta_core::Result<DatabaseSource> {
         let present: Vec<Column> = self
             .columns
             .iter()
@@ -265,12 +263,15 @@ impl<'a> Target<'a> {
             .filter(|column| self.has(column))
             .cloned()
             .collect();
-        match present.is_empty() {
+        let absent =
+            self.columns.iter().map(|column| &column.to).filter(|column| !self.has(column));
+        let rows = match present.is_empty() {
             true => Ok(DatabaseSource::empty(self.address.to_string(), &self.session.read)),
             false => self.attempt(Stage::Open, || {
                 self.read(format!("{} t WHERE 1 = 0", self.table.sql), present)
             }),
-        }
+        };
+        Ok(rows?.with_null_columns(absent.map(|column| &column.name)))
     }
 
     /// Compares the table, as the open transaction sees it, with the whole source.

@@ -1,6 +1,7 @@
 //! Opens a change set, and trusts nothing in it that the manifest does not confirm.
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -19,7 +20,7 @@ pub struct ChangeSet {
     folder: PathBuf,
     manifest: Manifest,
     /// Indexed by kind.
-    tables: Vec<Option<Parts>>,
+    tables: Vec<Option<Arc<dyn Source>>>,
 }
 
 /// The files of one kind, as one table. There is at least one.
@@ -39,9 +40,12 @@ impl ChangeSet {
         let folder = folder.as_ref();
         let verified = Manifest::read(folder).and_then(|manifest| {
             manifest.check_counts()?;
-            let tables = ChangeKind::ALL
-                .into_par_iter()
-                .map(|kind| Parts::open(folder, &manifest, kind, options));
+            let tables = ChangeKind::ALL.into_par_iter().map(|kind| {
+                Ok::<_, BoxError>(
+                    Parts::open(folder, &manifest, kind, options)?
+                        .map(|parts| Arc::new(parts) as _),
+                )
+            });
             Ok(ChangeSet {
                 tables: tables.collect::<Result<_, _>>()?,
                 folder: folder.into(),
@@ -58,7 +62,12 @@ impl ChangeSet {
 
     /// The rows of a kind, as a table for the engine. Only the old versions can be absent.
     pub fn source(&self, kind: ChangeKind) -> Option<&dyn Source> {
-        self.tables[kind as usize].as_ref().map(|parts| parts as _)
+        self.tables[kind as usize].as_deref()
+    }
+
+    /// The same, to keep.
+    pub fn shared(&self, kind: ChangeKind) -> Option<Arc<dyn Source>> {
+        self.tables[kind as usize].clone()
     }
 
     /// The rows of a kind, in order.

@@ -2,10 +2,21 @@
 //! named options goes through them, so that all have the same names and meanings.
 
 mod comparison;
+mod diff;
+pub mod named;
 mod reading;
+mod resources;
+#[cfg(feature = "db")]
+mod sync;
+mod transforms;
 
 pub use comparison::Comparison;
+pub use diff::DiffFlags;
 pub use reading::ReadingFlags;
+pub use resources::ResourceFlags;
+#[cfg(feature = "db")]
+pub use sync::{Loading, SyncFlags};
+pub use transforms::Transforms;
 
 use crate::{Error, Result, Scoped};
 

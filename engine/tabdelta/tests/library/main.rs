@@ -3,6 +3,8 @@
 mod change_sets;
 mod damage;
 mod digests;
+#[cfg(feature = "sql")]
+mod full_join;
 mod keys;
 mod model;
 mod oracle;

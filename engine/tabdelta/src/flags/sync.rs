@@ -1,16 +1,56 @@
-//! The flags that `sync` and `apply` share.
+//! The flags of a sync, and those that it shares with `apply`.
 
-use std::ffi::OsStr;
-use std::process::ExitCode;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tabdelta::{LoadOptions, LoadSummary, Loader, MaxDeletes, Mode, Table};
 
-use super::{Failure, print};
-use crate::render;
+use super::{Comparison, Transforms};
+use crate::{LoadOptions, Loader, MaxDeletes, Mode, Options, Result, State, Table};
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Loading")]
+/// Everything about a sync but its two tables.
+#[derive(Clone, Debug, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct SyncFlags {
+    /// Read this query's result from the source's database
+    #[arg(long, value_name = "SQL")]
+    query: Option<String>,
+    /// Keep a digest in this folder, and compare with it in place of reading the table
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// With --state, read the table in full every N runs, to mend what was edited by hand
+    #[arg(long, value_name = "N", requires = "state", default_value_t = State::FULL_EVERY)]
+    full_every: NonZeroU32,
+    /// How the changes are loaded.
+    #[command(flatten)]
+    pub loading: Loading,
+    #[command(flatten)]
+    comparison: Comparison,
+    #[command(flatten)]
+    transforms: Transforms,
+}
+
+impl SyncFlags {
+    /// The loader, its source, and these flags on top of other options.
+    pub fn sync(
+        &self,
+        from: Table<'static>,
+        to: Table<'_>,
+        others: Options,
+    ) -> Result<(Loader, Table<'static>, Options)> {
+        let from = self.query.iter().try_fold(from, |from, sql| from.query(sql))?;
+        let state = self.state.clone().map(|folder| State { folder, full_every: self.full_every });
+        Ok((
+            self.loading.loader(to)?.state(state),
+            self.transforms.of_new(from, None)?,
+            self.transforms.options(self.comparison.options(others)?)?,
+        ))
+    }
+}
+
+/// What the changes do to the table, and the guards.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Loading", about = None, long_about = None)]
 pub struct Loading {
     /// Mirror the source, never delete, flag deleted rows, keep every version, or replace all rows
     #[arg(long, default_value = "mirror", value_parser = PossibleValuesParser::new(Mode::NAMES).try_map(|name| name.parse::<Mode>()))]
@@ -52,7 +92,8 @@ pub struct Loading {
 }
 
 impl Loading {
-    pub fn loader(&self, to: &OsStr) -> tabdelta::Result<Loader> {
+    /// A loader of this table.
+    pub fn loader(&self, to: Table<'_>) -> Result<Loader> {
         let options = LoadOptions {
             mode: self.mode,
             create: self.create,
@@ -67,10 +108,6 @@ impl Loading {
             valid_to_column: self.valid_to_column.clone(),
             current_column: self.current_column.clone(),
         };
-        Loader::new(Table::at(to)?, options)
+        Loader::new(to, options)
     }
-}
-
-pub fn report(loaded: &LoadSummary, json: bool) -> Result<ExitCode, Failure> {
-    print(loaded, json, || render::load(loaded)).map(|()| ExitCode::SUCCESS)
 }

@@ -1,0 +1,122 @@
+//! `--sql`, `--where`, checks and `query`.
+
+use serde_json::json;
+
+use crate::support::{BINARY, Ran, Scratch, run};
+
+/// Arguments are separated by `|`.
+fn with_sql(scratch: &Scratch, arguments: &str) -> Ran {
+    run(scratch.command(BINARY).args(arguments.split('|')).env("TABDELTA_KEY", "ab".repeat(64)))
+}
+
+#[test]
+fn sql_applies_to_both_sides_or_one_and_names_match_in_any_case() {
+    let scratch = Scratch::with_pair(
+        "ID,First Name,n\n1,a,9\n2,b,10\n",
+        "id,first name,n\n1,A,9\n2,C,10.5\n",
+    );
+    let diff =
+        |flags: &str| with_sql(&scratch, &format!("diff|old.csv|new.csv|-k|id|--json|{flags}"));
+    assert_eq!(
+        diff("--sql|SELECT \"ID\", upper(\"FIRST NAME\") AS Name FROM Input").json()["changed_columns"],
+        json!([{"column": "Name", "rows": 1}])
+    );
+    assert_eq!(
+        diff("--old-sql|SELECT * FROM input WHERE id = '1'|--ignore-case").counts(),
+        [1, 0, 0]
+    );
+    // As text, 9 would be the greater and 10.5 the less.
+    assert_eq!(diff("--sql|SELECT id FROM input WHERE n > 9.5").json()["unchanged"], 1);
+    for condition in ["n > 10", "n BETWEEN 10.46 AND 11", "n NOT IN (9, 10, 11)"] {
+        let found = diff(&format!("--sql|SELECT id FROM input WHERE {condition}")).counts();
+        assert_eq!((found, diff(&format!("--where|{condition}")).counts()), ([1, 0, 0], [0, 1, 0]));
+    }
+    diff("--sql|SELECT id, nam FROM input").assert_refused(&["nam"]);
+    diff("--sql|COPY input TO 'out.csv'").assert_refused(&["one SELECT"]);
+    diff("--sql|SELECT * FROM 'new.csv'").assert_refused(&["not found"]);
+    assert_eq!(scratch.file_count(), 2);
+}
+
+#[test]
+fn a_fault_under_sql_is_never_a_short_table() {
+    let scratch = Scratch::with_pair("id,v\n1,a\n", "id,v\n1,a\n2,\"b\n");
+    with_sql(&scratch, "diff|old.csv|new.csv|-k|id|--sql|SELECT * FROM input")
+        .assert_refused(&["NEW (new.csv), line 3", "never closed"]);
+    let sql = "diff|old.csv|old.csv|-k|id|--input|more=new.csv|--sql|FROM input UNION FROM more";
+    with_sql(&scratch, &sql.replace("FROM", "SELECT * FROM"))
+        .assert_refused(&["line 3 of new.csv"]);
+    for (call, words) in [
+        ("jde_date(123366)", "CYYDDD"),
+        ("decrypt(v)", "altered"),
+        ("decrypt(concat('A', substr(encrypt(v), 2)))", "altered"),
+    ] {
+        with_sql(
+            &scratch,
+            &format!("diff|old.csv|old.csv|-k|id|--sql|SELECT id, {call} AS v FROM input"),
+        )
+        .assert_refused(&[words]);
+    }
+    let keyless =
+        ["diff", "old.csv", "old.csv", "-k", "id", "--sql", "SELECT id, encrypt(v) FROM input"];
+    run(scratch.command(BINARY).args(keyless).env("TABDELTA_KEY", "secret"))
+        .assert_refused(&["TABDELTA_KEY to hold 128"]);
+}
+
+#[test]
+fn a_key_is_in_scope_if_either_of_its_rows_matches() {
+    let old = "id,zone,v\n1,in,a\n2,in,a\n3,out,a\n4,out,a\n5,in,a\n6,out,a\n7,out,a\n10,,a\n";
+    let new = "id,zone,v\n1,in,a\n2,out,a\n3,in,a\n4,out,b\n7,out,a\n8,in,a\n9,out,a\n10,,b\n";
+    let scratch = Scratch::with_pair(old, new);
+    for flags in ["", "|--no-before"] {
+        let summary = with_sql(
+            &scratch,
+            &format!(
+                "diff|old.csv|new.csv|-k|id|--where|zone = 'in'|--json|-o|out|--overwrite{flags}"
+            ),
+        )
+        .json();
+        assert_eq!(
+            ["inserts", "updates", "deletes", "unchanged"]
+                .map(|kind| summary[kind].as_u64().unwrap()),
+            [1, 2, 1, 1]
+        );
+        let sql = "SELECT 'i' AS op, id FROM inserts UNION ALL SELECT 'u', id FROM updates UNION ALL SELECT 'd', id FROM deletes ORDER BY id";
+        assert_eq!(
+            with_sql(&scratch, &format!("query|out|{sql}|--format|csv")).stdout,
+            "op,id\nu,2\nu,3\nd,5\ni,8\n"
+        );
+    }
+    assert_eq!(
+        with_sql(&scratch, "diff|old.csv|new.csv|--no-key|--where|zone = 'in'|--json").counts(),
+        [2, 0, 2]
+    );
+    with_sql(&scratch, "diff|old.csv|new.csv|-k|id|--where|zone")
+        .assert_refused(&["--where", "not true or false"]);
+    with_sql(&scratch, "diff|old.csv|new.csv|-k|id|--where|true|--save-digest|d")
+        .assert_refused(&["digest"]);
+}
+
+#[test]
+fn a_failing_row_stops_the_run_or_is_rejected_and_never_deleted() {
+    let scratch = Scratch::with_pair("", "id,n\n1,two\n2,5\n3,\nx,1\n");
+    scratch.write("old.jsonl", "{\"id\":1,\"n\":1}\n{\"id\":2,\"n\":1}\n{\"id\":4,\"n\":1}");
+    let diff = "diff|old.jsonl|new.csv|-k|id|--json|--check|counts=try_cast(n AS INT) > 0|--check|keyed=try_cast(id AS INT) IS NOT NULL";
+    with_sql(&scratch, diff).assert_refused(&["id=\"1\"", "counts", "--rejects"]);
+    for _ in 0..2 {
+        assert_eq!(with_sql(&scratch, &format!("{diff}|--rejects|bad.csv")).counts(), [0, 1, 1]);
+        assert_eq!(scratch.read("bad.csv"), "id,n,_reason\n1,two,counts\n3,,counts\nx,1,keyed\n");
+    }
+    with_sql(&scratch, &format!("{diff}|--rejects|new.csv")).assert_refused(&["never replaced"]);
+}
+
+#[test]
+fn query_joins_the_two_versions() {
+    let scratch = Scratch::with_pair("id,v\n1,a\n2,b\n", "id,v\n1,x\n2,b\n");
+    scratch.run("diff old.csv new.csv -k id -o out");
+    let ran = with_sql(
+        &scratch,
+        "query|out|SELECT id, b.v AS was, u.v FROM before b JOIN updates u USING (id)",
+    );
+    assert_eq!(ran.stdout, "  id  was  v\n  1   a    x\n1 row\n", "{}", ran.stderr);
+    with_sql(&scratch, "query|out|DROP TABLE updates").assert_refused(&["one SELECT"]);
+}

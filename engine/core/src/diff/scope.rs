@@ -1,0 +1,150 @@
+//! Limits a diff to some keys: those whose row meets a condition on either side, and not those whose
+//! new row a source holds back.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow_array::{BooleanArray, RecordBatch};
+use arrow_buffer::BooleanBuffer;
+use arrow_schema::{Schema, SchemaRef};
+use arrow_select::filter::filter_record_batch;
+
+use super::Job;
+use crate::compact::conform;
+use crate::fingerprint::{Hashes, Hashing, Key};
+use crate::rules::Plan;
+use crate::table::Table;
+use crate::{BoxError, Error, Result, Side, plainly_spelled, read_all};
+
+/// A condition on rows. It prints as its text.
+pub trait RowFilter: fmt::Debug + fmt::Display + Send + Sync {
+    /// The condition for rows with these columns.
+    fn bind(&self, schema: &Schema) -> Result<Predicate, BoxError>;
+}
+
+type Test = dyn Fn(&RecordBatch) -> Result<BooleanBuffer, BoxError> + Send + Sync;
+
+/// A condition that is ready to be tested.
+pub struct Predicate {
+    /// The columns that it needs.
+    pub columns: Vec<usize>,
+    /// Takes a batch of those columns, and says which rows meet it.
+    pub test: Box<Test>,
+}
+
+pub(crate) struct Scope {
+    /// Each side's condition, and the fields of its columns.
+    sides: Vec<(Predicate, SchemaRef)>,
+    /// How many of NEW's rows meet it.
+    pub matched_in_new: AtomicU64,
+}
+
+impl Scope {
+    pub fn new(filter: &dyn RowFilter, plan: &Plan) -> Result<Scope> {
+        let bind = |side: Side| {
+            let own = &plan.schemas[side as usize];
+            let new_name = |name: &String| {
+                plan.rules.map.get(name).filter(|_| side == Side::Old).unwrap_or(name).clone()
+            };
+            let named = own
+                .fields()
+                .iter()
+                .map(|field| field.as_ref().clone().with_name(new_name(field.name())));
+            let predicate = filter
+                .bind(&Schema::new(named.collect::<Vec<_>>()))
+                .map_err(|cause| failed(side, cause))?;
+            let schema =
+                own.project(&predicate.columns).map_err(|cause| failed(side, cause.into()))?;
+            Ok((predicate, Arc::new(schema)))
+        };
+        Ok(Scope {
+            sides: vec![bind(Side::Old)?, bind(Side::New)?],
+            matched_in_new: AtomicU64::new(0),
+        })
+    }
+
+    /// Which of a side's rows meet the condition.
+    pub fn matches(&self, side: Side, rows: &RecordBatch) -> Result<BooleanBuffer> {
+        let (Predicate { columns, test }, schema) = &self.sides[side as usize];
+        let evaluate = || -> Result<BooleanBuffer, BoxError> {
+            let needed = rows.project(columns)?;
+            if columns.is_empty() {
+                return test(&needed);
+            }
+            let declared = conform(&needed, schema)?;
+            let plain = schema
+                .fields()
+                .iter()
+                .zip(declared.columns())
+                .map(|(field, array)| plainly_spelled(field, array));
+            test(&RecordBatch::try_new(schema.clone(), plain.collect::<Result<_, _>>()?)?)
+        };
+        evaluate().map_err(|cause| failed(side, cause))
+    }
+
+    pub fn count_new(&self, rows: &RecordBatch) -> Result<()> {
+        self.matched_in_new
+            .fetch_add(self.matches(Side::New, rows)?.count_set_bits() as u64, Relaxed);
+        Ok(())
+    }
+}
+
+fn failed(side: Side, cause: BoxError) -> Error {
+    Error::InvalidOptions(format!("--where, on {side}: {cause}"))
+}
+
+pub(super) fn only(rows: &RecordBatch, kept: &BooleanBuffer) -> Result<RecordBatch> {
+    filter_record_batch(rows, &BooleanArray::from(kept.clone()))
+        .map_err(|cause| Error::Internal(cause.to_string()))
+}
+
+/// The keys of the rows that NEW holds back. Their rows in OLD are not deleted.
+pub(super) struct Spared<'a> {
+    old: &'a Table<'a>,
+    keys: HashSet<Key>,
+}
+
+impl<'a> Spared<'a> {
+    /// NEW must have been read.
+    pub fn new(job: &'a Job<'a>) -> Result<Option<Self>> {
+        /// A key in a set that has just grown, in an eighth of the budget.
+        const BUDGET_PER_KEY: usize = 8 * 48;
+        let Some(withheld) = job.new.source.withheld() else { return Ok(None) };
+        let (mut hasher, mut hashes, mut keys) =
+            (job.new.hasher().narrowed(Hashing::KeysOnly), Hashes::default(), HashSet::new());
+        for batch in read_all(withheld) {
+            let batch = batch
+                .and_then(|batch| Ok(batch.project(&job.new.in_source(&job.new.key_columns()))?));
+            let batch = batch.map_err(|error| job.new.failed(error))?;
+            // A key that can't be read is no key of OLD.
+            for row in 0..batch.num_rows() {
+                keys.extend(
+                    hasher.hash(&batch.slice(row, 1), &mut hashes).ok().map(|()| hashes.keys[0]),
+                );
+            }
+            if keys.len() > job.options.memory.bytes() / BUDGET_PER_KEY {
+                return Err(job.new.failed(format!(
+                    "over {} rows are rejected, which needs more --memory",
+                    keys.len()
+                )));
+            }
+        }
+        Ok(Some(Spared { old: &job.old, keys }))
+    }
+
+    /// Which of OLD's rows may go.
+    pub fn deletable(&self, rows: &RecordBatch) -> Result<BooleanBuffer> {
+        let (keys, mut hashes) = (
+            rows.project(&self.old.key_columns()).map_err(|cause| self.old.failed(cause))?,
+            Hashes::default(),
+        );
+        self.old
+            .hasher()
+            .narrowed(Hashing::KeysOnly)
+            .hash(&keys, &mut hashes)
+            .map_err(|_| self.old.changed())?;
+        Ok(hashes.keys.iter().map(|key| !self.keys.contains(key)).collect())
+    }
+}

@@ -1,0 +1,206 @@
+//! A query's result as a source, with checks on each row.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_array::{BooleanArray, RecordBatch, StringArray};
+use arrow_buffer::BooleanBuffer;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_select::filter::filter_record_batch;
+use tabdelta_core::{
+    Options, Predicate, ReadError, RowFilter, Rows, Source, Split, Splits, TextFormat, first_rows,
+    fold_name, key_of, pick_rows,
+};
+
+use crate::query::Query;
+use crate::{Condition, explain};
+
+/// What a query calls its main table.
+pub const INPUT: &str = "input";
+
+/// The last column of a rejected row: the names of the checks that it failed.
+pub const REASON: &str = "_reason";
+
+/// What happens to a table before it is compared.
+#[derive(Clone, Debug, Default)]
+pub struct Transform {
+    /// One SELECT. The default is all of `input`.
+    pub sql: Option<String>,
+    /// Named conditions that each row of the result must meet.
+    pub checks: Vec<(String, String)>,
+    /// Whether a row that fails one is held back. If not, it is an error.
+    pub rejects: bool,
+}
+
+/// The rows of a [`Transform`].
+pub struct Transformed {
+    query: Query,
+    checks: Vec<(String, Predicate)>,
+    key: Vec<String>,
+    rejected: Option<Rows>,
+    /// Rows that have to be read more than once, and whether they have been stored yet.
+    stored: Option<(Rows, Mutex<bool>)>,
+    notes: Mutex<Vec<String>>,
+}
+
+impl Transformed {
+    /// Plans the query over named tables, of which the first is the main one. `key` is for messages.
+    pub fn new(
+        inputs: Vec<(String, Arc<dyn Source>)>,
+        transform: &Transform,
+        key: &[String],
+        options: &Options,
+    ) -> Result<Self, ReadError> {
+        let (main, all) = (inputs[0].1.clone(), format!("SELECT * FROM {INPUT}"));
+        let query = Query::plan(transform.sql.as_ref().unwrap_or(&all), inputs, options)
+            .map_err(explain)?;
+        let bind = |(name, sql): &(String, String)| {
+            let predicate = Condition(sql.clone())
+                .bind(&query.schema)
+                .map_err(|cause| format!("check {name:?}, {cause}"))?;
+            Ok((name.clone(), predicate))
+        };
+        let rows = |schema| Rows::new(main.name(), schema, main.empty_is_null(), options);
+        let reason = Arc::new(Field::new(REASON, DataType::Utf8, true));
+        let with_reason =
+            Schema::new(query.schema.fields().iter().cloned().chain([reason]).collect::<Vec<_>>());
+        // Text has to be read once more, to learn how it spells numbers and dates.
+        let is_text = query.inputs.iter().any(|input| input.source.text_format().is_some());
+        Ok(Transformed {
+            checks: transform.checks.iter().map(bind).collect::<Result<_, ReadError>>()?,
+            key: key.into(),
+            rejected: transform.rejects.then(|| rows(Arc::new(with_reason))),
+            stored: (is_text || transform.rejects)
+                .then(|| (rows(query.schema.clone()), Mutex::new(false))),
+            notes: Mutex::new(
+                transform
+                    .sql
+                    .iter()
+                    .map(|sql| {
+                        format!(
+                            "read through {}",
+                            sql.split_whitespace().collect::<Vec<_>>().join(" ")
+                        )
+                    })
+                    .collect(),
+            ),
+            query,
+        })
+    }
+
+    fn sources(&self) -> impl Iterator<Item = &dyn Source> {
+        self.query.inputs.iter().map(|input| &*input.source)
+    }
+
+    /// The rows that pass, and how many did not.
+    fn checked(&self, rows: RecordBatch) -> Result<(RecordBatch, usize), ReadError> {
+        let test = |(name, check): &(String, Predicate)| {
+            (check.test)(&rows.project(&check.columns)?)
+                .map_err(|cause| format!("check {name:?}, {cause}").into())
+        };
+        let met = self.checks.iter().map(test).collect::<Result<Vec<_>, ReadError>>()?;
+        let passed =
+            met.iter().fold(BooleanBuffer::new_set(rows.num_rows()), |all, met| &all & met);
+        let failed = !&passed;
+        let reason = |row: usize| {
+            let unmet = self.checks.iter().zip(&met).filter(|(_, met)| !met.value(row));
+            unmet.map(|((name, _), _)| name.as_str()).collect::<Vec<_>>().join(", ")
+        };
+        let Some(first) = failed.set_indices().next() else { return Ok((rows, 0)) };
+        let Some(rejected) = &self.rejected else {
+            let key = if self.key.is_empty() { self.primary_key() } else { self.key.clone() };
+            let row = key_of(&first_rows(&rows.slice(first, 1), &key)[0]);
+            return Err(format!("the row {row} fails the check {}. To load the other rows, name a file for such ones with --rejects", reason(first)).into());
+        };
+        let mut columns =
+            filter_record_batch(&rows, &BooleanArray::from(failed.clone()))?.columns().to_vec();
+        columns.push(Arc::new(StringArray::from_iter_values(failed.set_indices().map(reason))));
+        rejected.push(RecordBatch::try_new(rejected.schema(), columns)?)?;
+        Ok((filter_record_batch(&rows, &BooleanArray::from(passed))?, failed.count_set_bits()))
+    }
+
+    fn store(&self, rows: &Rows) -> Result<(), ReadError> {
+        let mut rejected = 0;
+        for batch in self.query.run()? {
+            let (passed, failed) = self.checked(batch?)?;
+            rejected += failed;
+            rows.push(passed)?;
+        }
+        let note = self.rejected.as_ref().map(|_| format!("rejected rows: {rejected}"));
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner).extend(note);
+        Ok(())
+    }
+}
+
+impl Source for Transformed {
+    fn name(&self) -> &str {
+        self.query.inputs[0].source.name()
+    }
+
+    fn schema(&self) -> SchemaRef {
+        self.query.schema.clone()
+    }
+
+    fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {
+        if let Some((rows, is_stored)) = &self.stored {
+            let mut is_stored = is_stored.lock().map_err(|_| "the query failed earlier")?;
+            if !*is_stored {
+                self.store(rows)?;
+                *is_stored = true;
+            }
+            return rows.splits(columns);
+        }
+        let columns = Arc::<[usize]>::from(columns);
+        Ok(Box::new(self.query.run()?.map(move |batch| {
+            let (batch, columns) = (batch?, columns.clone());
+            Ok(Split::new(move |rows| pick_rows(self.checked(batch)?.0.project(&columns)?, rows)))
+        })))
+    }
+
+    fn is_repeatable(&self) -> bool {
+        self.stored.is_some()
+    }
+
+    fn confirm_intact(&self) -> Result<(), ReadError> {
+        self.sources().try_for_each(Source::confirm_intact)
+    }
+
+    /// The main table's, if the result still has its columns.
+    fn primary_key(&self) -> Vec<String> {
+        let fields = self.query.schema.fields();
+        let kept = |name: &String| {
+            fields
+                .iter()
+                .map(|field| field.name())
+                .find(|own| fold_name(own) == fold_name(name))
+                .cloned()
+        };
+        self.query.inputs[0]
+            .source
+            .primary_key()
+            .iter()
+            .map(kept)
+            .collect::<Option<_>>()
+            .unwrap_or_default()
+    }
+
+    fn empty_is_null(&self) -> bool {
+        self.sources().any(Source::empty_is_null)
+    }
+
+    fn text_format(&self) -> Option<TextFormat> {
+        self.sources()
+            .find_map(Source::text_format)
+            .map(|format| TextFormat { is_nameless: false, ..format })
+    }
+
+    fn withheld(&self) -> Option<&dyn Source> {
+        self.rejected.as_ref().map(|rows| rows as _)
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.sources()
+            .flat_map(Source::notes)
+            .chain(self.notes.lock().unwrap_or_else(PoisonError::into_inner).clone())
+            .collect()
+    }
+}

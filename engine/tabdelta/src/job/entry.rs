@@ -1,0 +1,250 @@
+//! One table of a job: its flags, its check, and its run.
+
+use std::sync::OnceLock;
+
+use tabdelta_db::Address;
+
+use super::file::{JobFile, Section};
+use super::pattern::{Expanded, sides};
+use super::{Outcome, Status};
+use crate::flags::named::{self, names_of, unknown};
+use crate::flags::{DiffFlags, SyncFlags};
+use crate::load::{Sync, sync_together};
+use crate::report::ReportPart;
+use crate::{Diff, Error, Loader, Mode, Options, Result, Runtime, Side, Table};
+
+/// The keys of an entry that are no flags.
+const OWN_KEYS: [&str; 6] = ["from", "to", "old", "new", "after", "except"];
+
+pub(super) struct Entry {
+    pub section: Section,
+    pub pattern: Option<String>,
+    pub work: Work,
+    /// Its part of each of the job's reports.
+    pub parts: Vec<ReportPart>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "a job has few entries")]
+pub(super) enum Work {
+    Sync { loader: Loader, from: Table<'static>, options: Options },
+    Diff { flags: DiffFlags, tables: [Table<'static>; 2], options: Options },
+    OnlyIn(Side),
+}
+
+/// Whether a default is for entries with these sides.
+pub(super) fn suits(name: &str, sides: [&str; 2]) -> bool {
+    let flags = if sides[0] == "to" { names_of::<SyncFlags>() } else { names_of::<DiffFlags>() };
+    name == "except" || flags.iter().any(|flag| flag == name)
+}
+
+pub(super) fn check_defaults(file: &JobFile) -> Result<()> {
+    let known = [names_of::<SyncFlags>(), names_of::<DiffFlags>(), vec!["except".into()]].concat();
+    let odd = file.defaults.iter().find(|item| !known.contains(&item.name));
+    odd.map_or(Ok(()), |item| Err(file.error(item.line, unknown("default", &item.name, &known))))
+}
+
+impl Entry {
+    pub fn new(file: &JobFile, Expanded { section, tables, pattern }: Expanded) -> Result<Entry> {
+        let keys = sides(&section);
+        let (own, items): (Vec<_>, Vec<_>) =
+            section.items.iter().partition(|item| OWN_KEYS.contains(&&*item.name));
+        if let Some(item) = own
+            .iter()
+            .find(|item| OWN_KEYS[..4].contains(&&*item.name) && !keys.contains(&&*item.name))
+        {
+            return Err(
+                file.error(item.line, "an entry has from and to, or old and new, but not both")
+            );
+        }
+        let settings: Vec<_> =
+            items.iter().map(|item| (item.name.clone(), item.setting.clone())).collect();
+        let misnamed = |named::Misnamed { at, cause }| {
+            let item = items.get(at).filter(|item| {
+                !suits(&item.name, keys) && tabdelta_core::closest(&item.name, &OWN_KEYS).is_some()
+            });
+            file.error(
+                items.get(at).map_or(section.line, |item| item.line),
+                item.map_or(cause, |item| unknown("option", &item.name, &OWN_KEYS)),
+            )
+        };
+        let work = match tables {
+            [Some(to), Some(from)] if keys[0] == "to" => {
+                let sync =
+                    |flags: &SyncFlags| flags.sync(from.clone(), to.clone(), Options::default());
+                let (loader, from, options) = sync(
+                    &named::parse(&settings, |flags| sync(flags).map(drop)).map_err(misnamed)?,
+                )?;
+                Work::Sync { loader, from, options }
+            }
+            [Some(old), Some(new)] => {
+                let diff = |flags: &DiffFlags| {
+                    flags
+                        .diff(old.clone(), new.clone(), flags.options(Options::default())?)
+                        .map(drop)
+                };
+                let flags = named::parse(&settings, diff).map_err(misnamed)?;
+                Work::Diff {
+                    options: flags.options(Options::default())?,
+                    flags,
+                    tables: [old, new],
+                }
+            }
+            [old, _] => Work::OnlyIn(if old.is_some() { Side::Old } else { Side::New }),
+        };
+        Ok(Entry { section, pattern, work, parts: Vec::new() })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.section.name
+    }
+
+    /// The table that it changes.
+    pub fn target(&self) -> Option<&Address> {
+        if let Work::Sync { loader, .. } = &self.work { Some(&loader.to) } else { None }
+    }
+
+    /// The tables that it reads, apart from its target.
+    pub fn inputs(&self) -> Vec<&Table<'static>> {
+        match &self.work {
+            Work::Sync { from, .. } => from.inputs(),
+            Work::Diff { tables, .. } => tables.iter().collect(),
+            Work::OnlyIn(_) => Vec::new(),
+        }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        matches!(&self.work, Work::Sync { loader, .. } if loader.options.dry_run)
+    }
+
+    /// Gives it its share of the job's resources.
+    pub fn equip(&mut self, shared: &Options, is_dry_run: bool) {
+        if let Work::Sync { options, .. } | Work::Diff { options, .. } = &mut self.work {
+            (options.memory, options.temp_dir) = (shared.memory, shared.temp_dir.clone());
+        }
+        if let Work::Sync { loader, .. } = &mut self.work {
+            loader.options.dry_run |= is_dry_run;
+        }
+    }
+
+    pub fn add_report(&mut self, format: tabdelta_report::ReportFormat, tables: usize) {
+        self.parts.push(ReportPart { format, tables, gathered: OnceLock::new() });
+    }
+
+    /// Writes nothing. Returns its target's qualified name, and those of the tables that it refers to.
+    /// A pattern's table that has no key is compared whole, or reloaded.
+    pub fn check(&mut self, runtime: &Runtime) -> Result<Option<(String, Vec<String>)>> {
+        let checked = match &self.work {
+            Work::Sync { loader, from, options, .. } => Sync {
+                loader: &loader.clone().runtime(runtime.clone()),
+                from: from.clone(),
+                comparison: options,
+            }
+            .check()
+            .map(Some),
+            Work::Diff { .. } => self.diff(runtime)?.map_or(Ok(()), Diff::check).map(|()| None),
+            Work::OnlyIn(_) => Ok(None),
+        };
+        match (checked, &mut self.work) {
+            (Err(Error::NoKey { .. }), Work::Sync { loader, .. })
+                if self.pattern.is_some() && loader.options.mode == Mode::Mirror =>
+            {
+                loader.options.mode = Mode::Reload;
+            }
+            (Err(Error::NoKey { .. }), Work::Diff { options, .. }) if self.pattern.is_some() => {
+                options.no_key = true
+            }
+            (checked, _) => return checked,
+        }
+        self.check(runtime)
+    }
+
+    /// The line of the key that an error is about.
+    pub fn line_of(&self, error: &Error) -> usize {
+        let key = match error {
+            Error::UnknownColumn { option: "-k", .. } => "key".into(),
+            Error::UnknownColumn { option, .. } => option.trim_start_matches('-').replace('-', "_"),
+            Error::Read { table, .. }
+                if table.side == Side::New && self.section.get("sql").is_some() =>
+            {
+                "sql".into()
+            }
+            Error::Read { table, .. } => sides(&self.section)[table.side as usize].into(),
+            Error::Load { .. } => "to".into(),
+            _ => String::new(),
+        };
+        self.section.get(&key).map_or(self.section.line, |item| item.line)
+    }
+
+    fn diff(&self, runtime: &Runtime) -> Result<Option<Diff<'_>>> {
+        let Work::Diff { flags, tables: [old, new], options } = &self.work else { return Ok(None) };
+        let diff = flags.diff(old.clone(), new.clone(), options.clone())?.runtime(runtime.clone());
+        Ok(Some(self.parts.iter().fold(diff, Diff::share)))
+    }
+
+    /// Runs an entry that needs no load, if this is one.
+    fn without_load(&self, runtime: &Runtime) -> Result<Option<Outcome>> {
+        let compared = |summary: crate::Summary| {
+            Outcome::new(self, if summary.is_same() { Status::Same } else { Status::Different })
+                .with(summary)
+        };
+        Ok(match &self.work {
+            Work::Diff { flags, .. } => {
+                self.diff(runtime)?.map(|diff| flags.run(diff)).transpose()?.map(compared)
+            }
+            Work::OnlyIn(side) => {
+                Some(Outcome::new(self, [Status::OnlyInOld, Status::OnlyInNew][*side as usize]))
+            }
+            Work::Sync { loader, from, options } if loader.options.mode == Mode::Reload => {
+                let diff = Diff::new(
+                    loader.to.clone().into(),
+                    from.clone(),
+                    Options {
+                        key: Vec::new(),
+                        ignore: Vec::new(),
+                        no_key: true,
+                        no_before: true,
+                        ..options.clone()
+                    },
+                );
+                // A table that has the rows already is left alone. Whatever keeps the two from being
+                // compared, the reload reports or mends.
+                diff.runtime(runtime.clone())
+                    .summarise()
+                    .ok()
+                    .filter(|summary| summary.is_same())
+                    .map(|summary| Outcome::new(self, Status::UpToDate).with(summary))
+            }
+            Work::Sync { .. } => None,
+        })
+    }
+}
+
+/// Runs one entry, or several syncs in one transaction.
+pub(super) fn run(entries: &[&Entry], runtime: &Runtime) -> Result<Vec<Outcome>> {
+    if let [only] = entries
+        && let Some(outcome) = only.without_load(runtime)?
+    {
+        return Ok(vec![outcome]);
+    }
+    let syncs = entries.iter().filter_map(|entry| match &entry.work {
+        Work::Sync { loader, from, options, .. } => {
+            Some((loader.clone().runtime(runtime.clone()), from, options))
+        }
+        _ => None,
+    });
+    let syncs: Vec<_> = syncs.collect();
+    let syncs: Vec<_> = syncs
+        .iter()
+        .map(|(loader, from, comparison)| Sync { loader, from: (*from).clone(), comparison })
+        .collect();
+    let outcomes = entries.iter().zip(sync_together(&syncs)?).map(|(entry, loaded)| {
+        let status = match () {
+            _ if loaded.plan.is_empty() => Status::UpToDate,
+            _ if loaded.dry_run => Status::WouldLoad,
+            _ if loaded.created => Status::Created,
+            _ => Status::Loaded,
+        };
+        Outcome::new(entry, status).with(loaded.changes)
+    });
+    Ok(outcomes.collect())
+}

@@ -1,0 +1,263 @@
+//! A job file's TOML, with the line of everything in it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use regex::{Captures, Regex};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use crate::flags::named::{Setting, unknown};
+use crate::{BoxError, Error, Result};
+
+/// The keys whose values are tables' addresses, and those whose values are paths.
+const ADDRESSES: [&str; 6] = ["from", "to", "old", "new", "input", "inputs"];
+const PATHS: [&str; 6] = ["output", "report", "rejects", "state", "save_digest", "temp_dir"];
+
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(\w+)\}").unwrap());
+
+/// A key and its value.
+#[derive(Clone)]
+pub(super) struct Item {
+    pub name: String,
+    pub setting: Setting,
+    pub line: usize,
+}
+
+/// One `[tables.NAME]`.
+#[derive(Clone)]
+pub(super) struct Section {
+    pub name: String,
+    pub line: usize,
+    pub items: Vec<Item>,
+}
+
+#[derive(Default)]
+pub(super) struct JobFile {
+    path: PathBuf,
+    text: String,
+    /// The keys outside any table.
+    pub settings: Vec<Item>,
+    pub defaults: Vec<Item>,
+    pub table_names: Vec<Item>,
+    pub column_names: Vec<Item>,
+    pub tables: Vec<Section>,
+    connections: BTreeMap<String, String>,
+}
+
+type Value<'a> = Spanned<DeValue<'a>>;
+
+impl JobFile {
+    /// Addresses and paths come back whole: with their connections, variables and the file's folder.
+    pub fn read(path: &Path) -> Result<JobFile> {
+        let text = std::fs::read_to_string(path).map_err(|cause| {
+            Error::InvalidOptions(format!("cannot read {}: {cause}", path.display()))
+        })?;
+        let mut file = JobFile { path: path.into(), text: text.clone(), ..JobFile::default() };
+        let document = DeTable::parse(&text).map_err(|error| {
+            file.error(file.line_at(error.span().map_or(0, |span| span.start)), error.message())
+        })?;
+        for (key, value) in document.get_ref() {
+            let line = file.line_at(key.span().start);
+            match (&**key.get_ref(), value.get_ref()) {
+                ("connections", _) => {
+                    for Item { name, setting, line } in file.items(value)? {
+                        let Setting::Text(url) = setting else {
+                            return Err(file.error(line, "a connection is a URL in quotes"));
+                        };
+                        file.connections.insert(name, file.expanded(&url, line)?);
+                    }
+                }
+                ("defaults", _) => file.defaults = file.items(value)?,
+                ("names", DeValue::Table(kinds)) => {
+                    for (kind, names) in kinds {
+                        match &**kind.get_ref() {
+                            "tables" => file.table_names = file.items(names)?,
+                            "columns" => file.column_names = file.items(names)?,
+                            other => {
+                                return Err(file.error(
+                                    file.line_at(kind.span().start),
+                                    unknown("kind of names", other, &["tables", "columns"]),
+                                ));
+                            }
+                        }
+                    }
+                }
+                ("tables", DeValue::Table(tables)) => {
+                    for (name, table) in tables {
+                        file.tables.push(Section {
+                            name: name.get_ref().to_string(),
+                            line: file.line_at(name.span().start),
+                            items: file.items(table)?,
+                        });
+                    }
+                }
+                (name, DeValue::Table(_)) => {
+                    return Err(file.error(
+                        line,
+                        unknown("section", name, &["connections", "defaults", "names", "tables"]),
+                    ));
+                }
+                (name, _) => file.settings.push(file.item(name, value, line)?),
+            }
+        }
+        let (mut settings, mut defaults, mut tables) =
+            (file.settings.clone(), file.defaults.clone(), file.tables.clone());
+        settings
+            .iter_mut()
+            .chain(&mut defaults)
+            .chain(tables.iter_mut().flat_map(|table| &mut table.items))
+            .try_for_each(|item| file.resolve(item))?;
+        Ok(JobFile { settings, defaults, tables, ..file })
+    }
+
+    /// A mistake at a line. A line with a URL is not repeated, since that may hold a password.
+    pub fn error(&self, line: usize, cause: impl Into<BoxError>) -> Error {
+        let text = self
+            .text
+            .lines()
+            .nth(line - 1)
+            .filter(|text| !text.contains("://") && !text.contains('@'))
+            .map(|text| text.trim().into());
+        Error::Job { file: self.path.clone(), line, text, cause: cause.into() }
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    }
+
+    fn items(&self, table: &Value<'_>) -> Result<Vec<Item>> {
+        let DeValue::Table(items) = table.get_ref() else {
+            return Err(self.error(
+                self.line_at(table.span().start),
+                "this should be a table, such as [tables.orders]",
+            ));
+        };
+        items
+            .iter()
+            .map(|(key, value)| self.item(key.get_ref(), value, self.line_at(key.span().start)))
+            .collect()
+    }
+
+    fn item(&self, name: &str, value: &Value<'_>, line: usize) -> Result<Item> {
+        let text = |value: &Value<'_>| match value.get_ref() {
+            DeValue::String(text) => Ok(text.to_string()),
+            DeValue::Integer(_) | DeValue::Float(_) => Ok(self.text[value.span()].replace('_', "")),
+            _ => Err(self.error(line, "a value here should be text or a number")),
+        };
+        let setting = match value.get_ref() {
+            DeValue::Boolean(is_set) => Setting::Switch(*is_set),
+            DeValue::Array(items) => Setting::List(items.iter().map(text).collect::<Result<_>>()?),
+            DeValue::Table(pairs) => Setting::Table(
+                pairs
+                    .iter()
+                    .map(|(key, value)| Ok((key.get_ref().to_string(), text(value)?)))
+                    .collect::<Result<_>>()?,
+            ),
+            _ => Setting::Text(text(value)?),
+        };
+        Ok(Item { name: name.into(), setting, line })
+    }
+
+    fn resolve(&self, item: &mut Item) -> Result<()> {
+        item.name = item.name.replace('-', "_");
+        let (is_address, line) = (ADDRESSES.contains(&&*item.name), item.line);
+        let values: Vec<&mut String> = match &mut item.setting {
+            _ if !is_address && !PATHS.contains(&&*item.name) => Vec::new(),
+            Setting::Switch(_) => Vec::new(),
+            Setting::Text(text) => vec![text],
+            Setting::List(_) if is_address => {
+                return Err(
+                    self.error(line, "this takes one address, or for inputs a table of them")
+                );
+            }
+            Setting::List(items) => items.iter_mut().collect(),
+            Setting::Table(pairs) => pairs.iter_mut().map(|(_, value)| value).collect(),
+        };
+        for value in values {
+            *value = self.expanded(value, line)?;
+            let (name, table) = value.split_at(value.find('#').unwrap_or(value.len()));
+            *value = match self.connections.get(name).filter(|_| is_address) {
+                Some(url) => self.beside(&format!("{url}{table}")),
+                None if is_address && !table.is_empty() && !name.contains(['.', '/']) => {
+                    return Err(self.error(
+                        line,
+                        unknown("connection", name, &self.connections.keys().collect::<Vec<_>>()),
+                    ));
+                }
+                None => self.beside(value),
+            };
+        }
+        Ok(())
+    }
+
+    /// Within a URL's login a variable is escaped, so a password can hold any character.
+    fn expanded(&self, text: &str, line: usize) -> Result<String> {
+        let mut missing = None;
+        let whole = VARIABLE.replace_all(text, |found: &Captures<'_>| {
+            let value = std::env::var(&found[1])
+                .map_err(|_| missing = Some(found[1].to_string()))
+                .unwrap_or_default();
+            let (before, after) = text.split_at(found.get_match().start());
+            let is_secret =
+                before.contains("://") && (after.contains('@') || before.ends_with('='));
+            if is_secret {
+                utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string()
+            } else {
+                value
+            }
+        });
+        missing.map_or(Ok(whole.into()), |name| {
+            Err(self.error(line, format!("the environment has no variable {name}")))
+        })
+    }
+
+    /// A relative path counts from the job file's folder.
+    fn beside(&self, address: &str) -> String {
+        let folder = self.path.parent().unwrap_or(Path::new(""));
+        match address.split_once("://") {
+            Some(("sqlite", path)) if !path.starts_with('/') => {
+                let folder =
+                    folder.join("").to_string_lossy().replace('%', "%25").replace('#', "%23");
+                format!("sqlite://{folder}{path}")
+            }
+            Some(_) => address.into(),
+            None => {
+                folder.join(if address == "-" { "./-" } else { address }).to_string_lossy().into()
+            }
+        }
+    }
+}
+
+impl Section {
+    pub fn get(&self, name: &str) -> Option<&Item> {
+        self.items.iter().find(|item| item.name == name)
+    }
+
+    /// Its text, if it has the key.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.get(name).and_then(|item| {
+            if let Setting::Text(text) = &item.setting { Some(text.as_str()) } else { None }
+        })
+    }
+
+    /// Adds those of `others` whose keys it lacks.
+    pub fn inherit<'a>(&mut self, others: impl IntoIterator<Item = &'a Item>) {
+        let missing: Vec<Item> =
+            others.into_iter().filter(|other| self.get(&other.name).is_none()).cloned().collect();
+        self.items.extend(missing);
+    }
+}
+
+impl Item {
+    /// One text or several.
+    pub fn texts(&self) -> &[String] {
+        match &self.setting {
+            Setting::Text(text) => std::slice::from_ref(text),
+            Setting::List(items) => items,
+            _ => &[],
+        }
+    }
+}

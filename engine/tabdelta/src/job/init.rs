@@ -1,0 +1,77 @@
+//! Writes a first job file.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use tabdelta_db::list_tables;
+use toml::Value;
+
+use crate::{Error, Result, Table};
+
+/// A password in a URL's login, or in its parameters.
+static PASSWORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(://[^:/@]*:)[^/]*(@)|([?&]password=)[^&#]*").unwrap());
+
+/// A job that stages every table of one database in another, or the one table that `from` names.
+/// Passwords become the variables `SOURCE_PASSWORD` and `TARGET_PASSWORD`.
+pub fn first_job_file(from: &str, to: &str) -> Result<String> {
+    let address = |url: &str, flag: &str| {
+        Table::at(url)?.address().cloned().ok_or_else(|| {
+            Error::InvalidOptions(format!(
+                "{flag} must be a database's URL, such as sqlite://dw.db"
+            ))
+        })
+    };
+    let (source, _) = (address(from, "--from")?, address(to, "--to")?);
+    let [(from, wanted), (to, target)] = [from, to].map(|url| {
+        url.split_once('#').filter(|(_, table)| !table.is_empty()).unwrap_or((url, "*"))
+    });
+    let pattern = source.table_name().unwrap_or("*");
+    let tables = list_tables(&source, |name| super::pattern::fits(pattern, name))?;
+    let (name, target) = match &tables[..] {
+        [] => return Err(Error::InvalidOptions(format!("{source} has no table to stage"))),
+        [only] if !wanted.contains('*') => (only.name.as_str(), target.replace('*', &only.name)),
+        _ if target.contains('*') => ("staged", target.into()),
+        _ => {
+            return Err(Error::InvalidOptions(
+                "--to needs a * in its table, as in #stage.*, or no table".into(),
+            ));
+        }
+    };
+    let url = |url: &str, variable: &str| {
+        Value::from(&*PASSWORD.replace_all(url, ["${1}${3}$${", variable, "}${2}"].concat()))
+    };
+    let names: Vec<String> =
+        tables.iter().take(20).map(|table| table.name.escape_debug().to_string()).collect();
+    Ok(format!(
+        "# Check it with: tabdelta run FILE --check-only
+
+[connections]
+source = {}
+target = {}
+
+[defaults]
+create = true
+
+# Tables: {}{}
+[tables.{}]
+from = {}
+to = {}
+",
+        url(from, "SOURCE_PASSWORD"),
+        url(to, "TARGET_PASSWORD"),
+        names.join(", "),
+        if tables.len() > names.len() {
+            format!(", and {} more", tables.len() - names.len())
+        } else {
+            String::new()
+        },
+        if name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') {
+            name.into()
+        } else {
+            Value::from(name).to_string()
+        },
+        Value::from(format!("source#{wanted}")),
+        Value::from(format!("target#{target}")),
+    ))
+}
