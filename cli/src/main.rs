@@ -43,6 +43,9 @@ enum Command {
     #[cfg(feature = "db")]
     Sync(commands::sync::Args),
     Apply(commands::apply::Args),
+    Net(commands::net::Args),
+    #[cfg(feature = "db")]
+    Capture(commands::capture::Args),
     #[cfg(feature = "db")]
     Run(commands::run::Args),
     #[cfg(feature = "db")]
@@ -73,6 +76,9 @@ fn main() -> ExitCode {
         #[cfg(feature = "db")]
         Command::Sync(args) => commands::sync::run(args),
         Command::Apply(args) => commands::apply::run(args),
+        Command::Net(args) => commands::net::run(args),
+        #[cfg(feature = "db")]
+        Command::Capture(args) => commands::capture::run(args),
         #[cfg(feature = "db")]
         Command::Run(args) => commands::run::run(args),
         #[cfg(feature = "db")]

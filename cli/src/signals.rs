@@ -9,6 +9,8 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use tabdelta::{Error, Progress, Stage};
 
+use crate::commands::Failure;
+
 static RECEIVED: AtomicU8 = AtomicU8::new(0);
 
 static SUCCEEDED: AtomicBool = AtomicBool::new(false);
@@ -18,7 +20,11 @@ static SUCCEEDED: AtomicBool = AtomicBool::new(false);
 const GRACE: Duration = Duration::from_secs(3);
 
 /// Cancels the job on the first signal, so that it can clean up, and exits on the second.
-pub fn cancel_on_signal(progress: Arc<Progress>) -> std::io::Result<()> {
+pub fn cancel_on_signal(progress: Arc<Progress>) -> Result<(), Failure> {
+    watch(progress).map_err(|cause| Failure::Io { doing: "watch for signals", cause })
+}
+
+fn watch(progress: Arc<Progress>) -> std::io::Result<()> {
     // Catching SIGXFSZ turns a limit on file size into a write error like any other.
     // SIGHUP is left alone, because a handler would undo nohup.
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;

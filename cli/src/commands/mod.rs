@@ -1,10 +1,15 @@
 //! One module for each command.
 
 pub mod apply;
+#[cfg(feature = "db")]
+pub mod capture;
 pub mod diff;
 pub mod digest;
 #[cfg(feature = "db")]
+mod follow;
+#[cfg(feature = "db")]
 pub mod init;
+pub mod net;
 #[cfg(feature = "sql")]
 pub mod query;
 #[cfg(feature = "db")]

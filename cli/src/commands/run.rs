@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use tabdelta::{JobFlags, Outcome, Progress, Status};
+use tabdelta::{JobFlags, Outcome, Progress, Status, TimeTolerance};
 
+use super::follow::{follow, report};
 use super::{Failure, print};
 use crate::{render, signals};
 
@@ -29,14 +30,38 @@ pub struct Args {
     /// Exit 0 even when tables differ
     #[arg(long)]
     exit_zero: bool,
+    /// Run again every so often, such as 10s, until a signal or a failure
+    #[arg(long, value_name = "INTERVAL", conflicts_with_all = ["check_only", "dry_run"])]
+    follow: Option<TimeTolerance>,
     #[command(flatten)]
     flags: JobFlags,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let progress = Arc::new(Progress::default());
-    signals::cancel_on_signal(progress.clone())
-        .map_err(|cause| Failure::Io { doing: "watch for signals", cause })?;
+    signals::cancel_on_signal(progress.clone())?;
+    let severity = |outcomes: &[Outcome]| {
+        outcomes.iter().map(|outcome| outcome.status.severity()).max().unwrap_or(0)
+    };
+    if let Some(interval) = args.follow {
+        let mut has_failed = false;
+        follow(interval.0, &progress, |is_first| {
+            let outcomes = tabdelta::run_job(&args.job, args.flags.clone(), &progress, |_| {})?;
+            has_failed = severity(&outcomes) == 2 && progress.check().is_ok();
+            if is_first
+                || outcomes
+                    .iter()
+                    .any(|outcome| !matches!(outcome.status, Status::UpToDate | Status::Same))
+            {
+                print_failures(&outcomes);
+                report(&serde_json::json!({"tables": outcomes}), args.json, || {
+                    render::job(&outcomes)
+                });
+            }
+            Ok(!has_failed)
+        })?;
+        return Ok(ExitCode::from(if has_failed { 2 } else { 0 }));
+    }
     let announce = |outcome: &Outcome| {
         if std::io::stderr().is_terminal() {
             let _ = writeln!(anstream::stderr(), "{}", render::finished(outcome));
@@ -44,6 +69,16 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     };
     let outcomes = tabdelta::run_job(&args.job, args.flags, &progress, announce)?;
     signals::job_succeeded();
+    print_failures(&outcomes);
+    print(&serde_json::json!({"tables": outcomes}), args.json, || render::job(&outcomes))?;
+    Ok(ExitCode::from(match severity(&outcomes) {
+        2 if progress.check().is_err() => signals::exit_status(),
+        1 if args.exit_zero => 0,
+        severity => severity,
+    }))
+}
+
+fn print_failures(outcomes: &[Outcome]) {
     let mut failures: Vec<&Outcome> =
         outcomes.iter().filter(|outcome| outcome.status == Status::Failed).collect();
     // The tables of one transaction share their error.
@@ -55,12 +90,4 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
             render::error(&format!("{name}: {}", error.as_deref().unwrap_or_default()))
         );
     }
-    print(&serde_json::json!({"tables": outcomes}), args.json, || render::job(&outcomes))?;
-    Ok(ExitCode::from(
-        match outcomes.iter().map(|outcome| outcome.status.severity()).max().unwrap_or(0) {
-            2 if progress.check().is_err() => signals::exit_status(),
-            1 if args.exit_zero => 0,
-            severity => severity,
-        },
-    ))
 }

@@ -30,8 +30,7 @@ impl Resources {
     ) -> Result<T, Failure> {
         let runtime = self.flags.runtime();
         let progress = runtime.progress.clone();
-        signals::cancel_on_signal(progress.clone())
-            .map_err(|cause| Failure::Io { doing: "watch for signals", cause })?;
+        signals::cancel_on_signal(progress.clone())?;
         let outcome = meter::while_running(&progress, || job(runtime))?;
         signals::job_succeeded();
         if self.timings {

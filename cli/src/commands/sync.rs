@@ -3,12 +3,14 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use chrono::Utc;
 use tabdelta::flags::SyncFlags;
-use tabdelta::{Options, Table};
+use tabdelta::{Options, Output, Table, TimeTolerance};
 
+use super::follow::{follow, report};
 use super::shared::Resources;
 use super::{Failure, SAMPLE_ROWS, print};
-use crate::render;
+use crate::{render, signals};
 
 /// Make a database's table equal to a source, by touching only the rows that differ
 #[derive(clap::Args)]
@@ -17,6 +19,7 @@ Examples:
   tabdelta sync --from orders.csv --to 'sqlite://dw.db#orders' -k order_id --create
   tabdelta sync --from 'mysql://etl@shop/shop#orders' --to 'postgresql://etl@dw/main#stage.orders'
   tabdelta sync --from people.parquet --to 'postgresql://etl@dw/main#dim.people' -k id --mode scd2
+  tabdelta sync --from \"$SHOP#orders\" --to \"$DW#stage.orders\" --capture log --follow 10s
 
 In messages, the table is OLD and the source is NEW.
 Exit status: 0 if the table was loaded, 2 if it was not.")]
@@ -30,6 +33,9 @@ pub struct Args {
     /// Print the summary as one JSON object
     #[arg(long)]
     json: bool,
+    /// Sync again every so often, such as 10s, until a signal; -o then gets a folder for each round
+    #[arg(long, value_name = "INTERVAL", conflicts_with_all = ["dry_run", "overwrite"])]
+    follow: Option<TimeTolerance>,
     #[command(flatten)]
     flags: SyncFlags,
     #[command(flatten)]
@@ -41,9 +47,32 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let options = Options { sample_rows, ..args.resources.options() };
     let (loader, from, options) =
         args.flags.sync(Table::at(&args.from)?, Table::at(&args.to)?, options)?;
+    if let Some(interval) = args.follow {
+        let runtime = args.resources.flags.runtime();
+        let (progress, loader) = (runtime.progress.clone(), loader.runtime(runtime));
+        signals::cancel_on_signal(progress.clone())?;
+        let round = |is_first| {
+            let now = Utc::now();
+            let folder = args
+                .flags
+                .output
+                .as_ref()
+                .map(|folder| folder.join(now.format("%Y%m%dT%H%M%S%.6fZ").to_string()));
+            let output =
+                folder.map(|folder| Output { folder, overwrite: false, skips_empty: true });
+            let loaded = loader.clone().output(output).sync(from.clone(), &options)?;
+            if is_first || !loaded.plan.is_empty() || !loaded.changes.notes.is_empty() {
+                report(&loaded, args.json, || render::round(now, &loaded));
+            }
+            Ok(true)
+        };
+        return follow(interval.0, &progress, round).map(|()| ExitCode::SUCCESS);
+    }
     let loaded = args.resources.run(
         |runtime| loader.runtime(runtime).sync(from, &options),
         |loaded| loaded.changes.counts.old_rows() + loaded.changes.counts.new_rows(),
     )?;
-    print(&loaded, args.json, || render::load(&loaded)).map(|()| ExitCode::SUCCESS)
+    let written = args.flags.output.iter().map(|folder| render::written_to("change set", folder));
+    print(&loaded, args.json, || render::load(&loaded) + &written.collect::<String>())
+        .map(|()| ExitCode::SUCCESS)
 }

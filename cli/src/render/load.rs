@@ -1,6 +1,8 @@
-//! The screen that sums up a load.
+//! The screens of a load and of its capture.
 
-use tabdelta::LoadSummary;
+use chrono::{DateTime, SecondsFormat, Utc};
+use indicatif::HumanBytes;
+use tabdelta::{CaptureStatus, LoadSummary};
 
 use super::summary::{counted, counts, details, facts, names, section};
 use super::text::escaped;
@@ -13,6 +15,10 @@ pub fn load(loaded: &LoadSummary) -> String {
         ("to", format!("{}{}", escaped(&changes.old), if loaded.created { " (new)" } else { "" })),
         ("mode", loaded.mode.to_string()),
         ("state", if loaded.used_state { "used in place of the table's rows" } else { "" }.into()),
+        (
+            "capture",
+            if loaded.incremental { "only the keys that moved were compared" } else { "" }.into(),
+        ),
         ("added columns", names(&loaded.added_columns)),
         ("target only", names(&loaded.target_only_columns)),
     ];
@@ -37,4 +43,40 @@ pub fn load(loaded: &LoadSummary) -> String {
         section("Plan", &plan),
         paint(HEADING, outcome)
     )
+}
+
+/// One round of `--follow`.
+pub fn round(start: DateTime<Utc>, loaded: &LoadSummary) -> String {
+    let line = format!(
+        "{}  {}\n",
+        start.to_rfc3339_opts(SecondsFormat::Secs, true),
+        counts(&loaded.changes.counts)
+    );
+    loaded.changes.notes.iter().fold(line, |lines, note| format!("{lines}  {}\n", escaped(note)))
+}
+
+pub fn capture(status: &CaptureStatus) -> String {
+    let bytes = |bytes: Option<u64>| bytes.map(|bytes| HumanBytes(bytes).to_string());
+    let lines = [
+        ("name", status.name.clone()),
+        ("state", Some(status.problem.clone().unwrap_or("ready".into()))),
+        (
+            "position",
+            Some(
+                if status.has_position {
+                    "stored in the target"
+                } else {
+                    "none, so the next sync compares every row"
+                }
+                .into(),
+            ),
+        ),
+        ("waiting", status.pending_entries.map(|entries| counted(entries, "key"))),
+        ("lag", bytes(status.lag_bytes)),
+        ("log held", bytes(status.held_bytes)),
+    ];
+    lines
+        .into_iter()
+        .filter_map(|(label, value)| Some(format!("{label:<10}{}\n", escaped(&value?))))
+        .collect()
 }

@@ -5,6 +5,7 @@ mod databases;
 mod diff;
 mod formats;
 mod memory;
+mod net;
 mod options;
 mod outputs;
 mod rebuild;

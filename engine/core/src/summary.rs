@@ -116,6 +116,9 @@ pub struct Rules {
     /// The condition that a key's row had to meet on either side.
     #[serde(default, rename = "where", skip_serializing_if = "is_default")]
     pub filter: Option<String>,
+    /// Whether the rows that no change touched are unknown, and so not counted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_partial: bool,
     /// The options that had an effect on each column.
     #[serde(default, skip_serializing_if = "is_default")]
     pub columns: Vec<ColumnRule>,

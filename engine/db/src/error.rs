@@ -38,6 +38,9 @@ pub enum Refusal {
     )]
     Unmatched { example: String },
 
+    #[error("only a full comparison can tell what has changed, because {0}")]
+    Drift(String),
+
     #[error("rows of {0} would be left referring to rows that do not exist")]
     Orphans(String),
 

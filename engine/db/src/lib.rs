@@ -2,10 +2,11 @@
 //!
 //! An [`Address`] names a table or a query, and a [`DatabaseSource`] reads it from one snapshot.
 //! A [`Session`] holds a target's lock and its transaction. A [`Load`] stages changes in it, checks
-//! them, and writes them, phase by phase.
+//! them, and writes them, phase by phase. A [`Capture`] narrows a source to the keys that have moved.
 
 mod address;
 mod builder;
+mod capture;
 mod column;
 mod connection;
 mod datum;
@@ -20,6 +21,7 @@ mod sqlite;
 mod tab_separated;
 
 pub use address::Address;
+pub use capture::{Capture, CaptureStatus, Captured, Consumption, Moved, Position, Prepared};
 pub use column::{AsText, Misfit};
 pub use error::Refusal;
 pub use load::{

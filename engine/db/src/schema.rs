@@ -55,9 +55,10 @@ pub fn list_tables(address: &Address, is_wanted: impl Fn(&str) -> bool) -> Resul
     })
 }
 
-/// One state of some tables in one database. They are read one after another, on one connection.
+/// One state of some tables in one database. They are read one after another.
+#[derive(Clone)]
 pub struct Snapshot {
-    connection: Shared,
+    pub(crate) connection: Shared,
     tables: Vec<(String, Table)>,
 }
 
@@ -78,6 +79,10 @@ impl Snapshot {
         Ok(Snapshot { connection: Shared::new(connection), tables })
     }
 
+    pub(crate) fn table(&self, address: &Address) -> Option<&Table> {
+        self.tables.iter().find(|(known, _)| *known == address.to_string()).map(|(_, table)| table)
+    }
+
     /// One of its tables, or a query.
     pub fn open(
         &self,
@@ -85,15 +90,15 @@ impl Snapshot {
         options: &ReadOptions,
     ) -> Result<DatabaseSource, ReadError> {
         let (name, connection) = (address.to_string(), self.connection.clone());
-        Ok(match self.tables.iter().find(|(known, _)| *known == name) {
-            Some((_, table)) => DatabaseSource::within(
+        Ok(match self.table(address) {
+            Some(table) => DatabaseSource::in_snapshot(
                 name,
                 connection,
-                format!("{} t", table.sql),
+                table,
                 table.columns.clone(),
+                "TRUE",
                 options,
-            )?
-            .keyed(table),
+            )?,
             None => {
                 let from =
                     address.query_as_table().ok_or("name a table after #, or give a --query")?;

@@ -75,11 +75,23 @@ impl DatabaseSource {
         filter: &str,
         options: &ReadOptions,
     ) -> Result<Self> {
+        connection.begin_snapshot(&format!("{} t WHERE {filter}", table.sql))?;
+        Self::in_snapshot(name, Shared::new(connection), table, columns, filter, options)
+    }
+
+    /// The same, for a connection that has its snapshot already.
+    pub(crate) fn in_snapshot(
+        name: String,
+        connection: Shared,
+        table: &Table,
+        columns: Vec<Column>,
+        filter: &str,
+        options: &ReadOptions,
+    ) -> Result<Self> {
         let from = format!("{} t WHERE {filter}", table.sql);
-        connection.begin_snapshot(&from)?;
-        let Ranges { helpers, predicates } = connection.split(table, options.connections)?;
-        let mut source =
-            Self::within(name, Shared::new(connection), from, columns, options)?.keyed(table);
+        let Ranges { helpers, predicates } = connection.lock().split(table, options.connections)?;
+        let source = Self::within(name, connection, from, columns, options)?;
+        let mut source = DatabaseSource { primary_key: table.primary_key.clone(), ..source };
         let from = source.parts[0].1.clone();
         source.parts.extend(helpers.into_iter().map(|helper| (Shared::new(helper), from.clone())));
         source
@@ -106,10 +118,6 @@ impl DatabaseSource {
             parts: vec![(connection, from)],
             ..empty
         })
-    }
-
-    pub(crate) fn keyed(self, table: &Table) -> Self {
-        DatabaseSource { primary_key: table.primary_key.clone(), ..self }
     }
 
     pub(crate) fn empty(name: String, options: &ReadOptions) -> Self {

@@ -44,6 +44,11 @@ pub fn open(
     Ok(source)
 }
 
+/// Whether an address names a folder.
+pub fn is_folder(address: &Path) -> bool {
+    address.is_dir()
+}
+
 /// The digest at a path, if that is what it holds.
 pub fn open_digest(path: &Path, options: &Options) -> Option<Box<dyn Source>> {
     let input = Input::open(Some(path).filter(|path| path.is_file())?, options).ok()?;

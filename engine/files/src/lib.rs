@@ -6,6 +6,7 @@
 
 mod changeset;
 mod csv;
+mod debezium;
 mod decode;
 mod digest;
 mod folder;
@@ -22,6 +23,7 @@ mod workbook;
 mod xml;
 
 pub use changeset::{ChangeSet, ChangeSetWriter, Column, FORMAT_VERSION, Manifest, Part, Schemas};
+pub use debezium::{EVENT_LINE, open_events};
 pub use digest::{DIGEST_VERSION, DigestWriter};
-pub use format::{open, open_digest};
+pub use format::{is_folder, open, open_digest};
 pub use output::{Hidden, ParquetWriter};

@@ -49,6 +49,7 @@ pub mod flags;
 mod job;
 #[cfg(feature = "db")]
 mod load;
+mod net;
 mod rebuild;
 mod report;
 mod runtime;
@@ -67,7 +68,8 @@ pub use digest::digest;
 #[cfg(feature = "db")]
 pub use job::{JobFlags, Outcome, Status, first_job_file, run_job};
 #[cfg(feature = "db")]
-pub use load::{LoadSummary, Loader};
+pub use load::{CaptureSetup, LoadSummary, Loader, Output};
+pub use net::Net;
 pub use rebuild::Rebuild;
 pub use runtime::Runtime;
 pub use show::show;
@@ -81,7 +83,7 @@ pub use tabdelta_core::{
     TextFormat, TimeTolerance, Tolerance, Tuning, catch_panic, first_rows, read_all,
 };
 #[cfg(feature = "db")]
-pub use tabdelta_db::{LoadOptions, MaxDeletes, Mode, Refusal};
+pub use tabdelta_db::{Capture, CaptureStatus, LoadOptions, MaxDeletes, Mode, Refusal};
 pub use tabdelta_files::{
     ChangeSet, Column, DIGEST_VERSION, FORMAT_VERSION, Manifest, Part, Schemas,
 };

@@ -90,7 +90,10 @@ impl Rebuild<'_> {
         let (kept, found) =
             self.without(&*base, (rows(ChangeKind::Deletes)?, Side::Old), rules, &options)?;
         let (kept, found_too) = self.without(&kept, replaced, rules, &options)?;
-        if rules.filter.is_none() && found.counts.old_rows() != counts.old_rows() {
+        if rules.filter.is_none()
+            && !rules.is_partial
+            && found.counts.old_rows() != counts.old_rows()
+        {
             return Err(misfit(format!(
                 "it has {} rows, and that had {}",
                 found.counts.old_rows(),
@@ -165,7 +168,9 @@ impl Rebuild<'_> {
         let excluded = excluded.collect::<Result<Vec<_>>>()?;
         let columns: Vec<usize> = (0..names.len()).filter(|at| !excluded.contains(at)).collect();
         let in_old = partners(&old, &new, rules);
-        if let Some(&at) = columns.iter().find(|&&at| in_old[at].is_none() && counts.unchanged > 0)
+        if let Some(&at) = columns
+            .iter()
+            .find(|&&at| in_old[at].is_none() && (counts.unchanged > 0 || rules.is_partial))
         {
             return Err(Error::InvalidOptions(format!(
                 "the base lacks the column {:?}, and the change set has it only for changed rows; leave it out with --exclude",
@@ -201,7 +206,7 @@ impl Rebuild<'_> {
 }
 
 /// Some of a batch's columns, plainly spelled, in the schema's types or else in their own.
-fn conformed(
+pub(crate) fn conformed(
     batch: &RecordBatch,
     positions: &[Option<usize>],
     schema: &SchemaRef,
@@ -221,7 +226,7 @@ fn conformed(
         Ok((
             to.as_ref().clone(),
             converted.map_err(|cause| {
-                format!("column {:?} of the base does not fit its new type: {cause}", to.name())
+                format!("column {:?} does not fit its new type: {cause}", to.name())
             })?,
         ))
     };

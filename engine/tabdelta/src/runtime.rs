@@ -97,6 +97,18 @@ impl<'a> Attempt<'a> {
         Ok(attempt)
     }
 
+    /// The snapshot that a database's table shares with others, or else a new one.
+    pub fn snapshot_of(
+        &self,
+        address: &tabdelta_db::Address,
+    ) -> Result<tabdelta_db::Snapshot, crate::ReadError> {
+        let shared = self.snapshots.iter().find(|(database, _)| database == address.database_url());
+        shared.map_or_else(
+            || tabdelta_db::Snapshot::take(&[address]),
+            |(_, snapshot)| Ok(snapshot.clone()),
+        )
+    }
+
     pub fn open(
         &self,
         address: &tabdelta_db::Address,

@@ -1,5 +1,7 @@
 //! Real servers, which `scripts/with-servers` starts. Each database's own client judges the result.
 
+mod capture;
+mod capture_stress;
 mod change_sets;
 mod connections;
 mod conventions;

@@ -37,6 +37,7 @@ pub struct Diff<'a> {
     pub(crate) options: &'a Options,
     pub(crate) plan: Plan,
     scope: Option<Scope>,
+    is_fold: bool,
 }
 
 /// What the passes of a running diff share.
@@ -71,7 +72,7 @@ impl<'a> Diff<'a> {
         }
         let scope =
             options.filter.as_deref().map(|filter| Scope::new(filter, &plan)).transpose()?;
-        let diff = Diff { sources: [old, new], options, plan, scope };
+        let diff = Diff { sources: [old, new], options, plan, scope, is_fold: false };
         if diff.plan.rules.key.is_empty() && !options.no_key {
             let candidates = keys::candidates(&diff.job(None, &Progress::default()))?;
             return Err(Error::NoKey { candidates });
@@ -121,6 +122,14 @@ impl<'a> Diff<'a> {
         self.compare(sink, Some(&Digester { plan, sink: digest }), progress)
     }
 
+    /// Folds events into one change per key. OLD has the versions that they replace, and NEW those that
+    /// they make. Both must be repeatable, and serve one more column after their last: each row's place
+    /// in the order of all, as a `u64`. There can be no tolerance, and an update may change no value.
+    pub fn fold(mut self, sink: &dyn Sink, progress: &Progress) -> Result<Summary> {
+        self.is_fold = true;
+        self.compare(Some(sink), None, progress)
+    }
+
     fn compare(
         &self,
         sink: Option<&dyn Sink>,
@@ -131,6 +140,7 @@ impl<'a> Diff<'a> {
         job.new.digester = digester;
         let mut output = Output::new(&job, sink);
         let (found, changed_columns) = match self.sources[0].row_count() {
+            _ if self.is_fold => (partitioned::folded(&job, &mut output)?, None),
             Some(unchanged) if digester.is_none() && self.is_unchanged_file()? => {
                 (Counts { unchanged, ..Counts::default() }, None)
             }

@@ -1,5 +1,5 @@
 //! The diffs that partition both sides, join part by part, and then fetch the changed rows of each:
-//! the one whose key outgrows memory, and the one without a key.
+//! the one whose key outgrows memory, the one without a key, and the fold of events.
 
 use std::ops::ControlFlow;
 
@@ -49,7 +49,7 @@ pub(super) fn keyed(
 }
 
 pub(super) fn keyless(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> {
-    let rows = [in_order(job, &job.old)?, in_order(job, &job.new)?];
+    let rows = [in_order(job, &job.old, Hashing::Whole)?, in_order(job, &job.new, Hashing::Whole)?];
     job.progress.enter(Stage::Join);
     let (old, new) = (Changed::new(job, &job.old), Changed::new(job, &job.new));
     job.part_join(job.join_memory / 2)
@@ -61,12 +61,27 @@ pub(super) fn keyless(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> 
     Ok(Counts { inserts, updates: 0, deletes, unchanged: job.old.rows() - deletes })
 }
 
+/// Folds two tables of events. See [`Diff::fold`](crate::Diff::fold).
+pub(super) fn folded(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> {
+    let events =
+        [in_order(job, &job.old, Hashing::Stored)?, in_order(job, &job.new, Hashing::Stored)?];
+    job.progress.enter(Stage::Join);
+    let (old, new) = (Changed::new(job, &job.old), Changed::new(job, &job.new));
+    job.part_join(job.join_memory / 2)
+        .fold(events.each_ref(), &mut |found| note(found, &old, &new))?;
+    drop(events);
+    let ([deletes, _], [inserts, updates]) = (old.counts(), new.counts());
+    new.fetch_new(None, output)?;
+    old.fetch_old(job, None, output)?;
+    Ok(Counts { inserts, updates, deletes, unchanged: 0 })
+}
+
 /// Equal rows pair up in the order in which they were added, so that must be the table's.
-fn in_order(job: &Job<'_>, table: &Table<'_>) -> Result<Partitions> {
+fn in_order(job: &Job<'_>, table: &Table<'_>, hashing: Hashing) -> Result<Partitions> {
     let partitions = Partitions::new(job.join_memory / 4, job.options);
     table.will_fetch(table.all_columns());
     table.scan(
-        Hashing::Whole,
+        hashing,
         |rows, _| Ok((rows.all_entries().collect::<Vec<_>>(), 32 * rows.batch.num_rows())),
         |entries| partitions.add(entries.iter().copied()).map(ControlFlow::Continue),
     )?;

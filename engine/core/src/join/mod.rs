@@ -2,6 +2,7 @@
 
 mod by_part;
 mod entries;
+mod fold;
 mod index;
 mod partitions;
 

@@ -85,6 +85,7 @@ impl Plan {
             old_reading: options.reading[0].clone(),
             new_reading: options.reading[1].clone(),
             conventions,
+            is_partial: false,
         };
         check_tolerances(&rules, options, sources[0].digest().is_some())?;
 

@@ -327,7 +327,7 @@ impl Load<'_> {
 
 impl Dialect {
     /// A server's default engine may be one that can't roll back.
-    pub(super) fn engine(self) -> &'static str {
+    pub(crate) fn engine(self) -> &'static str {
         if self == Dialect::MySql { " ENGINE = InnoDB" } else { "" }
     }
 }

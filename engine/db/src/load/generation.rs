@@ -1,29 +1,24 @@
-//! The mark by which saved state is known to describe a table.
+//! The mark by which saved state is known to describe a table, or that holds a capture's position.
 //!
-//! A sync with state writes a new mark in the same transaction as its changes, and any other load
-//! removes the mark. So a restore, another load or a crash before the state was saved all show.
+//! Such a sync writes a new mark in the same transaction as its changes, and any other load removes
+//! the mark. So a restore, another load or a crash before the state was saved all show.
 
 use tabdelta_core::Stage;
 
-use super::Target;
+use super::session::failed;
+use super::{Locked, Session, Target};
 use crate::address::TableName;
+use crate::connection::Table;
 use crate::dialect::Dialect;
 use crate::error::Result;
 
-/// The table of marks, in each schema that has a target with state.
+/// The table of marks, in each schema that has a target with state or a capture.
 const MARKS: &str = "tabdelta_state";
 
 impl Target<'_> {
     /// The mark that the last sync with state left, if no other load has come since.
     pub fn generation(&self) -> tabdelta_core::Result<Option<String>> {
-        self.attempt(Stage::Open, || match self.has_marks()? {
-            true => self
-                .session
-                .connection
-                .lock()
-                .value(&format!("SELECT generation FROM {}", self.own_mark())),
-            false => Ok(None),
-        })
+        self.attempt(Stage::Open, || self.session.mark(&self.table))
     }
 
     /// Counts the live rows, as the session sees them.
@@ -54,10 +49,10 @@ impl Target<'_> {
         let (dialect, session) = (self.dialect(), self.session);
         self.attempt(Stage::Load, || {
             let marks = dialect.qualified(&self.table.schema, MARKS);
-            if self.has_marks()? {
-                session.execute(&format!("DELETE FROM {}", self.own_mark()))?;
+            if self.session.has_marks(&self.table)? {
+                session.execute(&format!("DELETE FROM {}", self.session.own_mark(&self.table)))?;
             } else if generation.is_some() {
-                let columns = "table_key char(32) PRIMARY KEY, table_name text NOT NULL, generation varchar(64) NOT NULL";
+                let columns = "table_key char(32) PRIMARY KEY, table_name text NOT NULL, generation text NOT NULL";
                 if dialect == Dialect::Postgres {
                     // Of two transactions that both make the table, one would fail.
                     session.execute(&format!("SELECT pg_advisory_xact_lock(hashtext('{MARKS}'))"))?;
@@ -66,7 +61,7 @@ impl Target<'_> {
                 session.define(&format!("CREATE TABLE IF NOT EXISTS {marks} ({columns}){}", dialect.engine()), None)?;
             }
             generation.map_or(Ok(()), |generation| {
-                let values = [&self.mark_key(), &self.table.name, generation].map(|text| dialect.text(text));
+                let values = [&mark_key(&self.table), &self.table.name, generation].map(|text| dialect.text(text));
                 session.execute(&format!("INSERT INTO {marks} VALUES ({})", values.join(", "))).map(drop)
             })
         })
@@ -74,24 +69,45 @@ impl Target<'_> {
 
     /// The statement that removes the mark, if there may be one.
     pub(super) fn mark_removal(&self) -> Result<Option<String>> {
-        Ok(self.has_marks()?.then(|| format!("DELETE FROM {}", self.own_mark())))
+        Ok(self
+            .session
+            .has_marks(&self.table)?
+            .then(|| format!("DELETE FROM {}", self.session.own_mark(&self.table))))
+    }
+}
+
+impl Session {
+    /// A table's mark, if it exists and has one.
+    pub fn generation(&self, locked: &Locked) -> tabdelta_core::Result<Option<String>> {
+        let mark = if locked.exists { self.mark(&locked.table) } else { Ok(None) };
+        mark.map_err(|cause| failed(&locked.address, cause))
     }
 
-    fn has_marks(&self) -> Result<bool> {
-        let name = TableName { schema: Some(self.table.schema.clone()), name: MARKS.into() };
-        Ok(self.session.connection.lock().find_table(&name)?.1.is_some())
+    fn mark(&self, table: &Table) -> Result<Option<String>> {
+        match self.has_marks(table)? {
+            true => self
+                .connection
+                .lock()
+                .value(&format!("SELECT generation FROM {}", self.own_mark(table))),
+            false => Ok(None),
+        }
     }
 
-    fn own_mark(&self) -> String {
+    fn has_marks(&self, table: &Table) -> Result<bool> {
+        let name = TableName { schema: Some(table.schema.clone()), name: MARKS.into() };
+        Ok(self.connection.lock().find_table(&name)?.1.is_some())
+    }
+
+    fn own_mark(&self, table: &Table) -> String {
         format!(
             "{} WHERE table_key = '{}'",
-            self.dialect().qualified(&self.table.schema, MARKS),
-            self.mark_key()
+            self.address.dialect.qualified(&table.schema, MARKS),
+            mark_key(table)
         )
     }
+}
 
-    /// A hash of the name, which no collation can merge with another's.
-    fn mark_key(&self) -> String {
-        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(self.table.name.as_bytes()))
-    }
+/// A hash of the name, which no collation can merge with another's.
+fn mark_key(table: &Table) -> String {
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(table.name.as_bytes()))
 }

@@ -4,6 +4,7 @@
 //! exactly, or whether the table still has the rows that a change replaces, it reads them back and
 //! asks the engine.
 
+mod by_key;
 mod create;
 mod expected;
 mod generation;

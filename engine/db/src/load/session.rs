@@ -1,7 +1,7 @@
 //! The connection that holds a target's lock and its one transaction.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use tabdelta_core::{BoxError, Error, Stage};
@@ -20,7 +20,8 @@ pub struct Session {
     pub(super) read: ReadOptions,
     /// Whether the server has been told not to enforce foreign keys.
     pub(super) is_unenforced: AtomicBool,
-    staging_tables: AtomicUsize,
+    /// The kind of each staging table so far.
+    staging_tables: Mutex<Vec<String>>,
     /// What takes back the definitions that MySQL has committed by itself.
     undo: Mutex<Vec<String>>,
 }
@@ -69,7 +70,7 @@ impl Session {
             address: address.clone(),
             read,
             is_unenforced: AtomicBool::new(false),
-            staging_tables: AtomicUsize::new(0),
+            staging_tables: Mutex::default(),
             undo: Mutex::default(),
         })
     }
@@ -196,10 +197,11 @@ impl Session {
     }
 
     pub(super) fn staging_name(&self, kind: &str) -> String {
-        // Three to a load, and only later loads need a number.
-        match self.staging_tables.fetch_add(1, Relaxed) / 3 {
+        let mut kinds = self.staging_tables.lock().unwrap_or_else(PoisonError::into_inner);
+        kinds.push(kind.into());
+        match kinds.iter().filter(|earlier| *earlier == kind).count() - 1 {
             0 => format!("tabdelta_{kind}"),
-            load => format!("tabdelta_{kind}_{load}"),
+            earlier => format!("tabdelta_{kind}_{earlier}"),
         }
     }
 }

@@ -4,11 +4,13 @@ mod catalog;
 mod connect;
 mod read;
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 
 use arrow_array::RecordBatch;
+use mysql::binlog::events::Event;
 use mysql::prelude::Queryable;
-use mysql::{Conn, LocalInfileHandler, Value};
+use mysql::{BinlogDumpFlags, BinlogRequest, Conn, LocalInfileHandler, Value};
 use tabdelta_core::BoxError;
 
 use crate::address::{Address, TableName};
@@ -186,6 +188,24 @@ impl Connection for MySql {
         let name = xxhash_rust::xxh3::xxh3_128(table.to_lowercase().as_bytes());
         Ok(self.query(&format!("SELECT GET_LOCK('tabdelta {name:x}', 0)"))? == [[Some("1".into())]])
     }
+}
+
+/// The events of a binlog from an offset on, and then those of later files, as far as they go now.
+pub(crate) fn binlog_events(
+    address: &Address,
+    file: &str,
+    offset: u64,
+) -> Result<impl Iterator<Item = Result<Event>> + use<>> {
+    let mut connection = connect::connect(address)?;
+    // MariaDB would otherwise disguise its own kinds of event as statements.
+    connection.query_drop("SET @mariadb_slave_capability = 4").map_err(explain)?;
+    // A server drops the earlier of two readers that have one id.
+    let id = RandomState::new().hash_one(0) as u32 | 1 << 31;
+    let request = BinlogRequest::new(id)
+        .with_filename(file.as_bytes())
+        .with_pos(offset)
+        .with_flags(BinlogDumpFlags::BINLOG_DUMP_NON_BLOCK);
+    Ok(connection.get_binlog_stream(request).map_err(explain)?.map(|event| event.map_err(explain)))
 }
 
 /// The driver wraps every message in the name of its own type.

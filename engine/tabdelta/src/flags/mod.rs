@@ -1,6 +1,8 @@
 //! Options as people type them. The command takes them as they are, and everything else that has
 //! named options goes through them, so that all have the same names and meanings.
 
+#[cfg(feature = "db")]
+mod capture;
 mod comparison;
 mod diff;
 pub mod named;
@@ -10,6 +12,8 @@ mod resources;
 mod sync;
 mod transforms;
 
+#[cfg(feature = "db")]
+pub use capture::CaptureFlags;
 pub use comparison::Comparison;
 pub use diff::DiffFlags;
 pub use reading::ReadingFlags;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::{Comparison, Transforms};
-use crate::{LoadOptions, Loader, MaxDeletes, Mode, Options, Result, State, Table};
+use super::{CaptureFlags, Comparison, Transforms};
+use crate::{Error, LoadOptions, Loader, MaxDeletes, Mode, Options, Output, Result, State, Table};
 
 /// Everything about a sync but its two tables.
 #[derive(Clone, Debug, clap::Args)]
@@ -18,9 +18,17 @@ pub struct SyncFlags {
     /// Keep a digest in this folder, and compare with it in place of reading the table
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
-    /// With --state, read the table in full every N runs, to mend what was edited by hand
-    #[arg(long, value_name = "N", requires = "state", default_value_t = State::FULL_EVERY)]
-    full_every: NonZeroU32,
+    /// Compare in full every N runs, to mend what was edited by hand [default: 7 with --state, never with --capture]
+    #[arg(long, value_name = "N")]
+    full_every: Option<NonZeroU32>,
+    /// Also write the changes to this folder, as a change set
+    #[arg(short, long, value_name = "DIR")]
+    pub output: Option<PathBuf>,
+    /// Replace an earlier change set
+    #[arg(long, requires = "output")]
+    overwrite: bool,
+    #[command(flatten)]
+    capture: CaptureFlags,
     /// How the changes are loaded.
     #[command(flatten)]
     pub loading: Loading,
@@ -39,9 +47,21 @@ impl SyncFlags {
         others: Options,
     ) -> Result<(Loader, Table<'static>, Options)> {
         let from = self.query.iter().try_fold(from, |from, sql| from.query(sql))?;
-        let state = self.state.clone().map(|folder| State { folder, full_every: self.full_every });
+        let state = self.state.clone().map(|folder| State {
+            folder,
+            full_every: self.full_every.unwrap_or(State::FULL_EVERY),
+        });
+        let output = self.output.clone().map(|folder| Output {
+            folder,
+            overwrite: self.overwrite,
+            skips_empty: false,
+        });
+        let capture = self.capture.method()?;
+        if self.full_every.is_some() && state.is_none() && capture.is_none() {
+            return Err(Error::InvalidOptions("--full-every is for --state or --capture".into()));
+        }
         Ok((
-            self.loading.loader(to)?.state(state),
+            self.loading.loader(to)?.state(state).capture(capture, self.full_every).output(output),
             self.transforms.of_new(from, None)?,
             self.transforms.options(self.comparison.options(others)?)?,
         ))

@@ -1,13 +1,20 @@
 //! The jobs that change a database's table: sync and apply.
 
 mod apply;
+mod captured;
+mod compare;
+mod setup;
 mod sync;
 
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
 use serde::Serialize;
-use tabdelta_db::{Address, Load, LoadOptions, Mode, Session, Target, write_together};
+use tabdelta_db::{Address, Capture, Load, LoadOptions, Mode, Session, Target, write_together};
 
 use crate::table::Location;
 use crate::{Error, Result, Runtime, State, Summary, Table};
+pub use setup::CaptureSetup;
 pub(crate) use sync::{Sync, sync_together};
 
 /// Loads changes into one table of a database, in one transaction.
@@ -27,6 +34,20 @@ pub struct Loader {
     pub(crate) options: LoadOptions,
     runtime: Runtime,
     state: Option<State>,
+    capture: Option<Capture>,
+    full_every: Option<NonZeroU32>,
+    output: Option<Output>,
+}
+
+/// Where a sync also writes its changes, just before it commits them.
+#[derive(Clone, Debug)]
+pub struct Output {
+    /// The change set's folder.
+    pub folder: PathBuf,
+    /// Whether an earlier change set may be replaced.
+    pub overwrite: bool,
+    /// Whether a run without changes writes none.
+    pub skips_empty: bool,
 }
 
 /// What a load did, or in a dry run would do.
@@ -51,6 +72,8 @@ pub struct LoadSummary {
     pub verified: bool,
     /// Whether saved state stood in for the table's rows.
     pub used_state: bool,
+    /// Whether only the keys that a capture named were compared.
+    pub incremental: bool,
     /// Whether nothing was changed.
     pub dry_run: bool,
     /// The statements that change the table.
@@ -61,9 +84,15 @@ impl Loader {
     /// Fails unless `to` is a database's table.
     pub fn new(to: Table<'_>, options: LoadOptions) -> Result<Self> {
         match to.0 {
-            Location::Database(to) if to.has_table() => {
-                Ok(Loader { to: *to, options, runtime: Runtime::default(), state: None })
-            }
+            Location::Database(to) if to.has_table() => Ok(Loader {
+                to: *to,
+                options,
+                runtime: Runtime::default(),
+                state: None,
+                capture: None,
+                full_every: None,
+                output: None,
+            }),
             _ => Err(Error::InvalidOptions(
                 "--to must be a database's table, such as sqlite://dw.db#orders".into(),
             )),
@@ -78,6 +107,20 @@ impl Loader {
     /// Lets [`Loader::sync`] compare with a saved digest, in place of reading the table.
     pub fn state(self, state: impl Into<Option<State>>) -> Self {
         Loader { state: state.into(), ..self }
+    }
+
+    /// Lets [`Loader::sync`] read only what has moved in its source, and all of it every so many runs.
+    pub fn capture(
+        self,
+        capture: impl Into<Option<Capture>>,
+        full_every: Option<NonZeroU32>,
+    ) -> Self {
+        Loader { capture: capture.into(), full_every, ..self }
+    }
+
+    /// Has [`Loader::sync`] write a change set too.
+    pub fn output(self, output: impl Into<Option<Output>>) -> Self {
+        Loader { output: output.into(), ..self }
     }
 
     /// What a load did, given the summary of its changes.
@@ -100,6 +143,7 @@ impl Loader {
             already_applied: load.is_applied(),
             verified: verify && !dry_run,
             used_state: false,
+            incremental: false,
             dry_run,
             plan: load.plan(),
         }

@@ -1,37 +1,20 @@
 //! Comparing tables with their sources and loading the difference, in one transaction.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use tabdelta_core::{Diff, Relabelled, RowStore, find_column, settle_against};
-use tabdelta_db::{Changes, Load, Locked, Mode, Refusal, Session, Target};
+use tabdelta_core::Diff;
+use tabdelta_db::{Load, Mode, Refusal, Session};
 use tabdelta_files::Hidden;
 
+use super::compare::Compared;
 use super::{LoadSummary, Loader};
-use crate::digest::run_and_digest;
 use crate::runtime::Attempt;
-use crate::state::Memory;
-use crate::table::{key_names, with_names};
-use crate::{ChangeKind, Error, Options, Result, Side, Source, Stage, Summary, Table};
+use crate::state::Record;
+use crate::{Error, Options, Result, Side, Table};
 
 /// One table to keep equal to its source.
 pub(crate) struct Sync<'a> {
     pub loader: &'a Loader,
     pub from: Table<'a>,
     pub comparison: &'a Options,
-}
-
-/// A table's changes, ready to be staged.
-struct Compared<'a> {
-    store: RowStore,
-    has_before: bool,
-    summary: Summary,
-    /// It is kept only to be verified against.
-    source: Option<Arc<dyn Source + 'a>>,
-    rejects: Option<Hidden>,
-    /// The state to advance, with the next digest unless the last still holds, and its seed.
-    state: Option<(Memory, Option<Hidden>, u64)>,
-    used_state: bool,
 }
 
 impl Loader {
@@ -47,15 +30,14 @@ pub(crate) fn sync_together(syncs: &[Sync<'_>]) -> Result<Vec<LoadSummary>> {
     let (runtime, can_reopen) =
         (&syncs[0].loader.runtime, syncs.iter().all(|sync| sync.from.can_reopen()));
     let attempt = |attempt: &Attempt<'_>| {
-        let mut used_state = false;
-        match try_sync(syncs, attempt, None, &mut used_state) {
-            Err(Error::Load { cause, .. }) if used_state && can_reopen && shows_drift(&cause) => {
-                try_sync(
-                    syncs,
-                    attempt,
-                    Some("the changes since the saved state do not fit it"),
-                    &mut used_state,
-                )
+        let mut took_shortcut = false;
+        match try_sync(syncs, attempt, None, &mut took_shortcut) {
+            Err(Error::Load { ref cause, .. })
+                if took_shortcut
+                    && can_reopen
+                    && let Some(why) = drift(cause) =>
+            {
+                try_sync(syncs, attempt, Some(why), &mut took_shortcut)
             }
             outcome => outcome,
         }
@@ -63,12 +45,12 @@ pub(crate) fn sync_together(syncs: &[Sync<'_>]) -> Result<Vec<LoadSummary>> {
     runtime.install(|| Attempt::run(runtime, can_reopen, attempt))
 }
 
-/// With a reason to `distrust` the state, the tables are read whatever the state says.
+/// With a reason to `distrust` their state and their positions, the tables are read in full.
 fn try_sync(
     syncs: &[Sync<'_>],
     attempt: &Attempt<'_>,
-    distrust: Option<&'static str>,
-    used_state: &mut bool,
+    distrust: Option<&str>,
+    took_shortcut: &mut bool,
 ) -> Result<Vec<LoadSummary>> {
     let (leader, may_create) =
         (syncs[0].loader, syncs.iter().any(|sync| sync.loader.options.create));
@@ -80,63 +62,96 @@ fn try_sync(
     let locked = session.lock(
         &syncs.iter().map(|sync| (&sync.loader.to, &sync.loader.options)).collect::<Vec<_>>(),
     )?;
+    let captures = syncs.iter().map(|sync| sync.prepare(attempt)).collect::<Result<Vec<_>>>()?;
     let attempt = attempt.together(
         &syncs.iter().filter_map(|sync| sync.from.inputs()[0].address()).collect::<Vec<_>>(),
     )?;
     let (mut targets, mut compared) = (Vec::new(), Vec::new());
-    for (sync, locked) in syncs.iter().zip(locked) {
-        let (target, source) = sync.align(&session, locked, &attempt)?;
-        compared.push(sync.compare(&target, source, distrust, used_state)?);
+    for ((sync, locked), capture) in syncs.iter().zip(locked).zip(captures) {
+        let (target, table) = match capture {
+            Some(capture) => {
+                sync.capture((&session, locked), capture, &attempt, distrust, took_shortcut)?
+            }
+            None => {
+                let (target, source) = sync.open(&session, locked, &attempt)?;
+                sync.compare_whole(&target, source, distrust, took_shortcut)
+                    .map(|table| (target, table))?
+            }
+        };
         targets.push(target);
+        compared.push(table);
     }
     // An open snapshot holds back a server's cleaning, and keeps a SQLite file from committing.
     drop(attempt);
     let sources: Vec<_> = compared.iter_mut().map(|table| table.source.take()).collect();
 
-    let generations: Vec<_> = compared
-        .iter()
-        .map(|table| table.state.as_ref().map(|(memory, ..)| memory.next_generation()))
-        .collect();
+    let generations: Vec<_> = compared.iter().map(Compared::next_generation).collect();
     let mut loads = targets
         .iter()
         .zip(&compared)
         .map(|(target, table)| Load::stage(target, table.changes()))
         .collect::<Result<Vec<_>>>()?;
     leader.write(&session, &targets, &mut loads, &generations)?;
-    for (target, source) in targets.iter().zip(sources) {
-        source
-            .filter(|_| !leader.options.dry_run)
-            .map_or(Ok(()), |source| target.verify(&*source))?;
-    }
     let mut outcomes = Vec::new();
-    for (at, (table, generation)) in compared.iter().zip(generations).enumerate() {
-        let loaded = syncs[at].loader.summarise(&targets[at], &loads[at], table.summary.clone());
+    for (at, (source, generation)) in sources.into_iter().zip(generations).enumerate() {
+        let (table, target, load) = (&compared[at], &targets[at], &loads[at]);
+        match source.filter(|_| !leader.options.dry_run) {
+            Some(_) if table.is_partial => load.verify()?,
+            Some(source) => target.verify(&*source)?,
+            None => {}
+        }
+        let loaded = syncs[at].loader.summarise(target, load, table.summary.clone());
         let state = table.state.as_ref().zip(generation);
         let record = state.map(|((memory, _, seed), generation)| {
-            memory.describe(&targets[at], generation, *seed, table.used_state)
+            memory.describe(target, generation, *seed, table.used_state)
         });
-        outcomes
-            .push((LoadSummary { used_state: table.used_state, ..loaded }, record.transpose()?));
+        outcomes.push((
+            LoadSummary { used_state: table.used_state, incremental: table.is_partial, ..loaded },
+            record.transpose()?,
+        ));
     }
     drop(loads);
     drop(targets);
-    compared.iter_mut().filter_map(|table| table.rejects.take()).try_for_each(Hidden::publish)?;
+    for (table, sync) in compared.iter_mut().zip(syncs) {
+        table.rejects.take().map_or(Ok(()), Hidden::publish)?;
+        // After the commit, no later run would find these changes again.
+        let is_wanted = |_: &_| {
+            !table.summary.is_same()
+                || sync.loader.output.as_ref().is_some_and(|output| !output.skips_empty)
+        };
+        table
+            .output
+            .take()
+            .filter(is_wanted)
+            .map_or(Ok(()), |writer| writer.publish(&table.summary, &leader.runtime.progress))?;
+    }
     leader.conclude(session)?;
-    // The load has happened, and without its state the next one is only slower.
-    let save = |((mut loaded, record), table): ((LoadSummary, Option<_>), Compared<'_>)| {
-        let unsaved = table
-            .state
-            .zip(record)
-            .and_then(|((memory, digest, _), record)| memory.save(digest, &record).err());
-        loaded.changes.notes.extend(unsaved.map(|error| {
-            format!("the state was not saved, so the next run reads the table: {error}")
-        }));
+    let follow_up = |((mut loaded, record), table): ((LoadSummary, _), Compared<'_>)| {
+        loaded.changes.notes.extend(table.follow_commit(record, loaded.dry_run));
         loaded
     };
-    Ok(outcomes.into_iter().zip(compared).map(save).collect())
+    Ok(outcomes.into_iter().zip(compared).map(follow_up).collect())
 }
 
-impl<'a> Sync<'a> {
+impl Compared<'_> {
+    fn next_generation(&self) -> Option<String> {
+        let position = self.receipt.as_ref().map(|receipt| receipt.position.to_mark());
+        position.or(self.state.as_ref().map(|(memory, ..)| memory.next_generation()))
+    }
+
+    /// The load has happened, so a failure here is only a note: it makes the next run slower.
+    fn follow_commit(self, record: Option<Record>, is_dry_run: bool) -> Option<String> {
+        if let Some(((memory, digest, _), record)) = self.state.zip(record) {
+            return memory.save(digest, &record).err().map(|error| {
+                format!("the state was not saved, so the next run reads the table: {error}")
+            });
+        }
+        let cause = self.receipt.filter(|_| !is_dry_run)?.consumption.run().err()?;
+        Some(format!("the source still holds the changes that were loaded: {cause}"))
+    }
+}
+
+impl Sync<'_> {
     /// Checks the connections, columns and key, and writes nothing. Returns the table's qualified
     /// name, and those of the tables that it refers to.
     pub fn check(&self) -> Result<(String, Vec<String>)> {
@@ -149,7 +164,8 @@ impl<'a> Sync<'a> {
             )?;
             let table = session.look(to)?;
             let references = table.references();
-            let (target, source) = self.align(&session, table, attempt)?;
+            self.prepare(attempt)?;
+            let (target, source) = self.open(&session, table, attempt)?;
             Diff::new(&target.without_rows()?, &*source, target.comparison()).map(|_| references)
         };
         self.check_options()
@@ -157,149 +173,40 @@ impl<'a> Sync<'a> {
     }
 
     fn check_options(&self) -> Result<()> {
-        let (Loader { options, state, .. }, refuse) =
+        let (Loader { options, state, capture, output, .. }, refuse) =
             (self.loader, |why: &str| Err(Error::InvalidOptions(why.into())));
+        let is_plain_table = self.from.address().is_some_and(|from| from.has_table())
+            && self.comparison.filter.is_none();
         match options.mode {
             _ if options.verify && !self.from.can_reopen() => {
                 refuse("--verify needs a source that can be read twice")
             }
-            Mode::Reload if state.is_some() => {
-                refuse("a reload compares nothing, so it has no use for --state")
+            Mode::Reload if state.is_some() || capture.is_some() || output.is_some() => {
+                refuse("a reload compares nothing, so it has no use for --state, --capture or -o")
             }
             Mode::Reload if self.comparison.filter.is_some() => refuse(
                 "a reload replaces every row, so it can't keep to --where; filter with --sql",
             ),
+            _ if capture.is_some() && !is_plain_table => refuse(
+                "--capture needs a database's table as --from, without --query, --sql, --where or --check",
+            ),
+            _ if capture.is_some() && state.is_some() => {
+                refuse("--capture reads little of the table, so it has no use for --state")
+            }
             _ => Ok(()),
         }
     }
-
-    /// Opens the source under the table's names, with the conventions that the table's types call for.
-    fn align<'s>(
-        &'s self,
-        session: &'s Session,
-        table: Locked,
-        attempt: &Attempt<'_>,
-    ) -> Result<(Target<'s>, Arc<dyn Source + 'a>)> {
-        let (Sync { loader, from, comparison }, progress) = (self, &attempt.runtime.progress);
-        progress.enter(Stage::Open);
-        let key = if comparison.key.is_empty() { table.primary_key() } else { &comparison.key };
-        let source =
-            from.open(Side::New, &key_names(key, Side::New, comparison), comparison, attempt)?;
-        if source.withheld().is_some() && loader.options.mode == Mode::Reload {
-            return Err(Error::InvalidOptions(
-                "a reload would delete the rows that --rejects keeps".into(),
-            ));
-        }
-        let (source, comparison) =
-            under_target_names(with_names(source, &table.column_names()), comparison)?;
-        let target = Target::new(session, table, &*source, &comparison, &loader.options)?;
-        let spelled =
-            settle_against(&[&*source], Side::New, &target.parsed_columns()?, target.comparison())?;
-        Ok((target, Arc::new(Relabelled::new(source, spelled))))
-    }
-
-    fn compare(
-        &self,
-        target: &Target<'_>,
-        source: Arc<dyn Source + 'a>,
-        distrust: Option<&'static str>,
-        any_used_state: &mut bool,
-    ) -> Result<Compared<'a>> {
-        let (loader, options) = (self.loader, target.comparison());
-        let memory = loader
-            .state
-            .as_ref()
-            .map(|state| Memory::open(state, loader.to.to_string()))
-            .transpose()?;
-        let recalled = match (&memory, distrust) {
-            (Some(memory), None) => memory.recall(target, options)?,
-            _ => Err(distrust.unwrap_or_default()),
-        };
-        let fits = |digest: &Arc<dyn Source>| Diff::new(&**digest, &*source, options).is_ok();
-        let recalled = recalled.and_then(|digest| {
-            Some(digest).filter(fits).ok_or("the source's columns or the rules have changed")
-        });
-        let (used_state, why_read) =
-            (recalled.is_ok(), recalled.as_ref().err().copied().filter(|_| memory.is_some()));
-        *any_used_state |= used_state;
-        let rows = recalled.or_else(|_| target.rows().map(|rows| Arc::new(rows) as _))?;
-        let (memory, progress) =
-            (memory.filter(|_| !loader.options.dry_run), &loader.runtime.progress);
-
-        let diff = Diff::new(&*rows, &*source, options)?;
-        let (store, has_before) =
-            (RowStore::new(&diff), diff.kinds().contains(&ChangeKind::Before));
-        let (mut summary, digest, seed) = match &memory {
-            Some(memory) if !diff.is_unchanged_file()? => {
-                memory.prepare(options)?;
-                run_and_digest(diff, Some(&store), &memory.digest, progress)
-                    .map(|(summary, digest, seed)| (summary, Some(digest), seed))?
-            }
-            _ => (
-                diff.run(Some(&store), progress)?,
-                None,
-                rows.digest().map_or(0, |digest| digest.seed),
-            ),
-        };
-        summary
-            .notes
-            .extend(why_read.map(|why| format!("the table was read in full, because {why}")));
-        Ok(Compared {
-            store,
-            has_before,
-            summary,
-            rejects: self
-                .from
-                .write_rejects(&*source, options)?
-                .filter(|_| !loader.options.dry_run),
-            source: loader.options.verify.then_some(source),
-            state: memory.map(|memory| (memory, digest, seed)),
-            used_state,
-        })
-    }
 }
 
-impl Compared<'_> {
-    fn changes(&self) -> Changes<'_> {
-        let [inserts, updates, deletes, before] =
-            ChangeKind::ALL.map(|kind| self.store.source(kind));
-        Changes {
-            inserts,
-            updates,
-            deletes,
-            before: self.has_before.then_some(before),
-            counts: self.summary.counts,
-            are_fresh: true,
-        }
+/// Why a load may have been refused only because not all of the table was read.
+fn drift(cause: &crate::BoxError) -> Option<&str> {
+    match cause.downcast_ref()? {
+        Refusal::Drift(why) => Some(why),
+        Refusal::Unmatched { .. }
+        | Refusal::Stale { .. }
+        | Refusal::Present(_)
+        | Refusal::TooManyDeletes { .. }
+        | Refusal::Unverified { .. } => Some("the changes since the last run do not fit it"),
+        _ => None,
     }
-}
-
-/// The source with the names that `--map` gives its columns in the target, and the options to match.
-fn under_target_names<'a>(
-    source: Arc<dyn Source + 'a>,
-    options: &Options,
-) -> Result<(Arc<dyn Source + 'a>, Options)> {
-    let schema = source.schema();
-    let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-    let inverted = |(old, new): (&String, &String)| {
-        Ok((names[find_column("--map", new, &names, source.name())?].into(), old.clone()))
-    };
-    let renames = options.map.iter().map(inverted).collect::<Result<BTreeMap<_, _>>>()?;
-    let mut options = options.clone().renamed(&renames);
-    // What was loaded is spelled plainly, however its source was.
-    options.reading[Side::Old as usize] = Default::default();
-    Ok((Arc::new(Relabelled::mapped(source, &renames)), options))
-}
-
-/// Whether a load from saved state may have been refused only because the table itself was not read.
-fn shows_drift(cause: &crate::BoxError) -> bool {
-    matches!(
-        cause.downcast_ref(),
-        Some(
-            Refusal::Unmatched { .. }
-                | Refusal::Present(_)
-                | Refusal::TooManyDeletes { .. }
-                | Refusal::Unverified { .. }
-        )
-    )
 }

@@ -1,0 +1,97 @@
+//! `tabdelta net`.
+
+use rand::prelude::*;
+
+use crate::support::Scratch;
+
+/// Snapshots `0.csv` to `4.csv`, in which keys come, go and return to earlier values.
+fn history(seed: u64) -> Scratch {
+    let (scratch, mut random) = (Scratch::with_pair("", ""), StdRng::seed_from_u64(seed));
+    for day in 0..5 {
+        let rows = (0..200).filter_map(|id| {
+            random.random_bool(0.7).then(|| format!("k{id},{}\n", random.random_range(0..2)))
+        });
+        scratch
+            .write(&format!("{day}.csv"), rows.fold("id,v\n".to_string(), |text, row| text + &row));
+    }
+    scratch
+}
+
+#[test]
+fn folded_changes_lead_from_the_first_snapshot_to_the_last() {
+    for (seed, flags) in
+        ["-o DAY", "-o DAY --no-before", "--format debezium"].into_iter().enumerate()
+    {
+        let scratch = history(seed as u64);
+        for day in 1..5 {
+            let ran = scratch.run(&format!(
+                "diff {}.csv {day}.csv -k id {}",
+                day - 1,
+                flags.replace("DAY", &format!("day{day}"))
+            ));
+            if flags.contains("debezium") {
+                scratch.write(&format!("day{day}"), ran.stdout);
+            }
+        }
+        let (net, direct) = (
+            scratch.run("net day1 day2 day3 day4 -k id -o net --json").counts(),
+            scratch.diff("0.csv 4.csv -k id"),
+        );
+        // Without old values, a row that came back to them is an update.
+        assert!(
+            [net[0], net[2]] == [direct[0], direct[2]]
+                && (net[1] == direct[1]) != flags.contains("no-before"),
+            "{net:?} {direct:?}"
+        );
+        scratch.run("apply net --base 0.csv -o rebuilt.csv --json").json();
+        assert_eq!(scratch.diff("rebuilt.csv 4.csv -k id"), [0; 3]);
+    }
+}
+
+#[test]
+fn debezium_envelopes_fold_with_or_without_their_schemas() {
+    let event = |op: &str, before: &str, after: &str| {
+        format!(
+            r#"{{"before":{before},"after":{after},"op":"{op}","source":{{"connector":"postgresql","table":"t"}}}}"#
+        )
+    };
+    let row = |id: u32, value: &str| format!(r#"{{"id":{id},"v":"{value}"}}"#);
+    let lines = [
+        event("c", "null", &row(5, "a")),
+        event("u", "null", &row(5, "b")),
+        event("c", "null", &row(6, "a")),
+        event("d", &row(6, ""), "null"),
+        "null".into(),
+        event("d", &row(1, ""), "null"),
+        r#"{"schema":null,"payload":null}"#.into(),
+        format!(r#"{{"schema":{{}},"payload":{}}}"#, event("c", "null", &row(1, "back"))),
+        event("u", &row(2, ""), &row(7, "y")),
+    ];
+    let scratch = Scratch::with_pair("id,v\n1,x\n2,y\n3,z\n", "id,v\n1,back\n3,z\n5,b\n7,y\n");
+    scratch.write("events.jsonl", lines.join("\r\n"));
+    assert_eq!(scratch.run("net events.jsonl -k id -o net --json").counts(), [2, 1, 1]);
+    scratch.run("apply net --base old.csv -o rebuilt.csv --json").json();
+    assert_eq!(scratch.diff("rebuilt.csv new.csv -k id"), [0; 3]);
+
+    scratch.write("none.jsonl", "");
+    assert_eq!(scratch.run("net none.jsonl -k id -o none --json").counts(), [0; 3]);
+    for (line, words) in [
+        (event("t", "null", "null"), "truncated"),
+        (event("u", "null", &row(1, "__debezium_unavailable_value")), "REPLICA IDENTITY"),
+        (row(1, "a"), "no event"),
+        ("{\"op\":".into(), "EOF"),
+    ] {
+        scratch.write("bad.jsonl", format!("{}\n{line}", lines[0]));
+        scratch.run("net bad.jsonl -k id -o bad").assert_refused(&["line 2", words]);
+    }
+}
+
+#[test]
+fn change_sets_out_of_order_or_with_other_columns_are_refused() {
+    let scratch = Scratch::with_pair("id,v\n1,a\n", "id,v\n1,a\n2,b\n");
+    scratch.write("wide.csv", "id,v,w\n1,a,x\n");
+    scratch.run("diff old.csv new.csv -k id -o first");
+    scratch.run("diff new.csv wide.csv -k id -o second");
+    scratch.run("net first first -o net").assert_refused(&["ends with 2 rows", "earliest first"]);
+    scratch.run("net first second -o net").assert_refused(&["column \"w\""]);
+}

@@ -1,0 +1,182 @@
+//! Capture by MySQL's row binlog: which stretch of it a run reads.
+
+use std::collections::BTreeSet;
+
+use mysql::binlog::events::Event;
+use tabdelta_core::Budget;
+
+use super::binlog_keys::{KeyReader, check_key};
+use super::horizon::is_replica;
+use super::key_set::KeySet;
+use super::position::Place;
+use super::shape::{innodb_ids, is_mariadb};
+use super::{Found, NO_START, Watched};
+use crate::connection::{Connection, persist, texts};
+use crate::error::Result;
+use crate::mysql::binlog_events;
+
+/// Where a file's first event starts.
+const FIRST_EVENT: u64 = 4;
+
+#[derive(Clone)]
+pub(super) struct Point {
+    file: String,
+    offset: u64,
+}
+
+/// The file, the offset, and the databases that are logged and that are not.
+fn log_status(connection: &mut dyn Connection) -> Result<[String; 4]> {
+    let renamed = connection.query("SHOW BINARY LOG STATUS");
+    Ok(texts(renamed.or_else(|_| connection.query("SHOW MASTER STATUS"))?.concat()))
+}
+
+fn end_of_log(connection: &mut dyn Connection) -> Result<Point> {
+    let [file, offset, ..] = log_status(connection)?;
+    Ok(Point { file, offset: offset.parse()? })
+}
+
+/// The end of each file that the server still has, in order.
+fn files(connection: &mut dyn Connection) -> Result<Vec<Point>> {
+    let listed = connection.query("SHOW BINARY LOGS")?.into_iter().map(texts);
+    listed.map(|[file, size]| Ok(Point { file, offset: size.parse()? })).collect()
+}
+
+pub(super) fn check(watched: &Watched, connection: &mut dyn Connection) -> Result<()> {
+    let [is_on, format, logs_replicated] = texts(
+        connection.query("SELECT @@log_bin, @@global.binlog_format, @@log_slave_updates")?.concat(),
+    );
+    if is_on != "1" || format != "ROW" {
+        return Err("--capture log needs log_bin and binlog_format = ROW on the server".into());
+    }
+    let [_, _, only, except] = log_status(connection)?;
+    let lists = |names: &str| names.split(',').any(|name| name == watched.table.schema);
+    if lists(&except) || !(only.is_empty() || lists(&only)) {
+        return Err("binlog_do_db or binlog_ignore_db keeps its database out of the binlog".into());
+    } else if logs_replicated != "1" && is_replica(connection)? {
+        return Err("on a replica, --capture log needs log_slave_updates".into());
+    }
+    innodb_ids(watched, connection).and_then(|_| check_key(watched))
+}
+
+/// The bytes of log after a position, if the server still has them, and the bytes of all its files.
+pub(super) fn backlog(
+    connection: &mut dyn Connection,
+    last: Option<&Place>,
+) -> Result<[Option<u64>; 2]> {
+    let files = files(connection)?;
+    let bytes = |files: &[Point]| files.iter().map(|end| end.offset).sum::<u64>();
+    let unread = match last {
+        Some(Place::Binlog { file, offset, .. }) => files
+            .iter()
+            .position(|end| end.file == *file)
+            .and_then(|at| bytes(&files[at..]).checked_sub(*offset)),
+        _ => None,
+    };
+    Ok([unread, Some(bytes(&files))])
+}
+
+/// A point before which every transaction is in any later snapshot. MariaDB needs none, because its
+/// snapshots know their own.
+pub(super) fn settled_point(
+    watched: &Watched,
+    connection: &mut dyn Connection,
+) -> Result<Option<Point>> {
+    if is_mariadb(connection)? {
+        return Ok(None);
+    }
+    // A transaction is in the binlog before InnoDB commits it.
+    let (point, mut awaited) = (end_of_log(connection)?, None::<BTreeSet<_>>);
+    persist(&watched.progress, || {
+        let committing = connection.query("SELECT id FROM information_schema.processlist WHERE state LIKE '%commit%' OR state LIKE '%semi-sync%' OR state = 'query end'")?;
+        let committing = BTreeSet::from_iter(committing);
+        Ok(awaited
+            .insert(awaited.as_ref().map_or(committing.clone(), |earlier| earlier & &committing))
+            .is_empty())
+    })?;
+    Ok(Some(point))
+}
+
+/// When a file was begun.
+fn created(watched: &Watched, file: &str) -> Result<u32> {
+    const FORMAT_DESCRIPTION: u8 = 15;
+    let is_first = |event: &Result<Event>| {
+        event.as_ref().map_or(true, |event| event.header().event_type_raw() == FORMAT_DESCRIPTION)
+    };
+    Ok(binlog_events(&watched.address, file, FIRST_EVENT)?
+        .find(is_first)
+        .ok_or("a binlog has no first event")??
+        .header()
+        .timestamp())
+}
+
+pub(super) fn find(
+    watched: &Watched,
+    connection: &mut dyn Connection,
+    settled: Option<Point>,
+    last: Option<&Place>,
+    budget: Budget,
+) -> Result<Found> {
+    let (next, end) = match settled {
+        Some(settled) => (settled, end_of_log(connection)?),
+        None => {
+            let status = connection.query("SHOW SESSION STATUS LIKE 'binlog_snapshot_%'")?;
+            let [_, file, _, offset] = texts(status.concat());
+            let point = Point { file, offset: offset.parse()? };
+            (point.clone(), point)
+        }
+    };
+    let mut stretches = files(connection)?;
+    stretches.truncate(
+        stretches
+            .iter()
+            .position(|known| known.file == end.file)
+            .ok_or("the binlog was purged during the run")?,
+    );
+    stretches.push(end);
+    let (mut offset, begun) = (FIRST_EVENT, created(watched, &next.file)?);
+    let start = match last {
+        Some(Place::Binlog { file, offset: reached, created: known }) => {
+            stretches.drain(
+                ..stretches.iter().position(|end| end.file == *file).unwrap_or(stretches.len()),
+            );
+            offset = *reached;
+            let is_same = stretches.first().is_some_and(|end| end.offset >= offset)
+                && *known == if *file == next.file { begun } else { created(watched, file)? };
+            if is_same { Ok(()) } else { Err("the binlog was purged or reset".into()) }
+        }
+        _ => Err(NO_START.into()),
+    };
+    let longest: usize =
+        connection.value("SELECT @@max_allowed_packet DIV 2")?.unwrap_or_default().parse()?;
+    let mut reader = KeyReader::new(watched, connection, KeySet::new(start, longest, budget))?;
+    for end in stretches {
+        if end.offset > u32::MAX.into() {
+            reader.keys.give_up("a binlog is over 4 GB, where events no longer tell their place");
+        }
+        if reader.keys.is_open() && offset < end.offset {
+            read_until(watched, offset, &end, &mut reader)?;
+        }
+        offset = FIRST_EVENT;
+    }
+    Ok(Found::new(
+        reader.finish(),
+        Place::Binlog { file: next.file, offset: next.offset, created: begun },
+    ))
+}
+
+fn read_until(
+    watched: &Watched,
+    offset: u64,
+    end: &Point,
+    reader: &mut KeyReader<'_>,
+) -> Result<()> {
+    for event in binlog_events(&watched.address, &end.file, offset)? {
+        let event = event?;
+        watched.progress.check()?;
+        reader.take(&event);
+        if u64::from(event.header().log_pos()) >= end.offset || !reader.keys.is_open() {
+            return Ok(());
+        }
+    }
+    Err(format!("the binlog {} ended early", end.file).into())
+}

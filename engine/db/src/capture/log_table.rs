@@ -1,0 +1,97 @@
+//! Capture by a table in which the application notes each changed key under a rising number.
+
+use super::horizon::{Horizon, now};
+use super::position::Place;
+use super::{Found, NO_START, Watched, column};
+use crate::address::TableName;
+use crate::column::Class;
+use crate::connection::{Connection, texts};
+use crate::error::Result;
+
+pub(super) struct Log {
+    table: String,
+    sequence: String,
+    /// The highest number before the snapshot, and a time by which it had been given out.
+    candidate: Option<(i64, f64)>,
+    horizon: Horizon,
+}
+
+impl Log {
+    pub fn observe(
+        watched: &Watched,
+        connection: &mut dyn Connection,
+        name: &str,
+        cursor: Option<&str>,
+    ) -> Result<Log> {
+        let mut find = |schema: &str, name: &str| {
+            Ok(connection
+                .find_table(&TableName { schema: Some(schema.into()), name: name.into() })?
+                .1)
+        };
+        let found: Result<_> = match (find(&watched.table.schema, name), name.split_once('.')) {
+            (Ok(None), Some((schema, name))) => find(schema, name),
+            (found, _) => found,
+        };
+        let log = found?.ok_or(format!("there is no log table {name:?}"))?;
+        watched.key.iter().try_for_each(|key| column(&log, "-k", &key.name).map(drop))?;
+        let sequence = match (cursor, &log.primary_key[..]) {
+            (Some(name), _) => column(&log, "--cursor", name)?,
+            (None, [only])
+                if watched.key.iter().all(|key| !key.name.eq_ignore_ascii_case(only)) =>
+            {
+                column(&log, "--cursor", only)?
+            }
+            _ => return Err("name the log table's rising number with --cursor".into()),
+        };
+        if !matches!(sequence.class, Class::Integer(_) | Class::Decimal(_, 0)) {
+            return Err(format!(
+                "a log table's --cursor must be a whole number, and {:?} is {}",
+                sequence.name, sequence.sql_type
+            )
+            .into());
+        }
+        let sequence = format!("t.{}", watched.dialect().quote(&sequence.name));
+        let highest = connection
+            .value(&format!("SELECT max({sequence}) FROM {} t", log.sql))?
+            .map(|number| number.parse())
+            .transpose()?;
+        let candidate = highest.zip(Some(now(connection)?));
+        Ok(Log { table: log.sql, sequence, candidate, horizon: Horizon::observe(connection)? })
+    }
+
+    pub fn find(
+        self,
+        watched: &Watched,
+        connection: &mut dyn Connection,
+        last: Option<&Place>,
+    ) -> Result<Found> {
+        let Log { table, sequence, .. } = &self;
+        let ends: [String; 2] = texts(connection.query(&format!("SELECT (SELECT min({sequence}) FROM {table} t), (SELECT max({sequence}) FROM {table} t)"))?.concat());
+        let [lowest, highest] = ends.map(|number| number.parse::<i64>().ok());
+        let (keys, safe, waiting) = match last {
+            Some(&Place::LogTable { safe: Some(safe), .. })
+                if highest < Some(safe) || lowest > Some(safe.saturating_add(1)) =>
+            {
+                (
+                    Err("the log table was reset, or pruned past the last entry that was read"
+                        .into()),
+                    None,
+                    None,
+                )
+            }
+            Some(&Place::LogTable { safe, candidate }) => {
+                let unread = safe.map_or("TRUE".into(), |safe| format!("{sequence} > {safe}"));
+                (Ok(watched.keys_of(table, &unread)), safe, candidate)
+            }
+            _ => (Err(NO_START.into()), None, None),
+        };
+        let is_settled =
+            |&(_, time): &(i64, f64)| self.horizon.0.is_ok_and(|oldest| oldest >= time);
+        let candidates = || waiting.into_iter().chain(self.candidate);
+        let next = Place::LogTable {
+            safe: candidates().filter(is_settled).map(|(number, _)| number).chain(safe).max(),
+            candidate: candidates().find(|candidate| !is_settled(candidate)),
+        };
+        Ok(Found { note: self.horizon.note(), ..Found::new(keys, next) })
+    }
+}

@@ -1,0 +1,107 @@
+//! How far a target has followed its source. It is stored in the target, as JSON.
+
+use serde::{Deserialize, Serialize};
+
+/// The version of the format that this release writes, and the newest that it reads.
+const POSITION_VERSION: u32 = 1;
+
+/// How far a target has followed its source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    format_version: u32,
+    /// A hash of all that must stay the same in the source.
+    pub(super) source: String,
+    /// The same for the target and the rules.
+    pub target: String,
+    /// The target's live rows.
+    pub rows: u64,
+    /// The runs since the last full comparison, that one included.
+    pub runs: u32,
+    pub(super) place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "method", rename_all = "kebab-case")]
+pub(super) enum Place {
+    /// No change that is still to come has an earlier cursor, in seconds from 1970.
+    Timestamp {
+        mark: Option<i64>,
+    },
+    /// Every entry up to `safe` has been read. So have those up to the candidate's number, once no
+    /// transaction is left from the candidate's time.
+    LogTable {
+        safe: Option<i64>,
+        candidate: Option<(i64, f64)>,
+    },
+    /// The source has the same mark if its entries were last consumed for this very state.
+    Trigger {
+        mark: String,
+    },
+    Slot {
+        lsn: u64,
+    },
+    /// The time of the file's first event tells it from a later file of the same name.
+    Binlog {
+        file: String,
+        offset: u64,
+        created: u32,
+    },
+}
+
+impl Position {
+    pub(super) fn new(source: String, place: Place) -> Position {
+        Position {
+            format_version: POSITION_VERSION,
+            source,
+            target: String::new(),
+            rows: 0,
+            runs: 1,
+            place,
+        }
+    }
+
+    /// The position in a table's mark, if that is what it holds.
+    pub fn parse(mark: &str) -> Option<Position> {
+        serde_json::from_str(mark)
+            .ok()
+            .filter(|position: &Position| position.format_version == POSITION_VERSION)
+    }
+
+    /// The mark that holds it.
+    pub fn to_mark(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_opens_for_each_method_and_a_later_one_does_not() {
+        let places = [
+            (r#"{"method":"timestamp","mark":5}"#, Place::Timestamp { mark: Some(5) }),
+            (
+                r#"{"method":"log-table","safe":null,"candidate":[3,1.5]}"#,
+                Place::LogTable { safe: None, candidate: Some((3, 1.5)) },
+            ),
+            (r#"{"method":"trigger","mark":"m"}"#, Place::Trigger { mark: "m".into() }),
+            (r#"{"method":"slot","lsn":9}"#, Place::Slot { lsn: 9 }),
+            (
+                r#"{"method":"binlog","file":"b.1","offset":4,"created":7}"#,
+                Place::Binlog { file: "b.1".into(), offset: 4, created: 7 },
+            ),
+        ];
+        for (json, place) in places {
+            let mark = |version| {
+                format!(
+                    r#"{{"format_version":{version},"source":"s","target":"","rows":0,"runs":1,"place":{json}}}"#
+                )
+            };
+            assert_eq!(
+                [1, 2].map(|version| Position::parse(&mark(version))),
+                [Some(Position::new("s".into(), place)), None]
+            );
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The messages of PostgreSQL's logical decoding.
+#![no_main]
+
+#[path = "../../engine/db/src/capture/pgoutput.rs"]
+mod pgoutput;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| drop(pgoutput::parse(data)));
