@@ -22,6 +22,14 @@ need() {
   command -v "$1" >/dev/null || install_packages "${@:2}"
 }
 
+# need_conda COMMAND PACKAGE: from conda-forge, for what Debian lacks.
+need_conda() {
+  PATH=$PATH:$target/conda-$2/bin
+  command -v "$1" >/dev/null && return
+  command -v micromamba >/dev/null || fail "install $2, or micromamba, which can fetch it"
+  micromamba create --yes --quiet --prefix "$target/conda-$2" --override-channels --channel conda-forge "$2"
+}
+
 need_rust() {
   command -v cargo >/dev/null || fail "install Rust first: https://rustup.rs"
   need c++ build-essential

@@ -79,7 +79,10 @@ pub use heap::configure;
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod heap {
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+    /// Within another program, such as Python, the heap is left as it is.
+    static OWNS_HEAP: AtomicBool = AtomicBool::new(false);
 
     /// From this size on, a block is a mapping of its own.
     const MAPPED: usize = 8 << 20;
@@ -87,6 +90,7 @@ mod heap {
     /// Page faults are a tenth of a diff's time. So freed buffers stay in one heap, which grows in
     /// steps large enough for huge pages.
     pub fn configure() {
+        OWNS_HEAP.store(true, Relaxed);
         let settings = [
             (libc::M_ARENA_MAX, 1),
             (libc::M_MMAP_THRESHOLD, MAPPED as i32),
@@ -108,6 +112,7 @@ mod heap {
             _ if size >= MAPPED && block as usize > heap_end => {
                 block as usize..block as usize + size
             }
+            _ if !OWNS_HEAP.load(Relaxed) => 0..0,
             0 => block as usize..heap_end,
             earlier => earlier..heap_end,
         };

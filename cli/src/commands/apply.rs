@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use tabdelta::flags::{ReadingFlags, column_names};
 use tabdelta::{Options, Rebuild, Table};
@@ -57,7 +56,7 @@ pub struct Args {
     resources: Resources,
 }
 
-pub fn run(args: Args) -> Result<ExitCode, Failure> {
+pub fn run(args: Args) -> Result<u8, Failure> {
     let options = Options {
         exclude: column_names(&args.exclude),
         reading: args.reading.sides()?,
@@ -75,11 +74,11 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         Rebuild { base, options, overwrite: args.overwrite, runtime }.write(&args.dir, file)
     };
     let summary = args.resources.run(job, |summary| summary.counts.new_rows())?;
-    print(&summary, args.json, || render::rebuilt(&summary, file)).map(|()| ExitCode::SUCCESS)
+    print(&summary, args.json, || render::rebuilt(&summary, file)).map(|()| 0)
 }
 
 #[cfg(feature = "db")]
-fn load(args: &Args, to: &OsString, options: &Options) -> Result<ExitCode, Failure> {
+fn load(args: &Args, to: &OsString, options: &Options) -> Result<u8, Failure> {
     let loader = args.loading.loader(Table::at(to)?)?;
     let job = |runtime| match args.print_sql {
         true => loader.runtime(runtime).write_script(
@@ -94,8 +93,8 @@ fn load(args: &Args, to: &OsString, options: &Options) -> Result<ExitCode, Failu
         counts.inserts + counts.updates + counts.deletes
     })?;
     if args.print_sql {
-        Ok(ExitCode::SUCCESS)
+        Ok(0)
     } else {
-        print(&loaded, args.json, || render::load(&loaded)).map(|()| ExitCode::SUCCESS)
+        print(&loaded, args.json, || render::load(&loaded)).map(|()| 0)
     }
 }

@@ -1,31 +1,36 @@
 //! `tabdelta capture`.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::path::PathBuf;
 
+use serde_json::{Value, json};
 use tabdelta::flags::{CaptureFlags, column_names};
-use tabdelta::{CaptureSetup, Runtime, Table};
+use tabdelta::{CaptureSetup, Error, Runtime, Table};
 
 use super::{Failure, print};
 use crate::render;
 
 /// Set up, inspect or remove the triggers or the log slot that `sync --capture` reads
 #[derive(clap::Args)]
-#[command(mut_arg("capture", |capture| capture.required(true)), after_help = "\
+#[command(after_help = "\
 Examples:
   tabdelta capture install --from \"$SHOP#orders\" --to \"$DW#stage.orders\" --capture trigger
   tabdelta capture status --from \"$SHOP#orders\" --to \"$DW#stage.orders\" --capture log
+  tabdelta capture install nightly.toml --print-sql
 
 Each target has a capture of its own, so name it as sync does.
 Exit status: 0 or 2, and for status 1 if the capture can't be used.")]
 pub struct Args {
     action: Action,
+    /// A job file, for all of its entries that have a capture
+    #[arg(conflicts_with_all = ["from", "to", "key", "capture"])]
+    job: Option<PathBuf>,
     /// The source's table
     #[arg(long, value_name = "TABLE")]
-    from: OsString,
+    from: Option<OsString>,
     /// The table that follows it
     #[arg(long, value_name = "TABLE")]
-    to: OsString,
+    to: Option<OsString>,
     /// The source's columns that identify a row [default: its primary key]
     #[arg(short, long, value_name = "COLS")]
     key: Vec<String>,
@@ -49,18 +54,42 @@ enum Action {
     Remove,
 }
 
-pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let method = args
-        .method
-        .method()?
-        .ok_or(tabdelta::Error::InvalidOptions("name a method with --capture".into()))?;
-    let setup = CaptureSetup::new(
-        &Table::at(&args.from)?,
-        Table::at(&args.to)?,
-        method,
-        column_names(&args.key),
-        Runtime::default(),
-    )?;
+pub fn run(args: Args) -> Result<u8, Failure> {
+    let setups = match (&args.job, &args.from, &args.to, args.method.method()?) {
+        (Some(job), ..) => tabdelta::job_captures(job)?,
+        (_, Some(from), Some(to), Some(method)) => {
+            vec![(
+                String::new(),
+                CaptureSetup::new(
+                    &Table::at(from)?,
+                    Table::at(to)?,
+                    method,
+                    column_names(&args.key),
+                    Runtime::default(),
+                )?,
+            )]
+        }
+        _ => {
+            return Err(Error::InvalidOptions(
+                "give a job file, or --from, --to and --capture".into(),
+            )
+            .into());
+        }
+    };
+    let (mut outcomes, mut screen, mut status) = (serde_json::Map::new(), String::new(), 0);
+    for (name, setup) in &setups {
+        let (outcome, lines) = act(&args, setup)?;
+        status |= u8::from(outcome["problem"].is_string());
+        screen +=
+            &if name.is_empty() || args.print_sql { lines } else { render::entry(name, &lines) };
+        outcomes.insert(name.clone(), outcome);
+    }
+    print(&outcomes.remove("").unwrap_or(json!({"tables": outcomes})), args.json, || screen)
+        .map(|()| status)
+}
+
+/// The outcome as JSON, and for people.
+fn act(args: &Args, setup: &CaptureSetup) -> Result<(Value, String), Failure> {
     let (statements, [done, idle]) = match args.action {
         Action::Install => (
             setup.install(args.print_sql)?,
@@ -73,15 +102,12 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
             (setup.remove(args.print_sql)?, ["Removed.", "The source has nothing of this capture."])
         }
         Action::Status => {
-            let status = setup.status()?;
-            return print(&status, args.json, || render::capture(&status))
-                .map(|()| ExitCode::from(u8::from(status.problem.is_some())));
+            return Ok(setup.status().map(|status| (json!(status), render::capture(&status)))?);
         }
     };
-    let screen = || match args.print_sql {
+    let screen = match args.print_sql {
         true => statements.iter().fold(String::new(), |script, sql| script + sql + ";\n"),
         false => format!("{}\n", if statements.is_empty() { idle } else { done }),
     };
-    print(&serde_json::json!({"statements": statements}), args.json, screen)
-        .map(|()| ExitCode::SUCCESS)
+    Ok((json!({"statements": statements}), screen))
 }

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io::{BufWriter, Write};
-use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tabdelta::flags::DiffFlags;
@@ -50,7 +49,7 @@ pub struct Args {
     resources: Resources,
 }
 
-pub fn run(args: Args) -> Result<ExitCode, Failure> {
+pub fn run(args: Args) -> Result<u8, Failure> {
     let (flags, has_other_output) = (&args.flags, args.json || args.format.is_some());
     let is_brief = has_other_output || flags.output.is_some() || !flags.report.is_empty();
     let sample_rows = args.rows.unwrap_or(if is_brief { 0 } else { SAMPLE_ROWS });
@@ -74,5 +73,5 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         Some(_) => drop(write!(anstream::stderr(), "{}", screen())),
         None => print(&summary, args.json, screen)?,
     }
-    Ok(ExitCode::from(u8::from(!summary.is_same() && !args.exit_zero)))
+    Ok(u8::from(!summary.is_same() && !args.exit_zero))
 }

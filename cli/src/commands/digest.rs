@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use tabdelta::Table;
 use tabdelta::flags::{Comparison, Transforms};
@@ -37,7 +36,7 @@ pub struct Args {
     resources: Resources,
 }
 
-pub fn run(args: Args) -> Result<ExitCode, Failure> {
+pub fn run(args: Args) -> Result<u8, Failure> {
     let table =
         args.query.iter().try_fold(Table::at(&args.table)?, |table, sql| table.query(sql))?;
     let table = args.transforms.of_new(table, None)?;
@@ -47,5 +46,5 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         |summary| summary.counts.inserts,
     )?;
     let json = serde_json::json!({"rows": summary.counts.inserts, "rules": summary.rules, "notes": summary.notes});
-    print(&json, args.json, || render::digest(&summary, &args.output)).map(|()| ExitCode::SUCCESS)
+    print(&json, args.json, || render::digest(&summary, &args.output)).map(|()| 0)
 }

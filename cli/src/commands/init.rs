@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use tabdelta::Error;
 
@@ -30,7 +29,7 @@ pub struct Args {
     output: PathBuf,
 }
 
-pub fn run(Args { from, to, output }: Args) -> Result<ExitCode, Failure> {
+pub fn run(Args { from, to, output }: Args) -> Result<u8, Failure> {
     let job = tabdelta::first_job_file(&from, &to)?;
     File::create_new(&output).and_then(|mut file| file.write_all(job.as_bytes())).map_err(
         |cause| match cause.kind() {
@@ -40,5 +39,5 @@ pub fn run(Args { from, to, output }: Args) -> Result<ExitCode, Failure> {
             _ => Error::write(&output, cause),
         },
     )?;
-    print(&(), false, || job + &render::written_to("job", &output)).map(|()| ExitCode::SUCCESS)
+    print(&(), false, || job + &render::written_to("job", &output)).map(|()| 0)
 }

@@ -9,6 +9,7 @@ pub mod digest;
 mod follow;
 #[cfg(feature = "db")]
 pub mod init;
+pub mod manual;
 pub mod net;
 #[cfg(feature = "sql")]
 pub mod query;

@@ -1,7 +1,6 @@
 //! `tabdelta net`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use tabdelta::flags::column_names;
 use tabdelta::{Net, Options};
@@ -36,7 +35,7 @@ pub struct Args {
     resources: Resources,
 }
 
-pub fn run(args: Args) -> Result<ExitCode, Failure> {
+pub fn run(args: Args) -> Result<u8, Failure> {
     let options = Options { key: column_names(&args.key), ..args.resources.options() };
     let job = |runtime| {
         Net { inputs: args.inputs, options, overwrite: args.overwrite, runtime }.write(&args.output)
@@ -45,5 +44,5 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         summary.counts.inserts + summary.counts.updates + summary.counts.deletes
     })?;
     let screen = || render::summary(&summary) + &render::written_to("change set", &args.output);
-    print(&summary, args.json, screen).map(|()| ExitCode::SUCCESS)
+    print(&summary, args.json, screen).map(|()| 0)
 }

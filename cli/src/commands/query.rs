@@ -2,7 +2,6 @@
 
 use std::io::{BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::ValueEnum;
 use tabdelta::flags::ResourceFlags;
@@ -39,7 +38,7 @@ enum Format {
     Markdown,
 }
 
-pub fn run(args: Args) -> Result<ExitCode, Failure> {
+pub fn run(args: Args) -> Result<u8, Failure> {
     let result = tabdelta::query(&args.dir, &args.sql, &args.resources.options())?;
     let mut batches = read_all(&result)
         .map(|batch| batch.map_err(|error| Error::InvalidOptions(error.cause.to_string())));
@@ -53,14 +52,23 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
             ));
             rows += batch.num_rows() as u64;
         }
-        return print(&(), false, || render::result(&first, rows)).map(|()| ExitCode::SUCCESS);
+        return print(&(), false, || render::result(&first, rows)).map(|()| 0);
     };
     let format =
         [RowFormat::Delimited(','), RowFormat::JsonLines, RowFormat::Markdown][format as usize];
-    let writer = RowWriter::new(
-        format,
-        result.schema().fields().iter().map(|field| field.name().clone()).collect(),
-    );
+    let names: Vec<String> =
+        result.schema().fields().iter().map(|field| field.name().clone()).collect();
+    if let Some((_, name)) = names
+        .iter()
+        .enumerate()
+        .find(|(at, name)| format == RowFormat::JsonLines && names[..*at].contains(name))
+    {
+        return Err(Error::InvalidOptions(format!(
+            "JSON can't have two members named {name:?}; rename one with AS"
+        ))
+        .into());
+    }
+    let writer = RowWriter::new(format, names);
     let mut out = BufWriter::new(std::io::stdout());
     let mut written = writer.write_header(&mut out);
     while written.is_ok()
@@ -72,6 +80,6 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
             Err(Failure::Io { doing: "write to standard output", cause })
         }
-        _ => Ok(ExitCode::SUCCESS),
+        _ => Ok(0),
     }
 }

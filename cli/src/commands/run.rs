@@ -2,7 +2,6 @@
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::sync::Arc;
 
 use tabdelta::{JobFlags, Outcome, Progress, Status, TimeTolerance};
@@ -37,7 +36,7 @@ pub struct Args {
     flags: JobFlags,
 }
 
-pub fn run(args: Args) -> Result<ExitCode, Failure> {
+pub fn run(args: Args) -> Result<u8, Failure> {
     let progress = Arc::new(Progress::default());
     signals::cancel_on_signal(progress.clone())?;
     let severity = |outcomes: &[Outcome]| {
@@ -60,7 +59,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
             }
             Ok(!has_failed)
         })?;
-        return Ok(ExitCode::from(if has_failed { 2 } else { 0 }));
+        return Ok(if has_failed { 2 } else { 0 });
     }
     let announce = |outcome: &Outcome| {
         if std::io::stderr().is_terminal() {
@@ -71,11 +70,11 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     signals::job_succeeded();
     print_failures(&outcomes);
     print(&serde_json::json!({"tables": outcomes}), args.json, || render::job(&outcomes))?;
-    Ok(ExitCode::from(match severity(&outcomes) {
+    Ok(match severity(&outcomes) {
         2 if progress.check().is_err() => signals::exit_status(),
         1 if args.exit_zero => 0,
         severity => severity,
-    }))
+    })
 }
 
 fn print_failures(outcomes: &[Outcome]) {

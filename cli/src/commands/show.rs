@@ -1,7 +1,6 @@
 //! `tabdelta show`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use super::{Failure, SAMPLE_ROWS, print};
 
@@ -24,8 +23,8 @@ pub struct Args {
     rows: usize,
 }
 
-pub fn run(args: Args) -> Result<ExitCode, Failure> {
+pub fn run(args: Args) -> Result<u8, Failure> {
     let summary = tabdelta::show(&args.dir, if args.json { 0 } else { args.rows })?;
     print(&summary, args.json, || crate::render::summary(&summary))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }

@@ -1,7 +1,6 @@
 //! `tabdelta sync`.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
 
 use chrono::Utc;
 use tabdelta::flags::SyncFlags;
@@ -42,7 +41,7 @@ pub struct Args {
     resources: Resources,
 }
 
-pub fn run(args: Args) -> Result<ExitCode, Failure> {
+pub fn run(args: Args) -> Result<u8, Failure> {
     let sample_rows = if args.flags.loading.dry_run && !args.json { SAMPLE_ROWS } else { 0 };
     let options = Options { sample_rows, ..args.resources.options() };
     let (loader, from, options) =
@@ -66,13 +65,12 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
             }
             Ok(true)
         };
-        return follow(interval.0, &progress, round).map(|()| ExitCode::SUCCESS);
+        return follow(interval.0, &progress, round).map(|()| 0);
     }
     let loaded = args.resources.run(
         |runtime| loader.runtime(runtime).sync(from, &options),
         |loaded| loaded.changes.counts.old_rows() + loaded.changes.counts.new_rows(),
     )?;
     let written = args.flags.output.iter().map(|folder| render::written_to("change set", folder));
-    print(&loaded, args.json, || render::load(&loaded) + &written.collect::<String>())
-        .map(|()| ExitCode::SUCCESS)
+    print(&loaded, args.json, || render::load(&loaded) + &written.collect::<String>()).map(|()| 0)
 }

@@ -80,3 +80,8 @@ pub fn capture(status: &CaptureStatus) -> String {
         .filter_map(|(label, value)| Some(format!("{label:<10}{}\n", escaped(&value?))))
         .collect()
 }
+
+/// Some lines under the name of a job's entry.
+pub fn entry(name: &str, lines: &str) -> String {
+    lines.lines().fold(paint(HEADING, escaped(name)) + "\n", |all, line| format!("{all}  {line}\n"))
+}

@@ -20,7 +20,7 @@ use tabdelta::{Stage, Summary};
 #[cfg(feature = "db")]
 pub use job::{finished, job};
 #[cfg(feature = "db")]
-pub use load::{capture, load, round};
+pub use load::{capture, entry, load, round};
 pub use summary::summary;
 use text::escaped;
 

@@ -14,6 +14,7 @@ const LISTED_COLUMNS: usize = 20;
 
 const BAR_WIDTH: u64 = 20;
 
+/// The screen that sums up a diff.
 pub fn summary(summary: &Summary) -> String {
     let table = |name: &str, rows| format!("{}, {}", escaped(name), counted(rows, "row"));
     let tables = vec![

@@ -79,6 +79,7 @@ fn debezium_envelopes_fold_with_or_without_their_schemas() {
         (event("t", "null", "null"), "truncated"),
         (event("u", "null", &row(1, "__debezium_unavailable_value")), "REPLICA IDENTITY"),
         (row(1, "a"), "no event"),
+        (event("c", "null", r#"{"id":1,"v":"a","w":1}"#), "columns change"),
         ("{\"op\":".into(), "EOF"),
     ] {
         scratch.write("bad.jsonl", format!("{}\n{line}", lines[0]));
@@ -89,9 +90,63 @@ fn debezium_envelopes_fold_with_or_without_their_schemas() {
 #[test]
 fn change_sets_out_of_order_or_with_other_columns_are_refused() {
     let scratch = Scratch::with_pair("id,v\n1,a\n", "id,v\n1,a\n2,b\n");
-    scratch.write("wide.csv", "id,v,w\n1,a,x\n");
+    scratch.write("wide.csv", "id,v,w\n1,b,x\n");
     scratch.run("diff old.csv new.csv -k id -o first");
     scratch.run("diff new.csv wide.csv -k id -o second");
     scratch.run("net first first -o net").assert_refused(&["ends with 2 rows", "earliest first"]);
     scratch.run("net first second -o net").assert_refused(&["column \"w\""]);
+    scratch.write("later.csv", "id,v\n1,x\n");
+    scratch.run("diff old.csv later.csv -k id -o edit");
+    scratch.run("net edit edit -o net").assert_refused(&["other values at id="]);
+}
+
+#[cfg(feature = "db")]
+#[test]
+fn events_are_decoded_and_meet_whatever_the_table_has_already() {
+    let columns = [
+        ("v", "org.apache.kafka.connect.data.Decimal"),
+        ("day", "io.debezium.time.Date"),
+        ("at", "io.debezium.time.MicroTimestamp"),
+    ];
+    let fields = columns.map(|(field, name)| serde_json::json!({"field": field, "name": name, "parameters": {"scale": "2"}}));
+    let schema = serde_json::json!({"fields": [{"field": "after", "fields": fields}]});
+    let event = |op: &str, id: u32, value: &str| {
+        let (row, image) = (
+            format!(r#"{{"id":{id},"v":{value},"day":18262,"at":-500000}}"#),
+            if op == "d" { "before" } else { "after" },
+        );
+        format!(
+            r#"{{"schema":{schema},"payload":{{"op":"{op}","{image}":{row},"source":{{"snapshot":"{}"}}}}}}"#,
+            if op == "r" { "incremental" } else { "false" }
+        ) + "\n"
+    };
+    let rest = "2020-01-01,1969-12-31 23:59:59.500";
+    let scratch = Scratch::with_pair(
+        &format!("id,v,day,at\n1,0,{rest}\n2,0,{rest}\n"),
+        &format!("id,v,day,at\n1,12.34,{rest}\n3,-0.01,{rest}\n4,2,{rest}\n"),
+    );
+    scratch.write(
+        "first.jsonl",
+        [
+            event("c", 1, "\"BNI=\""),
+            event("u", 3, "\"/w==\""),
+            event("r", 2, "null"),
+            event("d", 2, "null"),
+            event("d", 9, "null"),
+        ]
+        .concat(),
+    );
+    scratch.write("none.jsonl", "");
+    scratch.write("second.jsonl", event("c", 4, "2"));
+    scratch.run("net none.jsonl -k id -o none");
+    assert_eq!(
+        scratch.run("net first.jsonl second.jsonl none -k id -o net --json").counts(),
+        [2, 1, 2]
+    );
+    scratch.run("sync --from old.csv --to sqlite://dw.db#t -k id --create --type v=decimal");
+    assert_eq!(
+        [(); 2].map(|()| scratch.run("apply net --to sqlite://dw.db#t --json").counts()),
+        [[2, 1, 1], [0; 3]]
+    );
+    assert_eq!(scratch.diff("sqlite://dw.db#t new.csv --type v=decimal"), [0; 3]);
 }

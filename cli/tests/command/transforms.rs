@@ -120,3 +120,58 @@ fn query_joins_the_two_versions() {
     assert_eq!(ran.stdout, "  id  was  v\n  1   a    x\n1 row\n", "{}", ran.stderr);
     with_sql(&scratch, "query|out|DROP TABLE updates").assert_refused(&["one SELECT"]);
 }
+
+#[test]
+fn numbers_and_dates_in_text_are_compared_by_meaning() {
+    let scratch = Scratch::with_pair(
+        "id;a;b;day\n",
+        "id;a;b;day\n1;2.000;10,5;31.12.2019\n2;9,5;10;01.02.2021\n",
+    );
+    let kept = |flags: &str| {
+        with_sql(
+            &scratch,
+            &format!("diff|old.csv|new.csv|-k|id|--format|csv|--rejects|r.csv|{flags}"),
+        )
+    };
+    for (flags, id) in [
+        ("--decimal|comma|--check|c=a > 100", 1),
+        ("--decimal|comma|--check|c=CAST(a AS DOUBLE) > 100", 1),
+        ("--decimal|comma|--type|a=decimal|--check|c=a <= b", 2),
+        ("--date-format|dmy|--check|c=day >= '2021-01-01'", 2),
+    ] {
+        let ran = kept(flags);
+        assert!(
+            ran.stdout.lines().count() == 2 && ran.stdout.contains(&format!("insert,{id},")),
+            "{flags}: {}{}",
+            ran.stdout,
+            ran.stderr
+        );
+    }
+    kept("--check|c=day >= '2021-01-01'").assert_refused(&["31.12.2019", "--date-format"]);
+
+    scratch.write("n.jsonl", "{\"id\":1,\"a\":9.5,\"b\":10.5}");
+    let query = |sql: &str| {
+        with_sql(
+            &scratch,
+            &format!("diff|old.csv|n.jsonl|-k|id|--format|csv|--new-sql|SELECT {sql}"),
+        )
+    };
+    let ran = query("id, CAST(50000 AS INT) * CAST(60000 AS INT) AS a FROM input WHERE a < b");
+    assert!(ran.stdout.contains("insert,1,3000000000"), "{}", ran.stderr);
+    query("id + 9223372036854775807 AS id FROM input").assert_refused(&["verflow"]);
+    query("max(a) AS id FROM input").assert_refused(&["cast them"]);
+}
+
+#[test]
+fn a_rejected_row_with_a_broken_key_deletes_nothing() {
+    let scratch = Scratch::with_pair("id,v\n1,a\n2,b\n", "id,v\n1,A\n2x,b\n");
+    let ran = with_sql(
+        &scratch,
+        "diff|old.csv|new.csv|-k|id|--type|id=integer|--json|--rejects|r.csv|--check|k=try_cast(id AS INT) > 0",
+    );
+    assert!(
+        ran.counts() == [0, 1, 0] && ran.stdout.contains("key that can't be read"),
+        "{}",
+        ran.stdout
+    );
+}

@@ -15,6 +15,7 @@ mod diff;
 mod digest;
 mod error;
 mod fingerprint;
+mod held;
 mod join;
 mod options;
 mod pipeline;
@@ -39,6 +40,8 @@ pub use diff::{
 };
 pub use digest::{DigestInfo, DigestPlan, FINGERPRINT, FileContent};
 pub use error::{BoxError, Duplicate, Error, Place, ReadError, Result, TableName, catch_panic};
+pub use fingerprint::Hashes;
+pub use held::Held;
 pub use options::{Options, Tuning};
 pub use progress::{Progress, Stage};
 pub use reading::{Reading, Scoped};

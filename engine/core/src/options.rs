@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow_schema::{Field, Schema};
 
+use crate::diff::Renamed;
 use crate::relabel::renamed;
 use crate::rules::{is_untyped_text, with_declared};
 use crate::{Budget, ColumnRule, Kind, Reading, RowFilter, Rules, fold_name};
@@ -85,7 +86,10 @@ impl Options {
         let rules = self.columns.iter_mut().flat_map(|rule| &mut rule.column);
         let reading = self.reading.iter_mut().flat_map(Reading::names_mut);
         lists.chain(rules).chain(reading).for_each(|name| *name = renamed(name, map));
-        Options { map: BTreeMap::new(), ..self }
+        let earlier =
+            map.iter().map(|(earlier, present)| (present.clone(), earlier.clone())).collect();
+        let filter = self.filter.map(|filter| Arc::new(Renamed { filter, earlier }) as _);
+        Options { map: BTreeMap::new(), filter, ..self }
     }
 
     /// The kind that these options declare for a column.

@@ -14,6 +14,7 @@ use crate::input::Input;
 use crate::ipc::{IpcFileSource, IpcStreamSource};
 use crate::json::{JsonSource, next_byte};
 use crate::parquet::ParquetSource;
+use crate::remote::{Remote, is_remote};
 use crate::workbook::WorkbookSource;
 use crate::xml;
 
@@ -30,9 +31,9 @@ pub fn open(
     let (path, sheet) = split_sheet(address);
     let request =
         Request { key, sheet: sheet.as_deref(), reading: &options.reading[side as usize], options };
-    let source = match path.is_dir() || (!path.exists() && is_glob(path)) {
+    let source = match is_folder(path) || (is_glob(path) && !exists(path)) {
         true => Box::new(FolderSource::open(path, request)?),
-        false => request.open_file(path)?.1.into_source(),
+        false => request.open_file(Input::open(path, options)?, path)?.1.into_source(),
     };
     let schema = source.schema();
     let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
@@ -44,15 +45,26 @@ pub fn open(
     Ok(source)
 }
 
-/// Whether an address names a folder.
+/// Whether an address names a folder. In object storage, whatever is no object does.
 pub fn is_folder(address: &Path) -> bool {
-    address.is_dir()
+    match Remote::at(address) {
+        Ok(Some(remote)) => {
+            address.to_string_lossy().ends_with('/')
+                || remote.find().is_ok_and(|object| object.is_none())
+        }
+        _ => address.is_dir(),
+    }
 }
 
 /// The digest at a path, if that is what it holds.
 pub fn open_digest(path: &Path, options: &Options) -> Option<Box<dyn Source>> {
-    let input = Input::open(Some(path).filter(|path| path.is_file())?, options).ok()?;
+    let input =
+        Input::open(Some(path).filter(|path| path.is_file() || is_remote(path))?, options).ok()?;
     catch_panic(|| open_parquet(input)).ok()?.ok().filter(|file| file.digest().is_some())
+}
+
+fn exists(address: &Path) -> bool {
+    address.exists() || is_remote(address) && !is_folder(address)
 }
 
 /// A path may hold `#` itself, so only one that leads nowhere is split.
@@ -60,8 +72,8 @@ fn split_sheet(address: &Path) -> (&Path, Option<String>) {
     let bytes = address.as_os_str().as_bytes();
     let mut cuts = memchr::memchr_iter(b'#', bytes)
         .map(|at| (Path::new(OsStr::from_bytes(&bytes[..at])), &bytes[at + 1..]));
-    let cut = cuts
-        .find(|(path, _)| !address.exists() && (path.exists() || *path == "-" || is_glob(path)));
+    let cut =
+        cuts.find(|(path, _)| !exists(address) && (exists(path) || *path == "-" || is_glob(path)));
     cut.map_or((address, None), |(path, sheet)| (path, Some(String::from_utf8_lossy(sheet).into())))
 }
 
@@ -130,8 +142,7 @@ impl Opened {
 }
 
 impl Request<'_> {
-    pub fn open_file(self, path: &Path) -> Result<(Format, Opened), ReadError> {
-        let input = Input::open(path, self.options)?;
+    pub fn open_file(self, input: Input, path: &Path) -> Result<(Format, Opened), ReadError> {
         let input = unpacked(&input, self.options)?.unwrap_or(input);
         catch_panic(|| self.open_input(input, &split_extension(path)))
             .map_err(|panic| format!("the file is damaged ({panic})"))?

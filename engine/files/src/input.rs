@@ -8,6 +8,8 @@ use std::sync::{Arc, OnceLock};
 
 use tabdelta_core::{Budget, FileContent, Options, Place, ReadError};
 
+use crate::remote::{Mirror, Remote};
+
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// Reads by position, so that clones share no offset and no pages are mapped.
@@ -20,6 +22,8 @@ pub(crate) struct Input {
     content: Arc<OnceLock<FileContent>>,
     /// The file that this one was unpacked or converted from.
     origin: Option<Arc<Input>>,
+    /// What fills the file, if it stands for an object.
+    mirror: Option<Arc<Mirror>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +42,12 @@ impl From<Metadata> for Stamp {
 impl Input {
     /// A pipe, and `-` for standard input, are copied to a temporary file that has no name.
     pub fn open(path: &Path, options: &Options) -> Result<Input, ReadError> {
+        if let Some(remote) = Remote::at(path)? {
+            let object = remote
+                .find()?
+                .ok_or(io::Error::new(io::ErrorKind::NotFound, "there is no such object"))?;
+            return Input::of_object(path, Mirror::new(remote, object, false), options);
+        }
         let spool =
             |pipe: &mut dyn Read| temporary(options, |copy| Ok(io::copy(pipe, copy).map(drop)?));
         let file = match path == Path::new("-") {
@@ -54,6 +64,16 @@ impl Input {
                 }
             },
         };
+        Input::of_file(path, file, options)
+    }
+
+    pub fn of_object(path: &Path, mirror: Mirror, options: &Options) -> Result<Input, ReadError> {
+        let file = temporary(options, |_| Ok(()))?;
+        file.set_len(mirror.object.length)?;
+        Ok(Input { mirror: Some(Arc::new(mirror)), ..Input::of_file(path, file, options)? })
+    }
+
+    fn of_file(path: &Path, file: File, options: &Options) -> Result<Input, ReadError> {
         let (name, stamp) = (path.to_string_lossy().into(), file.metadata()?.into());
         Ok(Input {
             name,
@@ -62,6 +82,7 @@ impl Input {
             budget: options.memory,
             content: Arc::default(),
             origin: None,
+            mirror: None,
         })
     }
 
@@ -76,6 +97,7 @@ impl Input {
             stamp: file.metadata()?.into(),
             file: Arc::new(file),
             origin: Some(Arc::new(self.clone())),
+            mirror: None,
             ..self.clone()
         })
     }
@@ -113,6 +135,9 @@ impl Input {
         if offset.checked_add(length as u64).is_none_or(|end| end > self.len()) {
             return Err(cut_short());
         }
+        self.mirror
+            .iter()
+            .try_for_each(|mirror| mirror.fill(&self.file, offset..offset + length as u64))?;
         let mut bytes = Vec::with_capacity(length + room);
         while bytes.len() < length {
             let at = offset + bytes.len() as u64;
@@ -128,7 +153,7 @@ impl Input {
     }
 
     pub fn reader_from(&self, offset: u64) -> Reader {
-        Reader { file: self.file.clone(), offset }
+        Reader { file: self.file.clone(), mirror: self.mirror.clone(), offset }
     }
 
     /// The offset that follows UTF-8's byte order mark, if there is one.
@@ -186,6 +211,9 @@ impl Input {
     }
 
     pub fn confirm_unchanged(&self) -> Result<(), ReadError> {
+        if let Some(mirror) = &self.mirror {
+            return Ok(mirror.confirm_unchanged()?);
+        }
         match Stamp::from(self.file.metadata()?) == self.stamp {
             true => self.origin.as_ref().map_or(Ok(()), |origin| origin.confirm_unchanged()),
             false => Err("the file changed while it was being read".into()),
@@ -236,11 +264,14 @@ fn unwritable(folder: &Path, cause: io::Error) -> io::Error {
 #[derive(Clone)]
 pub(crate) struct Reader {
     file: Arc<File>,
+    mirror: Option<Arc<Mirror>>,
     offset: u64,
 }
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = self.offset..self.offset.saturating_add(buffer.len() as u64);
+        self.mirror.iter().try_for_each(|mirror| mirror.fill(&self.file, wanted.clone()))?;
         let read = self.file.read_at(buffer, self.offset)?;
         self.offset += read as u64;
         Ok(read)

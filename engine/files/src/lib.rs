@@ -19,11 +19,16 @@ mod leaves;
 mod limits;
 mod output;
 mod parquet;
+mod remote;
 mod workbook;
 mod xml;
 
-pub use changeset::{ChangeSet, ChangeSetWriter, Column, FORMAT_VERSION, Manifest, Part, Schemas};
+pub use changeset::{
+    ChangeSet, ChangeSetWriter, Column, FORMAT_VERSION, Manifest, Part, Schemas, clear_for_parts,
+    join_parts,
+};
 pub use debezium::{EVENT_LINE, open_events};
 pub use digest::{DIGEST_VERSION, DigestWriter};
 pub use format::{is_folder, open, open_digest};
 pub use output::{Hidden, ParquetWriter};
+pub use remote::is_remote;

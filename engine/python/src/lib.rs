@@ -1,1 +1,40 @@
-//! x
+//! The native half of the Python package. It takes options as the command's flags, and gives
+//! summaries as the command's JSON; the package around it makes both Pythonic.
+
+mod arrow;
+mod buckets;
+mod changes;
+mod job;
+mod loads;
+mod settings;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// Runs the command, and ends the process.
+#[pyfunction]
+fn main(python: Python<'_>, arguments: Vec<OsString>) {
+    python.detach(|| tabdelta_cli::main(arguments))
+}
+
+#[pymodule]
+mod _tabdelta {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::{
+        arrow::Stream,
+        buckets::{Hasher, clear_for_parts, join_parts},
+        changes::{Kept, diff},
+        loads::{apply, sync},
+        main,
+    };
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        // Every panic is caught and raised as an error, such as a decoder's on a damaged file.
+        std::panic::set_hook(Box::new(|_| {}));
+        module.add("VERSION", env!("CARGO_PKG_VERSION"))
+    }
+}

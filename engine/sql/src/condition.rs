@@ -15,7 +15,7 @@ use datafusion::sql::sqlparser::ast::ExprWithAlias;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use tabdelta_core::{BoxError, Options, Predicate, RowFilter};
 
-use crate::coercion::widen;
+use crate::coercion::coerce;
 use crate::explain;
 use crate::names::Names;
 use crate::query::context;
@@ -55,10 +55,10 @@ fn bind(state: &SessionState, sql: &str, schema: &Schema) -> Result<Predicate> {
     columns.sort_unstable();
     let needed = Arc::new(all.project(&columns)?);
     let described = DFSchema::try_from(needed.clone())?;
+    let condition = condition.transform_up(|part| coerce(part, &described))?.data;
     if condition.get_type(&described)? != DataType::Boolean {
         return Err(DataFusionError::Plan(format!("{sql:?} is not true or false")));
     }
-    let condition = condition.transform_up(|part| Ok(widen(part, &described)))?.data;
     let condition = state.create_physical_expr(condition, &described)?;
     let test = move |rows: &RecordBatch| {
         let count = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));

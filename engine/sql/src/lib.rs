@@ -7,6 +7,7 @@ mod coercion;
 mod condition;
 mod functions;
 mod input;
+mod kernels;
 mod names;
 mod query;
 mod transform;
@@ -14,6 +15,7 @@ mod transform;
 pub use condition::Condition;
 pub use transform::{INPUT, REASON, Transform, Transformed};
 
+use arrow_schema::ArrowError;
 use datafusion::error::DataFusionError;
 use tabdelta_core::BoxError;
 
@@ -24,6 +26,9 @@ fn explain(error: DataFusionError) -> BoxError {
             "the SQL needs more --memory. A join holds its left table whole, so put the smaller one first".into()
         }
         DataFusionError::SQL(cause, _) => format!("in the SQL: {}", cause.to_string().trim_start_matches("sql parser error: ")).into(),
+        root @ DataFusionError::ArrowError(cause, _) if matches!(**cause, ArrowError::CastError(_) | ArrowError::ParseError(_)) => {
+            format!("in the SQL: {}. If the text has another convention, name it with --decimal or --date-format", root.message()).into()
+        }
         root => format!("in the SQL: {}", root.message()).into(),
     }
 }

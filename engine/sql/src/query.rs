@@ -18,7 +18,7 @@ use futures::StreamExt;
 use tabdelta_core::{Options, Place, ReadError, Source};
 use tokio::runtime::Runtime;
 
-use crate::coercion::TextAsNumber;
+use crate::coercion::Coercion;
 use crate::input::{Copy, Input, Partition};
 use crate::names::Names;
 use crate::{explain, functions};
@@ -142,7 +142,8 @@ pub(crate) fn context(options: &Options) -> Result<SessionContext> {
         environment.with_max_temp_directory_size(u64::MAX).build_arc()?,
     );
     functions::register(&context);
-    context.register_function_rewrite(Arc::new(TextAsNumber))?;
+    context.register_function_rewrite(Arc::new(Coercion))?;
+    context.register_expr_planner(Arc::new(Coercion))?;
     Ok(context)
 }
 

@@ -4,13 +4,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::{BooleanArray, RecordBatch, StringArray};
 use arrow_buffer::BooleanBuffer;
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
 use tabdelta_core::{
-    Options, Predicate, ReadError, RowFilter, Rows, Source, Split, Splits, TextFormat, first_rows,
-    fold_name, key_of, pick_rows,
+    Options, Predicate, ReadError, Relabelled, RowFilter, Rows, Side, Source, Split, Splits,
+    TextFormat, first_rows, fold_name, key_of, pick_rows,
 };
 
+use crate::coercion::{annotated, unannotated};
 use crate::query::Query;
 use crate::{Condition, explain};
 
@@ -34,6 +35,7 @@ pub struct Transform {
 /// The rows of a [`Transform`].
 pub struct Transformed {
     query: Query,
+    schema: SchemaRef,
     checks: Vec<(String, Predicate)>,
     key: Vec<String>,
     rejected: Option<Rows>,
@@ -47,10 +49,25 @@ impl Transformed {
     pub fn new(
         inputs: Vec<(String, Arc<dyn Source>)>,
         transform: &Transform,
+        side: Side,
         key: &[String],
         options: &Options,
     ) -> Result<Self, ReadError> {
         let (main, all) = (inputs[0].1.clone(), format!("SELECT * FROM {INPUT}"));
+        let with_conventions = |(name, source): (String, Arc<dyn Source>)| {
+            let is_saved_text = source.text_format().is_some() || source.empty_is_null();
+            let annotate = |field: &FieldRef| {
+                if is_saved_text {
+                    annotated(field.as_ref().clone(), side, options)
+                } else {
+                    field.as_ref().clone()
+                }
+            };
+            let schema =
+                Schema::new(source.schema().fields().iter().map(annotate).collect::<Vec<_>>());
+            (name, Arc::new(Relabelled::new(source, schema)) as _)
+        };
+        let inputs = inputs.into_iter().map(with_conventions).collect();
         let query = Query::plan(transform.sql.as_ref().unwrap_or(&all), inputs, options)
             .map_err(explain)?;
         let bind = |(name, sql): &(String, String)| {
@@ -61,8 +78,13 @@ impl Transformed {
         };
         let rows = |schema| Rows::new(main.name(), schema, main.empty_is_null(), options);
         let reason = Arc::new(Field::new(REASON, DataType::Utf8, true));
-        let with_reason =
-            Schema::new(query.schema.fields().iter().cloned().chain([reason]).collect::<Vec<_>>());
+        let fields = || {
+            query.schema.fields().iter().map(|field| Arc::new(unannotated(field.as_ref().clone())))
+        };
+        let (schema, with_reason) = (
+            Arc::new(Schema::new(Vec::from_iter(fields()))),
+            Schema::new(Vec::from_iter(fields().chain([reason]))),
+        );
         // Text has to be read once more, to learn how it spells numbers and dates.
         let is_text = query.inputs.iter().any(|input| input.source.text_format().is_some());
         Ok(Transformed {
@@ -70,7 +92,7 @@ impl Transformed {
             key: key.into(),
             rejected: transform.rejects.then(|| rows(Arc::new(with_reason))),
             stored: (is_text || transform.rejects)
-                .then(|| (rows(query.schema.clone()), Mutex::new(false))),
+                .then(|| (rows(schema.clone()), Mutex::new(false))),
             notes: Mutex::new(
                 transform
                     .sql
@@ -84,6 +106,7 @@ impl Transformed {
                     .collect(),
             ),
             query,
+            schema,
         })
     }
 
@@ -137,7 +160,7 @@ impl Source for Transformed {
     }
 
     fn schema(&self) -> SchemaRef {
-        self.query.schema.clone()
+        self.schema.clone()
     }
 
     fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {

@@ -9,6 +9,7 @@ use tabdelta_files::{ChangeSetWriter, DigestWriter, Hidden};
 use tabdelta_report::{Entry, Feed, ReportFormat, Review};
 
 use crate::digest::run_and_digest;
+use crate::kept::{Kept, KeptRows};
 use crate::report::{ReportFile, ReportPart};
 use crate::runtime::Attempt;
 use crate::table::{key_names, with_names};
@@ -17,7 +18,7 @@ use crate::{
     Table,
 };
 
-/// A comparison of two tables, to be run in one of four ways.
+/// A comparison of two tables, to be run in one of several ways.
 #[must_use = "a diff does nothing until it is run"]
 pub struct Diff<'a> {
     old: Table<'a>,
@@ -110,18 +111,35 @@ impl<'a> Diff<'a> {
     /// Runs, and writes a change set. The folder appears whole or not at all.
     pub fn write(self, folder: impl AsRef<Path>) -> Result<Summary> {
         let folder = folder.as_ref();
+        self.run(true, |diff| self.compare_into(diff, Some(folder), None))
+    }
+
+    /// Runs, puts the changed rows aside within the memory budget, and may write them as a change set too.
+    pub fn keep(self, folder: Option<&Path>) -> Result<Kept> {
+        self.run(true, |diff| {
+            let rows = KeptRows::new(&diff);
+            let (summary, pending) = self.compare_into(diff, folder, Some(&rows))?;
+            Ok((Kept { summary, rows, options: self.options.clone() }, pending))
+        })
+    }
+
+    fn compare_into(
+        &self,
+        diff: tabdelta_core::Diff<'_>,
+        folder: Option<&Path>,
+        sink: Option<&dyn Sink>,
+    ) -> Result<(Summary, Pending)> {
+        let Some(folder) = folder else { return self.compare(diff, sink) };
         if self.save_digest.iter().chain(&self.reports).any(|file| file.starts_with(folder)) {
             return Err(Error::InvalidOptions(
                 "a digest or a report can't be saved inside the change set".into(),
             ));
         }
-        self.run(true, |diff| {
-            let writer = ChangeSetWriter::create(folder, self.overwrite, &diff)?;
-            let (summary, pending) = self.compare(diff, Some(&writer))?;
-            self.runtime.progress.enter(Stage::Publish);
-            writer.publish(&summary, &self.runtime.progress)?;
-            Ok((summary, pending))
-        })
+        let writer = ChangeSetWriter::create(folder, self.overwrite, &diff)?;
+        let (summary, pending) =
+            self.compare(diff, Some(&sink.into_iter().chain([&writer as _]).collect::<Vec<_>>()))?;
+        self.runtime.progress.enter(Stage::Publish);
+        writer.publish(&summary, &self.runtime.progress).map(|()| (summary, pending))
     }
 
     /// Opens both tables and checks the options against them, but compares nothing.

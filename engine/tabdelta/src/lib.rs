@@ -47,6 +47,7 @@ mod digest;
 pub mod flags;
 #[cfg(feature = "db")]
 mod job;
+mod kept;
 #[cfg(feature = "db")]
 mod load;
 mod net;
@@ -66,7 +67,8 @@ pub use {arrow_array, arrow_schema};
 pub use diff::{Changes, Diff};
 pub use digest::digest;
 #[cfg(feature = "db")]
-pub use job::{JobFlags, Outcome, Status, first_job_file, run_job};
+pub use job::{JobFlags, Outcome, Status, first_job_file, job_captures, run_job};
+pub use kept::Kept;
 #[cfg(feature = "db")]
 pub use load::{CaptureSetup, LoadSummary, Loader, Output};
 pub use net::Net;
@@ -77,15 +79,16 @@ pub use show::show;
 pub use state::State;
 pub use tabdelta_core::{
     Batches, BoxError, Budget, CellChange, ChangeKind, ChangedCells, ChangedRow, ColumnChanges,
-    ColumnRule, Convention, Counts, DateOrder, Duplicate, Error, Kind, Options, Pairs, Place,
-    Predicate, Progress, ReadError, Reading, Result, Retyped, RowFilter, RowId, Rules, Sample,
-    SchemaChanges, Scoped, Side, Sink, Source, Spelling, Split, Splits, Stage, Summary, TableName,
-    TextFormat, TimeTolerance, Tolerance, Tuning, catch_panic, first_rows, read_all,
+    ColumnRule, Convention, Counts, DateOrder, Duplicate, Error, Held, Kind, Options, Pairs, Place,
+    Predicate, Progress, ReadError, Reading, Result, Retyped, RowFilter, RowId, Rows, Rules,
+    Sample, SchemaChanges, Scoped, Side, Sink, Source, Spelling, Split, Splits, Stage, Summary,
+    TableName, TextFormat, TimeTolerance, Tolerance, Tuning, catch_panic, first_rows, read_all,
 };
 #[cfg(feature = "db")]
 pub use tabdelta_db::{Capture, CaptureStatus, LoadOptions, MaxDeletes, Mode, Refusal};
 pub use tabdelta_files::{
-    ChangeSet, Column, DIGEST_VERSION, FORMAT_VERSION, Manifest, Part, Schemas,
+    ChangeSet, Column, DIGEST_VERSION, FORMAT_VERSION, Manifest, Part, Schemas, clear_for_parts,
+    join_parts,
 };
 pub use tabdelta_report::{FeedFormat, RowFormat, RowWriter};
 pub use table::Table;

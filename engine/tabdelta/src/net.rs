@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tabdelta_core::{
-    Diff, Relabelled, Rows, Spelling, find_column, fold_name, match_columns, read_all,
+    Diff, Relabelled, Rows, Spelling, Tag, find_column, fold_name, key_of, match_columns, read_all,
 };
 use tabdelta_files::{ChangeSetWriter, EVENT_LINE, open_events};
 
@@ -37,6 +37,8 @@ pub struct Net {
 struct History {
     versions: [Vec<(usize, Arc<dyn Source>)>; 2],
     has_old_values: bool,
+    /// The columns to give a result without any row.
+    idle_schema: Option<SchemaRef>,
 }
 
 impl Net {
@@ -59,6 +61,7 @@ impl Net {
             sets.iter().map(|set| Some(&set.as_ref()?.manifest().summary)).collect();
         let rules = self.shared_rules(&summaries)?;
         let options = Options { sample_rows: 0, ..self.options.clone().under(&rules) };
+        self.check_order(&sets, &options)?;
         let history = self.history(&sets, &options)?;
         let (old, new) = (
             self.gather(&history, Side::Old, &rules, &options)?,
@@ -154,14 +157,53 @@ impl Net {
         Ok(Rules { empty_is_null: sets.iter().any(|(_, set)| set.rules.empty_is_null), ..rules })
     }
 
+    /// Refuses a change set that replaces other values than the one before it has left.
+    fn check_order(&self, sets: &[Option<ChangeSet>], options: &Options) -> Result<()> {
+        use ChangeKind::*;
+        for (pair, paths) in sets.windows(2).zip(self.inputs.windows(2)) {
+            let [Some(earlier), Some(later)] = pair else { continue };
+            for kinds in
+                [[Inserts, Before], [Inserts, Deletes], [Updates, Before], [Updates, Deletes]]
+            {
+                let Some((left, replaced)) = earlier.source(kinds[0]).zip(later.source(kinds[1]))
+                else {
+                    continue;
+                };
+                let options = Options {
+                    no_before: true,
+                    sample_rows: 1,
+                    map: Default::default(),
+                    ..options.clone().within(&left.schema())
+                };
+                // Whatever keeps the two from being compared, the fold reports or allows.
+                let found = Diff::new(left, replaced, &options)
+                    .and_then(|diff| diff.run(None, &self.runtime.progress.unreported()));
+                if let Some(row) = found.iter().flat_map(|found| &found.sample.updates).next() {
+                    let [earlier, later] = [0, 1].map(|at| paths[at].display());
+                    return Err(Error::InvalidOptions(format!(
+                        "{later} replaces other values at {} than {earlier} has left; give every change set, the earliest first",
+                        key_of(row)
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn history(&self, sets: &[Option<ChangeSet>], options: &Options) -> Result<History> {
-        let mut history = History { versions: Default::default(), has_old_values: true };
+        let mut history =
+            History { versions: Default::default(), has_old_values: true, idle_schema: None };
+        let mut table_so_far = None;
         for (at, (path, set)) in self.inputs.iter().zip(sets).enumerate() {
             let versions = match set {
                 Some(set) => {
+                    let has_rows =
+                        |kind| set.manifest().parts(kind).iter().any(|part| part.rows > 0);
                     let [inserts, updates, deletes, before] =
-                        ChangeKind::ALL.map(|kind| set.shared(kind));
-                    history.has_old_values &= before.is_some();
+                        ChangeKind::ALL.map(|kind| set.shared(kind).filter(|_| has_rows(kind)));
+                    history.has_old_values &= set.source(ChangeKind::Before).is_some()
+                        || updates.is_none() && deletes.is_none();
+                    history.idle_schema = set.source(ChangeKind::Inserts).map(|rows| rows.schema());
                     let to_old = set
                         .manifest()
                         .summary
@@ -179,6 +221,15 @@ impl Net {
                     let table = TableName { side: Side::New, name: path.display().to_string() };
                     let events =
                         open_events(path, options).map_err(|error| Error::Read { table, error })?;
+                    if events
+                        .table
+                        .is_some_and(|own| *table_so_far.get_or_insert_with(|| own.clone()) != own)
+                    {
+                        return Err(Error::InvalidOptions(format!(
+                            "{} has the events of another table than the files before it",
+                            path.display()
+                        )));
+                    }
                     history.has_old_values &= events.has_old_values;
                     events.images.map(|rows| vec![rows.map(Arc::from)])
                 }
@@ -208,18 +259,16 @@ impl Net {
             .last()
             .or(history.versions[1 - side as usize].last())
             .map(|(_, rows)| rows.schema());
-        let model = model.unwrap_or_else(|| {
+        let model = model.or(history.idle_schema.clone()).unwrap_or_else(|| {
             Arc::new(Schema::new(
                 key.iter().map(|name| Field::new(name, DataType::Utf8, true)).collect::<Vec<_>>(),
             ))
         });
         let typed = |field: &Arc<Field>| {
-            // JSON that has only NULL in a column says nothing of its type.
-            let known = own
+            let fields = own
                 .iter()
-                .rev()
-                .filter_map(|(_, rows)| rows.schema().field_with_name(field.name()).ok().cloned())
-                .find(|field| !field.data_type().is_null());
+                .filter_map(|(_, rows)| rows.schema().field_with_name(field.name()).ok().cloned());
+            let known = fields.max_by_key(breadth);
             Spelling::removed(known.unwrap_or(field.as_ref().clone())).with_nullable(true)
         };
         let fields: Vec<Field> = model.fields().iter().filter(is_kept).map(typed).collect();
@@ -252,6 +301,16 @@ impl Net {
             })?;
         }
         Ok(Relabelled::new(Box::new(gathered), schema.as_ref().clone()))
+    }
+}
+
+/// JSON and SQLite give a column the narrowest type that its values fit, so a later one may not hold an earlier's.
+fn breadth(field: &Field) -> u8 {
+    match (field.data_type(), Tag::of(field)) {
+        (DataType::Null, _) => 0,
+        (_, Some(Tag::JsonValue | Tag::Mixed)) => 4,
+        (_, Some(Tag::Number | Tag::Numeral | Tag::Float)) => 3,
+        (data_type, _) => 2 - u8::from(data_type.is_integer()),
     }
 }
 

@@ -54,6 +54,9 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub fn open(state: &State, target: String) -> Result<Memory> {
+        if tabdelta_files::is_remote(&state.folder) {
+            return Err(Error::InvalidOptions("--state needs a folder on disk".into()));
+        }
         let name = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(target.as_bytes()));
         let [digest, record] =
             ["digest", "json"].map(|extension| state.folder.join(format!("{name}.{extension}")));

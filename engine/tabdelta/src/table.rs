@@ -27,10 +27,11 @@ pub(crate) enum Location<'a> {
 }
 
 impl<'a> Table<'a> {
-    /// A file's path, or a database's URL such as `postgresql://etl@dw/main#stage.orders`.
+    /// A file's path, an object's URL, or a database's URL such as `postgresql://etl@dw/main#stage.orders`.
     pub fn at(address: impl AsRef<OsStr>) -> Result<Self> {
         let address = address.as_ref();
         match address.to_string_lossy() {
+            _ if tabdelta_files::is_remote(address.as_ref()) => Ok(Table::file(address)),
             #[cfg(feature = "db")]
             url if url.contains("://") => {
                 Ok(Table(Location::Database(tabdelta_db::Address::parse(&url)?.into())))

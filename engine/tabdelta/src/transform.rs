@@ -43,7 +43,7 @@ pub fn query(
         .into_iter()
         .filter_map(|kind| Some((kind.name().into(), changes.shared(kind)?)));
     let transform = tabdelta_sql::Transform { sql: Some(sql.into()), ..Default::default() };
-    Transformed::new(tables.collect(), &transform, &[], options)
+    Transformed::new(tables.collect(), &transform, Side::New, &[], options)
         .map_err(|error| Error::InvalidOptions(error.cause.to_string()))
 }
 
@@ -83,7 +83,7 @@ impl Transform {
             checks: self.checks.clone(),
             rejects: self.rejects.is_some(),
         };
-        Transformed::new(inputs, &transform, key, options)
+        Transformed::new(inputs, &transform, side, key, options)
             .map_err(|error| Error::Read { table, error })
     }
 

@@ -135,6 +135,8 @@ fn events_fold_into_one_change_for_each_key() {
 fn a_transaction_that_commits_late_is_not_skipped() {
     for (engine, method) in all().filter(|(engine, _)| *engine != Sqlite) {
         let pair = Pair::loaded(engine, method, FILE);
+        pair.write("SELECT 1", &[9]);
+        pair.sync("");
         let mut late = pair.begin(
             "UPDATE s SET v = 0, at = NOW WHERE id = 1; INSERT INTO log (op, id) VALUES ('U', 1)",
         );
@@ -162,6 +164,8 @@ fn what_leaves_no_event_leads_to_a_full_comparison() {
         // The binlog is still there to be read again.
         assert_eq!(pair.sync(""), ([0, 1, 0], (engine, method) == (MySql, "log")));
 
+        crate::support::run(pair.source.folder.command("sqlite3").args(["dw.db", "DELETE FROM t"]));
+        assert_eq!(pair.sync(""), ([20, 0, 0], false));
         pair.source.sql("ALTER TABLE s ADD extra int DEFAULT 7");
         assert_eq!(pair.sync("--add-columns"), ([0, 20, 0], false));
         pair.source.sql(if engine == Sqlite { "DELETE FROM s" } else { "TRUNCATE s" });
@@ -218,6 +222,16 @@ fn a_cascade_or_a_replace_is_not_missed() {
         ] {
             write(sql);
             assert_eq!(pair.sync(""), (counts, is_seen), "{sql}");
+        }
+        if (engine, method) == (MySql, "log") {
+            let [.., port, name] = super::parts(&pair.source.url);
+            write(&format!(
+                "CREATE USER {name} IDENTIFIED BY 'word'; GRANT SELECT ON s TO {name}; GRANT PROCESS, REPLICATION CLIENT ON *.* TO {name}"
+            ));
+            let from = format!("mysql://{name}:word@127.0.0.1:{port}/{name}#s");
+            pair.source
+                .run(&format!("sync --from {from} --to {FILE} --capture log"))
+                .assert_refused(&["needs SELECT"]);
         }
         if engine != Postgres {
             write("REPLACE INTO s VALUES (4, 2, 3)");
@@ -292,6 +306,12 @@ fn a_gap_in_a_method_of_its_own_kind_is_noticed() {
     pair.source.sql("ALTER TABLE s ENABLE TRIGGER USER");
     assert_eq!(pair.sync(""), ([0, 1, 0], false));
 
+    let setup = "CREATE TYPE e AS ENUM ('x'); CREATE TABLE s (k int PRIMARY KEY, v e[]); INSERT INTO s VALUES (1, '{x}')";
+    let pair = Pair::new(Postgres, "log", setup, FILE);
+    assert_eq!([pair.sync("--create"), pair.sync("")], [([1, 0, 0], false), ([0; 3], true)]);
+    pair.source.sql("ALTER TYPE e RENAME VALUE 'x' TO 'z'");
+    assert_eq!(pair.sync(""), ([0, 1, 0], false));
+
     let pair = Pair::loaded(Postgres, "log", FILE);
     let slot = pair.capture("status").json()["name"].as_str().unwrap().to_string();
     pair.source.sql(&format!(
@@ -317,10 +337,13 @@ fn a_gap_in_a_method_of_its_own_kind_is_noticed() {
     assert_eq!((file.status, pair.sync("")), (Some(0), ([0; 3], false)));
 
     let pair = Pair::loaded(Sqlite, METHODS[1], FILE);
+    pair.write("UPDATE s SET v = 7 WHERE id IN (8, 9)", &[8, 9]);
+    pair.source.sql("DELETE FROM log WHERE seq < 2");
+    assert_eq!(pair.sync(""), ([0, 2, 0], false));
     pair.write("UPDATE s SET v = 0 WHERE id = 1", &[1]);
     assert_eq!(pair.sync(""), ([0, 1, 0], true));
     pair.write("UPDATE s SET v = 0 WHERE id < 4", &[2, 3]);
-    pair.source.sql("DELETE FROM log WHERE seq < 3");
+    pair.source.sql("DELETE FROM log WHERE seq < 5");
     assert_eq!(pair.sync(""), ([0, 2, 0], false));
 
     let pair = Pair::loaded(Sqlite, METHODS[0], FILE);

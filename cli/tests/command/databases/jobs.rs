@@ -244,3 +244,38 @@ fn sql_may_read_a_databases_table_twice_and_where_leaves_other_rows_alone() {
         assert_eq!(database.rows("t"), "1|out 2|new");
     }
 }
+
+#[test]
+fn a_pattern_has_a_capture_and_an_output_for_each_table() {
+    let database = Database::new(
+        super::Engine::Sqlite,
+        "CREATE TABLE a (k int PRIMARY KEY); CREATE TABLE b (k int PRIMARY KEY); INSERT INTO a VALUES (1)",
+    );
+    let job = |output| {
+        format!(
+            "[tables.all]\nfrom = 'sqlite://test.db#*'\nto = 'sqlite://dw.db#*'\ncreate = true\ncapture = 'trigger'\noverwrite = true\noutput = '{output}'"
+        )
+    };
+    database.folder.write("job.toml", job("changes"));
+    database.run("run job.toml").assert_refused(&["line 7", "a and b would both write"]);
+    database.folder.write("job.toml", job("changes/*"));
+    database.run("capture install job.toml --json").json();
+    database.run("run job.toml --json").json();
+    database.sql("INSERT INTO b VALUES (2)");
+    let ran = database.run(&format!("run {} --json", database.folder.path("job.toml").display()));
+    assert_eq!(ran.json()["tables"][1]["notes"], serde_json::json!([]));
+    assert_eq!(database.run("show changes/b --json").counts(), [1, 0, 0]);
+}
+
+#[test]
+fn a_condition_keeps_the_sources_names_and_takes_a_uuid() {
+    let id = "0f0f0f0f-0f0f-0f0f-0f0f-0f0f0f0f0f0f";
+    let setup = format!(
+        "CREATE TABLE s (u uuid PRIMARY KEY); CREATE TABLE t (ident uuid PRIMARY KEY); INSERT INTO s VALUES ('{id}'), (gen_random_uuid())"
+    );
+    assert_eq!(
+        Database::new(super::Engine::Postgres, &setup)
+            .sync(&format!("--map ident=u --where u='{id}'")),
+        [1, 0, 0]
+    );
+}

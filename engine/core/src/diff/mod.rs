@@ -13,6 +13,7 @@ mod respelling;
 mod sample;
 mod scope;
 
+use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
 pub(crate) use sample::abridged;
@@ -23,13 +24,13 @@ use crate::join::{Block, Index, PartJoin};
 use crate::rules::Plan;
 use crate::table::{Context, Table};
 use crate::{
-    ChangeKind, Counts, DigestPlan, Error, Options, Progress, Result, Rules, Side, Sink, Source,
-    Summary, partners,
+    ChangeKind, Counts, DigestPlan, Error, Hashes, Options, Progress, Result, Rules, Side, Sink,
+    Source, Summary, partners,
 };
 use output::Output;
 use pairs::Pairing;
-pub(crate) use scope::Scope;
 pub use scope::{Predicate, RowFilter};
+pub(crate) use scope::{Renamed, Scope};
 
 /// Two tables whose columns have been matched, ready to be compared.
 pub struct Diff<'a> {
@@ -105,6 +106,24 @@ impl<'a> Diff<'a> {
         &ChangeKind::ALL[..if self.plan.has_before && !self.options.no_before { 4 } else { 3 }]
     }
 
+    /// Where a side's source has each of the columns of [`Diff::schema`].
+    pub fn carried(&self, side: Side) -> &[usize] {
+        &self.plan.carried[side as usize]
+    }
+
+    /// Where a side's source has the key's columns.
+    pub fn key_positions(&self, side: Side) -> Vec<usize> {
+        self.plan.key_positions(side).into_iter().map(|at| self.carried(side)[at]).collect()
+    }
+
+    /// Hashes a batch with all of the columns of a side's source. Under one seed, equal keys and equal
+    /// rows have equal hashes on both sides, whatever their types.
+    pub fn hash(&self, side: Side, rows: &RecordBatch) -> Result<Hashes> {
+        let progress = Progress::default();
+        let Job { old, new, .. } = self.job(None, &progress);
+        if side == Side::Old { old.hash(rows) } else { new.hash(rows) }
+    }
+
     /// Compares the tables on the current rayon pool. `Ok` means that both were read whole.
     pub fn run(self, sink: Option<&dyn Sink>, progress: &Progress) -> Result<Summary> {
         self.compare(sink, None, progress)
@@ -165,7 +184,7 @@ impl<'a> Diff<'a> {
             within_tolerance: pairing.as_ref().map_or(0, |pairing| pairing.tally.tolerated),
             changed_columns: changed_columns.or(pairing.map(Pairing::finish)),
             rules: self.plan.rules.clone(),
-            notes: notes.collect(),
+            notes: notes.chain(output.note()).collect(),
             sample: sample::describe(&job, &output),
         })
     }

@@ -124,6 +124,11 @@ impl<'a> Output<'a> {
         if rows.num_rows() == 0 { Ok(()) } else { self.pass_on(kind, rows) }
     }
 
+    pub fn note(&self) -> Option<String> {
+        let is_held_back = self.spared_rows > 0 && self.spared.as_ref()?.has_broken_key;
+        is_held_back.then(|| format!("a rejected row has a key that can't be read, so none of the {} rows that NEW lacks is deleted", self.spared_rows))
+    }
+
     /// What the join counted, without the rows that turned out not to be changes.
     pub fn confirmed(&self, found: Counts) -> Counts {
         let Tally { tolerated, outside_scope, left_scope } =

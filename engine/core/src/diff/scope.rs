@@ -1,7 +1,7 @@
 //! Limits a diff to some keys: those whose row meets a condition on either side, and not those whose
 //! new row a source holds back.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,6 +14,7 @@ use arrow_select::filter::filter_record_batch;
 use super::Job;
 use crate::compact::conform;
 use crate::fingerprint::{Hashes, Hashing, Key};
+use crate::relabel::renamed;
 use crate::rules::Plan;
 use crate::table::Table;
 use crate::{BoxError, Error, Result, Side, plainly_spelled, read_all};
@@ -104,6 +105,8 @@ pub(super) fn only(rows: &RecordBatch, kept: &BooleanBuffer) -> Result<RecordBat
 pub(super) struct Spared<'a> {
     old: &'a Table<'a>,
     keys: HashSet<Key>,
+    /// Whether one of them can't be read, so that any row of OLD may be its earlier version.
+    pub has_broken_key: bool,
 }
 
 impl<'a> Spared<'a> {
@@ -114,15 +117,14 @@ impl<'a> Spared<'a> {
         let Some(withheld) = job.new.source.withheld() else { return Ok(None) };
         let (mut hasher, mut hashes, mut keys) =
             (job.new.hasher().narrowed(Hashing::KeysOnly), Hashes::default(), HashSet::new());
+        let mut has_broken_key = false;
         for batch in read_all(withheld) {
             let batch = batch
                 .and_then(|batch| Ok(batch.project(&job.new.in_source(&job.new.key_columns()))?));
             let batch = batch.map_err(|error| job.new.failed(error))?;
-            // A key that can't be read is no key of OLD.
-            for row in 0..batch.num_rows() {
-                keys.extend(
-                    hasher.hash(&batch.slice(row, 1), &mut hashes).ok().map(|()| hashes.keys[0]),
-                );
+            match hasher.hash(&batch, &mut hashes) {
+                Ok(()) => keys.extend(&hashes.keys),
+                Err(_) => has_broken_key = true,
             }
             if keys.len() > job.options.memory.bytes() / BUDGET_PER_KEY {
                 return Err(job.new.failed(format!(
@@ -131,7 +133,7 @@ impl<'a> Spared<'a> {
                 )));
             }
         }
-        Ok(Some(Spared { old: &job.old, keys }))
+        Ok(Some(Spared { old: &job.old, keys, has_broken_key }))
     }
 
     /// Which of OLD's rows may go.
@@ -145,6 +147,30 @@ impl<'a> Spared<'a> {
             .narrowed(Hashing::KeysOnly)
             .hash(&keys, &mut hashes)
             .map_err(|_| self.old.changed())?;
-        Ok(hashes.keys.iter().map(|key| !self.keys.contains(key)).collect())
+        Ok(hashes.keys.iter().map(|key| !self.has_broken_key && !self.keys.contains(key)).collect())
+    }
+}
+
+/// A condition that goes on calling columns by the names that they had.
+#[derive(Debug)]
+pub(crate) struct Renamed {
+    pub filter: Arc<dyn RowFilter>,
+    /// Each present name, with the earlier one.
+    pub earlier: BTreeMap<String, String>,
+}
+
+impl fmt::Display for Renamed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.filter, f)
+    }
+}
+
+impl RowFilter for Renamed {
+    fn bind(&self, schema: &Schema) -> Result<Predicate, BoxError> {
+        let fields = schema
+            .fields()
+            .iter()
+            .map(|field| field.as_ref().clone().with_name(renamed(field.name(), &self.earlier)));
+        self.filter.bind(&Schema::new(fields.collect::<Vec<_>>()))
     }
 }

@@ -80,6 +80,16 @@ impl Rows {
         )
     }
 
+    /// The nth batch, if there are that many.
+    pub fn batch(&self, at: u32) -> Result<Option<RecordBatch>> {
+        let mut intake = lock(&self.intake);
+        self.flush(&mut intake)?;
+        let columns: Vec<usize> = (0..self.schema.fields().len()).collect();
+        (at < intake.stored)
+            .then(|| Ok(self.spool.batch_with(RowId { split: at, row: 0 }, &columns)?.1))
+            .transpose()
+    }
+
     /// Adds rows at the end.
     pub fn push(&self, batch: RecordBatch) -> Result<()> {
         let mut intake = lock(&self.intake);

@@ -148,6 +148,19 @@ impl<'a> Table<'a> {
         self.conclude(self.pipeline().run(splits, new_worker, work, commit, || self.help_sinks()))
     }
 
+    /// The hashes of a batch that has all of the source's columns.
+    pub fn hash(&self, rows: &RecordBatch) -> Result<Hashes> {
+        let (rows, mut hashes) = (
+            rows.project(&self.in_source(&self.all_columns()))
+                .map_err(|cause| self.failed(cause))?,
+            Hashes::default(),
+        );
+        let hashed = self.hasher().hash(&rows, &mut hashes);
+        hashed
+            .map(|()| hashes)
+            .map_err(|bad| self.bad_value(RowId { split: 0, row: 0 }, &rows, &bad))
+    }
+
     fn bad_value(&self, first: RowId, batch: &RecordBatch, bad: &BadText) -> Error {
         Error::BadValue {
             table: self.name(),

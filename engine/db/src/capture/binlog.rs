@@ -6,6 +6,7 @@ use mysql::binlog::events::Event;
 use tabdelta_core::Budget;
 
 use super::binlog_keys::{KeyReader, check_key};
+use super::cascades::ancestors;
 use super::horizon::is_replica;
 use super::key_set::KeySet;
 use super::position::Place;
@@ -55,6 +56,7 @@ pub(super) fn check(watched: &Watched, connection: &mut dyn Connection) -> Resul
     } else if logs_replicated != "1" && is_replica(connection)? {
         return Err("on a replica, --capture log needs log_slave_updates".into());
     }
+    ancestors(watched, connection)?;
     innodb_ids(watched, connection).and_then(|_| check_key(watched))
 }
 

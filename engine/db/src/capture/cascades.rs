@@ -1,6 +1,7 @@
 //! The tables from which MySQL cascades into a watched one, past both its triggers and its binlog.
 
 use super::Watched;
+use crate::address::TableName;
 use crate::connection::{Connection, texts};
 use crate::dialect::Dialect;
 use crate::error::Result;
@@ -22,6 +23,18 @@ pub(super) fn ancestors(
     let mut children = vec![[watched.table.schema.clone(), watched.table.name.clone()]];
     while let Some(child) = children.pop().filter(|_| dialect == Dialect::MySql) {
         let [schema, name] = child.each_ref().map(|name| dialect.text(name));
+        // The keys of a hidden table are hidden too, and a cascade through it would go unseen.
+        if connection
+            .find_table(&TableName { schema: Some(child[0].clone()), name: child[1].clone() })?
+            .1
+            .is_none()
+        {
+            return Err(format!(
+                "changes cascade into it from {}.{}, on which this user needs SELECT",
+                child[0], child[1]
+            )
+            .into());
+        }
         // Where the rules are hidden from this user, they count as cascades.
         let acts = |rule| {
             format!(

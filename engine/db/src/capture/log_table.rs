@@ -68,9 +68,13 @@ impl Log {
         let Log { table, sequence, .. } = &self;
         let ends: [String; 2] = texts(connection.query(&format!("SELECT (SELECT min({sequence}) FROM {table} t), (SELECT max({sequence}) FROM {table} t)"))?.concat());
         let [lowest, highest] = ends.map(|number| number.parse::<i64>().ok());
+        // An empty log gives no number, and then only one that starts at 1 is known to be whole.
+        let has_gap = |read: Option<i64>| {
+            highest < read || lowest > Some(read.unwrap_or(0).saturating_add(1))
+        };
         let (keys, safe, waiting) = match last {
-            Some(&Place::LogTable { safe: Some(safe), .. })
-                if highest < Some(safe) || lowest > Some(safe.saturating_add(1)) =>
+            Some(&Place::LogTable { safe, candidate })
+                if has_gap(safe.or(candidate.map(|(number, _)| number))) =>
             {
                 (
                     Err("the log table was reset, or pruned past the last entry that was read"

@@ -174,6 +174,11 @@ fn column<'a>(table: &'a Table, option: &'static str, name: &str) -> Result<&'a 
     Ok(&table.columns[find_column(option, name, &names, &table.name)?])
 }
 
+/// The path of a SQLite file depends on where a command runs, so only its last part counts.
+fn database_name(address: &Address) -> Option<&str> {
+    address.database.as_deref()?.rsplit('/').next()
+}
+
 /// Each target consumes its own changes. Logins are left out, since an owner may install for another user.
 fn installed_name([from, to]: [&Address; 2], schema: &str, table: &str) -> String {
     let database = from.database.as_deref().filter(|_| from.dialect == Dialect::Postgres);
@@ -184,7 +189,7 @@ fn installed_name([from, to]: [&Address; 2], schema: &str, table: &str) -> Strin
         Some(table),
         to.host.as_deref(),
         port.as_deref(),
-        to.database.as_deref(),
+        database_name(to),
         target.and_then(|table| table.schema.as_deref()),
         target.map(|table| table.name.as_str()),
     ];

@@ -1,7 +1,7 @@
 //! What must stay the same in a source for a position to hold. Rows can change along with any of it,
 //! and leave no event.
 
-use super::{Capture, Watched};
+use super::{Capture, Watched, database_name};
 use crate::connection::Connection;
 use crate::dialect::Dialect;
 use crate::error::Result;
@@ -24,7 +24,8 @@ pub(super) fn of(watched: &Watched, connection: &mut dyn Connection) -> Result<S
         // A truncation changes the file, and a catalog row's xmin changes whenever the row does.
         Dialect::Postgres => facts.extend(connection.query(&format!(
             "{} SELECT concat_ws(' ', oid, relfilenode, relnatts, relreplident) FROM pg_class WHERE oid IN (TABLE family)
-            UNION ALL SELECT concat_ws(' ', e.oid, enumlabel) FROM pg_enum e, pg_attribute WHERE enumtypid = atttypid AND attrelid IN (TABLE family)
+            UNION ALL SELECT concat_ws(' ', e.oid, enumlabel) FROM pg_enum e WHERE enumtypid IN (
+                SELECT unnest(ARRAY[t.oid, typelem, typbasetype]) FROM pg_type t, pg_attribute WHERE t.oid = atttypid AND attrelid IN (TABLE family))
             UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_trigger WHERE tgname = {name}
             UNION ALL SELECT concat_ws(' ', r.oid, r.xmin, p.xmin) FROM pg_publication p, pg_publication_rel r WHERE p.oid = prpubid AND pubname = {name}",
             family(watched)
@@ -53,7 +54,7 @@ pub(super) fn of(watched: &Watched, connection: &mut dyn Connection) -> Result<S
         }
         _ => None,
     };
-    let server = [watched.address.host.clone(), watched.address.database.clone()];
+    let server = [watched.address.host.clone(), database_name(&watched.address).map(String::from)];
     facts.push(
         [
             Some(watched.method.name().into()),

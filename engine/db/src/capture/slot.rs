@@ -156,7 +156,11 @@ pub(super) fn find(
 
     let reached = if decoder.is_held_back { decoder.settled } else { flushed.max(confirmed) };
     let typed = watched.key.iter().enumerate().map(|(at, column)| {
-        format!("(k ->> {at})::{} AS {}", column.sql_type, watched.dialect().quote(&column.name))
+        format!(
+            "(k.value ->> {at})::{} AS {}",
+            column.sql_type,
+            watched.dialect().quote(&column.name)
+        )
     });
     let typed = typed.collect::<Vec<_>>().join(", ");
     let keys = decoder.keys.finish().map(|keys| {

@@ -1,6 +1,8 @@
 //! The target's rows that have certain keys, for a comparison with only those of the source.
 
-use tabdelta_core::{Diff, Options, Result, RowStore, Rows, Source, Stage, Summary, read_all};
+use tabdelta_core::{
+    Diff, Options, Result, RowStore, Rows, Source, Stage, Summary, fold_name, read_all,
+};
 
 use super::stage::Staged;
 use super::{Mode, Target};
@@ -118,7 +120,17 @@ impl Target<'_> {
 
     /// How many of some rows have a key that is not among `keys`, by the rules of comparison.
     pub fn count_strangers(&self, rows: &dyn Source, keys: &dyn Source) -> Result<u64> {
-        let options = Options { no_key: true, ..self.keyed_by(Vec::new(), &keys.schema()) };
+        let (schema, key) = (rows.schema(), &self.comparison().key);
+        let others = schema
+            .fields()
+            .iter()
+            .map(|field| field.name().clone())
+            .filter(|name| key.iter().all(|key| fold_name(key) != fold_name(name)));
+        let options = Options {
+            no_key: true,
+            exclude: others.collect(),
+            ..self.keyed_by(Vec::new(), &keys.schema())
+        };
         self.attempt(Stage::Load, || Ok(self.compare(rows, keys, options)?.counts.deletes))
     }
 

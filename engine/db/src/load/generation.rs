@@ -83,6 +83,12 @@ impl Session {
         mark.map_err(|cause| failed(&locked.address, cause))
     }
 
+    /// Whether a table that exists has no row.
+    pub fn is_empty(&self, locked: &Locked) -> tabdelta_core::Result<bool> {
+        let has_rows = self.connection.lock().any(&locked.table.sql);
+        has_rows.map(|has_rows| !has_rows).map_err(|cause| failed(&locked.address, cause))
+    }
+
     fn mark(&self, table: &Table) -> Result<Option<String>> {
         match self.has_marks(table)? {
             true => self

@@ -1,14 +1,15 @@
 //! Makes a folder appear whole or not at all.
 
-use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
-use tabdelta_core::BoxError;
+use tabdelta_core::{BoxError, Options};
 use tempfile::TempDir;
 
-use super::manifest::{FILE_NAME, Manifest};
+use super::manifest::FILE_NAME;
+use super::place::Place;
 
 /// A hidden folder beside the target. Dropped unpublished, it removes itself.
 pub(super) struct Staging {
@@ -18,10 +19,15 @@ pub(super) struct Staging {
 }
 
 impl Staging {
-    pub fn beside(target: &Path, overwrite: bool) -> Result<Staging, BoxError> {
+    pub fn beside(target: &Path, overwrite: bool, options: &Options) -> Result<Staging, BoxError> {
+        let place = Place::at(target)?;
+        if let Place::Remote(_) = place {
+            place.replaceable(overwrite)?;
+            return Ok(Staging { overwrite, ..Staging::apart(target, options)? });
+        }
         // A link to a folder stays a link: the folder itself is replaced.
         let target = target.canonicalize().or_else(|_| std::path::absolute(target))?;
-        holds_change_set(&target, overwrite)?;
+        place.replaceable(overwrite)?;
         let home = target
             .ancestors()
             .skip(1)
@@ -34,15 +40,35 @@ impl Staging {
         Ok(Staging { folder, target, overwrite })
     }
 
+    /// In the temporary folder, for files that will be copied to the target one by one.
+    pub fn apart(target: &Path, options: &Options) -> Result<Staging, BoxError> {
+        let folder = tempfile::Builder::new()
+            .prefix(".tabdelta-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(options.temp_dir())?;
+        Ok(Staging { folder, target: target.into(), overwrite: false })
+    }
+
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
 
     pub fn publish(self) -> Result<(), BoxError> {
+        let place = Place::at(&self.target)?;
+        let earlier = place.replaceable(self.overwrite)?;
+        if let Place::Remote(_) = place {
+            // Objects can't be renamed together, so the manifest goes first and comes last.
+            let mut names = Place::Local(self.path().into()).names()?;
+            names.sort_by_key(|name| name == FILE_NAME);
+            place.remove(&earlier)?;
+            return names
+                .iter()
+                .try_for_each(|name| place.put(name, File::open(self.path().join(name))?));
+        }
         File::open(self.path())?.sync_all()?;
         let parent = self.target.parent().ok_or("it has no parent folder")?;
         fs::create_dir_all(parent)?;
-        if holds_change_set(&self.target, self.overwrite)? {
+        if !earlier.is_empty() {
             self.replace(parent)?;
         } else {
             // This fails unless the target is still absent or empty.
@@ -62,36 +88,5 @@ impl Staging {
         fs::rename(self.path(), &self.target)
             .or_else(|cause| fs::rename(&earlier, &self.target).and(Err(cause)))?;
         Ok(())
-    }
-}
-
-/// Whether the target holds an earlier change set. Fails if it may not be replaced.
-fn holds_change_set(target: &Path, overwrite: bool) -> Result<bool, BoxError> {
-    let entries = match fs::read_dir(target) {
-        Ok(entries) => entries.collect::<Result<Vec<_>, _>>()?,
-        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(false),
-        Err(_) if target.is_file() => {
-            return Err("it is a file, and a change set is a folder".into());
-        }
-        Err(cause) => return Err(cause.into()),
-    };
-    if entries.is_empty() {
-        return Ok(false);
-    }
-    let manifest = Manifest::read(target)
-        .map_err(|_| "the folder is not empty and is not a change set, so it is never replaced")?;
-    let is_listed = |entry: &fs::DirEntry| {
-        let mut names =
-            manifest.files.values().flatten().map(|part| part.path.as_str()).chain([FILE_NAME]);
-        names.any(|name| entry.file_name() == name) && !entry.path().is_dir()
-    };
-    match entries.iter().find(|entry| !is_listed(entry)) {
-        Some(other) => Err(format!(
-            "the folder holds {:?}, which is no part of a change set, so it is never replaced",
-            other.file_name()
-        )
-        .into()),
-        None if overwrite => Ok(true),
-        None => Err("it holds a change set already; pass --overwrite to replace it".into()),
     }
 }

@@ -1,12 +1,15 @@
 //! `manifest.json`.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use arrow_schema::Schema;
 use serde::{Deserialize, Serialize};
-use tabdelta_core::{BoxError, ChangeKind, Counts, Summary};
+use tabdelta_core::{BoxError, ChangeKind, Counts, Options, Summary};
+
+use crate::input::Input;
+use crate::is_folder;
 
 /// The version of the format that this release writes, and the newest that it reads.
 pub const FORMAT_VERSION: u32 = 1;
@@ -67,18 +70,21 @@ pub struct Part {
 }
 
 impl Manifest {
-    pub(super) fn read(folder: &Path) -> Result<Manifest, BoxError> {
+    pub(super) fn read(folder: &Path, options: &Options) -> Result<Manifest, BoxError> {
         #[derive(Deserialize)]
         struct Versioned {
             format: String,
             format_version: u32,
         }
-        let json = std::fs::read(folder.join(FILE_NAME)).map_err(|cause| match cause.kind() {
-            ErrorKind::NotFound if folder.is_dir() => {
-                format!("the folder has no {FILE_NAME}").into()
+        let input = Input::open(&folder.join(FILE_NAME), options).map_err(|error| {
+            match error.cause.downcast_ref::<io::Error>() {
+                Some(cause) if cause.kind() == ErrorKind::NotFound && is_folder(folder) => {
+                    format!("the folder has no {FILE_NAME}").into()
+                }
+                _ => error.cause,
             }
-            _ => BoxError::from(cause),
         })?;
+        let json = input.read(0, input.len() as usize)?;
         let unreadable = |cause| format!("{FILE_NAME} is damaged or is not tabdelta's ({cause})");
         match serde_json::from_slice(&json).map_err(unreadable)? {
             Versioned { format, .. } if format != FORMAT => Err(format!("{FILE_NAME} is not tabdelta's").into()),
@@ -87,6 +93,10 @@ impl Manifest {
                 Err(format!("it has format version {format_version}, and this release reads version {FORMAT_VERSION}; upgrade tabdelta").into())
             }
         }
+    }
+
+    pub(super) fn to_json(&self) -> serde_json::Result<String> {
+        Ok(serde_json::to_string_pretty(self)? + "\n")
     }
 
     /// Checks that the files add up to the counts.

@@ -3,11 +3,12 @@
 
 mod folder;
 mod manifest;
-
+mod parts;
+mod place;
 mod reader;
-
 mod writer;
 
 pub use manifest::{Column, FORMAT_VERSION, Manifest, Part, Schemas};
+pub use parts::{clear_for_parts, join_parts};
 pub use reader::ChangeSet;
 pub use writer::ChangeSetWriter;

@@ -38,7 +38,7 @@ impl ChangeSet {
     /// As `open`, to be read within the memory that `options` allows.
     pub fn open_within(folder: impl AsRef<Path>, options: &Options) -> Result<ChangeSet> {
         let folder = folder.as_ref();
-        let verified = Manifest::read(folder).and_then(|manifest| {
+        let verified = Manifest::read(folder, options).and_then(|manifest| {
             manifest.check_counts()?;
             let tables = ChangeKind::ALL.into_par_iter().map(|kind| {
                 Ok::<_, BoxError>(

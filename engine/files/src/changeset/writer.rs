@@ -6,18 +6,23 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
 use rayon::prelude::*;
 use tabdelta_core::{
-    BoxError, ChangeKind, Diff, Error, FileContent, Progress, Result, Side, Sink, Summary,
+    BoxError, ChangeKind, Diff, Error, FileContent, Options, Progress, Result, Sink, Summary,
 };
 
 use super::folder::Staging;
 use super::manifest::{self, FORMAT, FORMAT_VERSION, Manifest, Part, Schemas};
+use super::parts::PART_PREFIX;
+use super::place::Place;
 use crate::output::PartWriter;
 
 /// Collects a diff's rows out of sight. Unless it is published, it leaves nothing behind.
 pub struct ChangeSetWriter {
     target: PathBuf,
+    /// What follows a kind's name in the path of its file.
+    suffix: String,
     schemas: Schemas,
     parts: BTreeMap<ChangeKind, PartWriter>,
     staging: Staging,
@@ -26,36 +31,109 @@ pub struct ChangeSetWriter {
 impl ChangeSetWriter {
     /// Fails at once if `target` is taken, or if Parquet can't hold one of the columns.
     pub fn create(target: &Path, overwrite: bool, diff: &Diff<'_>) -> Result<Self> {
-        let staging =
-            Staging::beside(target, overwrite).map_err(|cause| Error::write(target, cause))?;
-        let part = |&kind: &ChangeKind| {
+        let schemas: Vec<_> = diff.kinds().iter().map(|kind| diff.schema(kind.side())).collect();
+        Self::with_schemas(target, overwrite, &schemas, diff.options())
+    }
+
+    /// The same, given the columns of each kind in order, with or without the old versions.
+    pub fn with_schemas(
+        target: &Path,
+        overwrite: bool,
+        schemas: &[SchemaRef],
+        options: &Options,
+    ) -> Result<Self> {
+        Self::within(
+            Staging::beside(target, overwrite, options),
+            target,
+            ".parquet".into(),
+            schemas,
+            options,
+        )
+    }
+
+    /// For one of the parts that [`join_parts`](crate::join_parts) makes a change set of.
+    pub fn for_part(
+        target: &Path,
+        name: &str,
+        schemas: &[SchemaRef],
+        options: &Options,
+    ) -> Result<Self> {
+        Self::within(
+            Staging::apart(target, options),
+            target,
+            format!("/{PART_PREFIX}{name}.parquet"),
+            schemas,
+            options,
+        )
+    }
+
+    fn within(
+        staging: Result<Staging, BoxError>,
+        target: &Path,
+        suffix: String,
+        schemas: &[SchemaRef],
+        options: &Options,
+    ) -> Result<Self> {
+        let staging = staging.map_err(|cause| Error::write(target, cause))?;
+        let part = |(kind, schema): (ChangeKind, &SchemaRef)| {
             Ok((
                 kind,
                 PartWriter::create(
                     File::create_new(staging.path().join(file_name(kind)))?,
-                    &diff.schema(kind.side()),
-                    diff.options().memory,
+                    schema,
+                    options.memory,
                 )?,
             ))
         };
-        let parts = diff
-            .kinds()
-            .iter()
+        let parts = ChangeKind::ALL
+            .into_iter()
+            .zip(schemas)
             .map(part)
             .collect::<Result<_, BoxError>>()
             .map_err(|cause| Error::write(target, cause))?;
-        let [old, new] = [Side::Old, Side::New].map(|side| manifest::columns(&diff.schema(side)));
-        Ok(ChangeSetWriter { target: target.into(), schemas: Schemas { old, new }, parts, staging })
+        let [old, new] = [ChangeKind::Deletes, ChangeKind::Inserts]
+            .map(|kind| manifest::columns(&schemas[kind as usize]));
+        Ok(ChangeSetWriter {
+            target: target.into(),
+            suffix,
+            schemas: Schemas { old, new },
+            parts,
+            staging,
+        })
     }
 
     /// Finishes the files, and moves the whole folder into place in one step.
     pub fn publish(self, summary: &Summary, progress: &Progress) -> Result<()> {
-        let ChangeSetWriter { target, schemas, parts, staging } = self;
+        let (target, staging, manifest) = self.finish(summary)?;
+        write_manifest(&staging.path().join(manifest::FILE_NAME), &manifest)
+            .map_err(|cause| Error::write(target.join(manifest::FILE_NAME), cause))?;
+        progress.check()?;
+        staging.publish().map_err(|cause| Error::write(&target, cause))
+    }
+
+    /// Finishes a part's files, and copies them into the folders of their kinds.
+    pub fn publish_part(self, summary: &Summary) -> Result<Manifest> {
+        let (target, staging, manifest) = self.finish(summary)?;
+        let copy = |(kind, part): (ChangeKind, &Part)| {
+            Place::at(&target)?.put(&part.path, File::open(staging.path().join(file_name(kind)))?)
+        };
+        let mut parts = ChangeKind::ALL
+            .into_iter()
+            .flat_map(|kind| manifest.parts(kind).iter().map(move |part| (kind, part)));
+        parts.try_for_each(copy).map_err(|cause| Error::write(&target, cause))?;
+        Ok(manifest)
+    }
+
+    fn finish(self, summary: &Summary) -> Result<(PathBuf, Staging, Manifest)> {
+        let ChangeSetWriter { target, suffix, schemas, parts, staging } = self;
         let finished = parts.into_par_iter().map(|(kind, part)| {
             let (rows, FileContent { bytes, xxh3_128 }) = part
                 .finish(|_| Ok(None))
                 .map_err(|cause| Error::write(target.join(file_name(kind)), cause))?;
-            Ok((kind.name().into(), vec![Part { path: file_name(kind), rows, bytes, xxh3_128 }]))
+            Ok((
+                kind.name().into(),
+                vec![Part { path: format!("{}{suffix}", kind.name()), rows, bytes, xxh3_128 }],
+            ))
         });
         let manifest = Manifest {
             format: FORMAT.into(),
@@ -66,10 +144,7 @@ impl ChangeSetWriter {
             files: finished.collect::<Result<_>>()?,
         };
         manifest.check_counts().map_err(|cause| Error::Internal(cause.to_string()))?;
-        write_manifest(&staging.path().join(manifest::FILE_NAME), &manifest)
-            .map_err(|cause| Error::write(target.join(manifest::FILE_NAME), cause))?;
-        progress.check()?;
-        staging.publish().map_err(|cause| Error::write(&target, cause))
+        Ok((target, staging, manifest))
     }
 
     fn part_failed(&self, kind: ChangeKind, cause: BoxError) -> Error {
@@ -91,7 +166,7 @@ impl Sink for ChangeSetWriter {
 
 fn write_manifest(path: &Path, manifest: &Manifest) -> Result<(), BoxError> {
     let mut file = File::create_new(path)?;
-    file.write_all((serde_json::to_string_pretty(manifest)? + "\n").as_bytes())?;
+    file.write_all(manifest.to_json()?.as_bytes())?;
     Ok(file.sync_all()?)
 }
 

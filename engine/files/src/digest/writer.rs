@@ -1,6 +1,5 @@
 //! The sink that writes a digest.
 
-use std::fs::File;
 use std::path::Path;
 
 use arrow_array::RecordBatch;
@@ -8,7 +7,9 @@ use parquet::file::metadata::KeyValue;
 use tabdelta_core::{ChangeKind, DigestPlan, Error, Options, Result, Sink};
 
 use super::{DIGEST_VERSION, Description, METADATA_KEY, encode_schema};
+use crate::input::Input;
 use crate::output::{Hidden, PartWriter};
+use crate::remote::Remote;
 
 /// Collects a digest's rows in a hidden file. Unless it is published, it leaves nothing behind.
 pub struct DigestWriter<'a> {
@@ -30,9 +31,8 @@ impl<'a> DigestWriter<'a> {
     pub fn copy(digest: &Path, target: &Path, options: &Options) -> Result<Hidden> {
         let file = beside(target, options)?;
         let mut copy = file.file()?;
-        File::open(digest)
-            .and_then(|mut digest| std::io::copy(&mut digest, &mut copy))
-            .map_err(|cause| file.failed(cause))?;
+        let digest = Input::open(digest, options).map_err(|error| file.failed(error.cause))?;
+        std::io::copy(&mut digest.buffered(), &mut copy).map_err(|cause| file.failed(cause))?;
         Ok(file)
     }
 
@@ -55,12 +55,19 @@ impl<'a> DigestWriter<'a> {
 }
 
 fn beside(target: &Path, options: &Options) -> Result<Hidden> {
-    match target.exists() && crate::open_digest(target, options).is_none() {
+    let remote = Remote::at(target).map_err(|cause| Error::write(target, cause))?;
+    let exists = remote
+        .as_ref()
+        .map_or(Ok(target.exists()), |remote| remote.find().map(|object| object.is_some()));
+    match exists.map_err(|cause| Error::write(target, cause))?
+        && crate::open_digest(target, options).is_none()
+    {
         true => Err(Error::write(
             target,
             "something that is not a digest has that name, so it is never replaced",
         )),
-        false => Hidden::beside(target),
+        false => remote
+            .map_or_else(|| Hidden::beside(target), |remote| Hidden::for_object(remote, options)),
     }
 }
 

@@ -49,13 +49,16 @@ impl FolderSource {
         let listing = Listing::of(address)?;
         let name_of = |file: &Path| listing.relative(file).display().to_string();
         // Spark writes an empty file for a partition without rows. Any other may have been cut.
-        let has_rows = |file: &&PathBuf| {
-            !listing.is_marked_whole || file.metadata().is_ok_and(|file| file.len() > 0)
-        };
+        let has_rows = |file: &&PathBuf| !(listing.is_marked_whole && listing.is_empty(file));
         let files: Vec<&PathBuf> = listing.files.iter().filter(has_rows).collect();
         let opened: Vec<_> = files
             .par_iter()
-            .map(|file| request.open_file(file).map_err(|error| within(&name_of(file), error)))
+            .map(|file| {
+                listing
+                    .open(file, request.options)
+                    .and_then(|input| request.open_file(input, file))
+                    .map_err(|error| within(&name_of(file), error))
+            })
             .collect();
         let mut opened = opened.into_iter().collect::<Result<Vec<_>, _>>()?;
         let format = opened.first().ok_or("all of its files are empty")?.0;
@@ -281,10 +284,7 @@ impl Source for FolderSource {
         self.parts.iter().try_for_each(|part| {
             part.source.confirm_intact().map_err(|error| within(&part.name, error))
         })?;
-        match Listing::of(&self.address)?.files == self.listing.files {
-            true => Ok(()),
-            false => Err("files came or went while it was being read".into()),
-        }
+        self.listing.confirm(&Listing::of(&self.address)?)
     }
 
     fn row_count(&self) -> Option<u64> {

@@ -4,19 +4,25 @@ use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use tabdelta_core::{BoxError, Error, Result};
+use tabdelta_core::{BoxError, Error, Options, Result};
 use tempfile::NamedTempFile;
+
+use crate::remote::{Remote, is_remote};
 
 /// A file beside its target, under a hidden name. Dropped unpublished, it removes itself.
 pub struct Hidden {
     file: NamedTempFile,
     target: PathBuf,
+    remote: Option<Remote>,
 }
 
 impl Hidden {
     /// It will have the permissions of the file that it replaces. A link to that stays a link.
     pub fn beside(target: &Path) -> Result<Hidden> {
         let create = || -> Result<Hidden, BoxError> {
+            if is_remote(target) {
+                return Err("only change sets and digests are written to object storage".into());
+            }
             let target = target.canonicalize().or_else(|_| std::path::absolute(target))?;
             let permissions = match target.metadata() {
                 Ok(existing) if !existing.is_file() => {
@@ -36,9 +42,23 @@ impl Hidden {
                     format!("its folder can't be written to ({})", cause.kind())
                 })?,
                 target,
+                remote: None,
             })
         };
         create().map_err(|cause| Error::write(target, cause))
+    }
+
+    /// The same for an object, which waits in the temporary folder.
+    pub(crate) fn for_object(remote: Remote, options: &Options) -> Result<Hidden> {
+        let (file, target) = (
+            tempfile::Builder::new().prefix(".tabdelta-").tempfile_in(options.temp_dir()),
+            remote.path(),
+        );
+        Ok(Hidden {
+            file: file.map_err(|cause| Error::write(&target, cause))?,
+            target,
+            remote: Some(remote),
+        })
     }
 
     /// A handle to write through.
@@ -53,8 +73,11 @@ impl Hidden {
 
     /// Makes it durable, and puts it in place in one step.
     pub fn publish(self) -> Result<()> {
-        let Hidden { file, target } = self;
+        let Hidden { file, target, remote } = self;
         let publish = || -> Result<(), BoxError> {
+            if let Some(remote) = remote {
+                return Ok(remote.bucket.put(&remote.key, file.as_file())?);
+            }
             file.as_file().sync_all()?;
             file.persist(&target)?;
             Ok(target.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())?)

@@ -16,8 +16,10 @@ use serde::Serialize;
 
 use crate::flags::{ResourceFlags, named};
 use crate::report::ReportFile;
+use crate::table::key_names;
 use crate::{
-    Budget, Counts, Error, Options, Progress, Result, Runtime, Stage, Summary, Table, catch_panic,
+    Budget, CaptureSetup, Counts, Error, Options, Progress, Result, Runtime, Side, Stage, Summary,
+    Table, catch_panic,
 };
 use entry::{Entry, Work};
 use file::JobFile;
@@ -187,6 +189,24 @@ pub fn run_job(
         }
     }
     Ok(outcomes)
+}
+
+/// The capture of each entry of a job file that has one, with the entry's name.
+pub fn job_captures(path: impl AsRef<Path>) -> Result<Vec<(String, CaptureSetup)>> {
+    let job = Job::new(&JobFile::read(path.as_ref())?, JobFlags::default())?;
+    let setup = |entry: &Entry| {
+        let Work::Sync { loader, from, options } = &entry.work else { return None };
+        let key = key_names(&options.key, Side::New, options);
+        let setup = CaptureSetup::new(
+            from,
+            loader.to.clone().into(),
+            loader.capture.clone()?,
+            key,
+            Runtime::default(),
+        );
+        Some(setup.map(|setup| (entry.name().into(), setup)))
+    };
+    job.entries.iter().filter_map(setup).collect()
 }
 
 struct Job {

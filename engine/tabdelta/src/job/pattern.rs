@@ -14,6 +14,9 @@ use crate::{Result, Table};
 /// The keys of a pattern that apply only to the tables that have their columns.
 const COLUMN_LISTS: [&str; 2] = ["ignore", "exclude"];
 
+/// The keys that name what an entry writes.
+const OUTPUTS: [&str; 4] = ["output", "report", "rejects", "save_digest"];
+
 /// One table of a job.
 pub(super) struct Expanded {
     pub section: Section,
@@ -69,6 +72,7 @@ pub(super) fn expand(file: &JobFile) -> Result<Vec<Expanded>> {
             )),
         }
     }
+    name_outputs(file, &mut expanded)?;
     let names: Vec<&String> = expanded
         .iter()
         .filter(|entry| entry.pattern.is_some())
@@ -84,6 +88,28 @@ pub(super) fn expand(file: &JobFile) -> Result<Vec<Expanded>> {
             ),
         )),
     }
+}
+
+/// Puts each entry's name in place of a `*` in what it writes, which no other entry may write too.
+fn name_outputs(file: &JobFile, entries: &mut [Expanded]) -> Result<()> {
+    let mut taken = BTreeMap::new();
+    for Section { name, items, .. } in entries.iter_mut().map(|entry| &mut entry.section) {
+        for item in items.iter_mut().filter(|item| OUTPUTS.contains(&&*item.name)) {
+            let paths = match &mut item.setting {
+                Setting::Text(path) => std::slice::from_mut(path),
+                Setting::List(paths) => paths,
+                _ => &mut [],
+            };
+            for path in paths {
+                // A table's name must not lead into another folder.
+                *path = path.replace('*', &name.replace('/', "%2F").replace("..", "%2E%2E"));
+                if let Some(other) = taken.insert(path.clone(), name.clone()) {
+                    return Err(file.error(item.line, format!("{other} and {name} would both write {path}; a * in the path stands for the table's name")));
+                }
+            }
+        }
+    }
+    Ok(())
 }
 
 fn matches(

@@ -7,6 +7,8 @@ use std::path::Path;
 use tabdelta_core::{Relabelled, fold_name, settle_against};
 use tabdelta_db::{Changes, Load, Mode, Session, Target};
 
+use super::compare::stored_in;
+use super::final_state::classify;
 use super::{LoadSummary, Loader};
 use crate::runtime::Attempt;
 use crate::{ChangeKind, ChangeSet, Error, Options, Result, Side, Source, Stage, Summary};
@@ -87,6 +89,23 @@ impl Loader {
                 deletes: &deletes,
                 before: before.as_ref().map(|rows| rows as _),
                 ..stored
+            };
+            let is_final_state = summary.rules.is_partial
+                && !target.is_missing()
+                && target.added_columns().is_empty();
+            let classified = is_final_state
+                .then(|| classify(&target, changes, &self.runtime.progress))
+                .transpose()?;
+            let (changes, summary) = match &classified {
+                Some((store, found)) => (
+                    stored_in(store, found, true, false),
+                    Summary {
+                        counts: found.counts,
+                        changed_columns: found.changed_columns.clone(),
+                        ..summary
+                    },
+                ),
+                None => (changes, summary),
             };
             let mut loads = [Load::stage(&target, changes)?];
             self.write(&session, std::slice::from_ref(&target), &mut loads, &[None])?;

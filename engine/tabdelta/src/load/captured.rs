@@ -120,6 +120,9 @@ impl<'a> Sync<'a> {
             {
                 Err("a full comparison is due".into())
             }
+            (_, Some(last)) if last.rows > 0 && session.is_empty(locked)? => {
+                Err("the table was emptied".into())
+            }
             (_, Some(last)) => Ok(last),
         })
     }

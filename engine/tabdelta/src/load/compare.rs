@@ -160,16 +160,25 @@ impl<'a> Sync<'a> {
 
 impl Compared<'_> {
     pub fn changes(&self) -> Changes<'_> {
-        let [inserts, updates, deletes, before] =
-            ChangeKind::ALL.map(|kind| self.store.source(kind));
-        Changes {
-            inserts,
-            updates,
-            deletes,
-            before: self.has_before.then_some(before),
-            counts: self.summary.counts,
-            are_fresh: !self.is_partial,
-        }
+        stored_in(&self.store, &self.summary, self.has_before, !self.is_partial)
+    }
+}
+
+/// The changes that a diff has put in a store.
+pub(super) fn stored_in<'a>(
+    store: &'a RowStore,
+    summary: &Summary,
+    has_before: bool,
+    are_fresh: bool,
+) -> Changes<'a> {
+    let [inserts, updates, deletes, before] = ChangeKind::ALL.map(|kind| store.source(kind));
+    Changes {
+        inserts,
+        updates,
+        deletes,
+        before: has_before.then_some(before),
+        counts: summary.counts,
+        are_fresh,
     }
 }
 

@@ -3,6 +3,7 @@
 mod apply;
 mod captured;
 mod compare;
+mod final_state;
 mod setup;
 mod sync;
 
@@ -34,7 +35,7 @@ pub struct Loader {
     pub(crate) options: LoadOptions,
     runtime: Runtime,
     state: Option<State>,
-    capture: Option<Capture>,
+    pub(crate) capture: Option<Capture>,
     full_every: Option<NonZeroU32>,
     output: Option<Output>,
 }

@@ -1,0 +1,62 @@
+"""Find the inserts, updates and deletes between two snapshots of a table.
+
+A table is an address, as on the command line, or anything that has the Arrow C stream interface.
+Options are the command's flags, with underscores: `abs_tol={"price": 0.01}` is `--abs-tol price=0.01`.
+"""
+
+import json
+from typing import Any
+
+from . import _tabdelta
+from ._options import Address, Option, Table, settings
+from ._tabdelta import Stream
+from .changes import Changes, Counts, Loaded
+from .errors import (
+    CommitError,
+    DuplicateKeyError,
+    LoadError,
+    OptionsError,
+    ReadError,
+    SchemaError,
+    TabdeltaError,
+    WriteError,
+)
+
+__version__ = _tabdelta.VERSION
+__all__ = [
+    "Changes",
+    "CommitError",
+    "Counts",
+    "DuplicateKeyError",
+    "LoadError",
+    "Loaded",
+    "OptionsError",
+    "ReadError",
+    "SchemaError",
+    "Stream",
+    "TabdeltaError",
+    "WriteError",
+    "apply",
+    "diff",
+    "sync",
+]
+
+
+def diff(old: Table, new: Table, key: Option = None, *, rows: int = 5, **options: Option) -> Changes:
+    """The changes that turn `old` into `new`. The result shows the first `rows` of each kind."""
+    return Changes(_tabdelta.diff(old, new, rows, settings(key=key, **options)))
+
+
+def sync(source: Table, to: str, key: Option = None, **options: Option) -> Loaded:
+    """Makes the database's table `to` equal to `source`, in one transaction."""
+    return _loaded(_tabdelta.sync(source, to, settings(key=key, **options)))
+
+
+def apply(changes: Address, to: str, **options: Option) -> Loaded:
+    """Loads a change set's folder into the database's table `to`, in one transaction."""
+    return _loaded(_tabdelta.apply(changes, to, settings(**options)))
+
+
+def _loaded(text: str) -> Loaded:
+    summary: dict[str, Any] = json.loads(text)
+    return Loaded(Counts.of(summary), summary)

@@ -1,0 +1,134 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+from datetime import datetime, timedelta
+
+import duckdb
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import tabdelta
+from tabdelta.testing import assert_same
+
+OLD = {"id": [1, 2, 3], "city": ["Oslo", "Bonn", "Lima"]}
+NEW = {"id": [4, 2, 1], "city": ["Pune", "Berlin", "Oslo"]}
+MAKERS = [
+    pa.table,
+    pl.DataFrame,
+    pd.DataFrame,
+    lambda rows: pa.table(rows).to_reader(),
+    lambda rows: duckdb.from_arrow(pa.table(rows)),
+]
+
+
+def rows(stream):
+    return [tuple(row.values()) for row in pa.table(stream).to_pylist()]
+
+
+@pytest.mark.parametrize("old", MAKERS)
+@pytest.mark.parametrize("new", MAKERS)
+def test_any_two_arrow_libraries_compare(old, new):
+    changes = tabdelta.diff(old(OLD), new(NEW), key="id")
+    assert changes.counts == (1, 1, 1, 1)
+    streams = [changes.inserts, changes.updates, changes.deletes, changes.before]
+    assert [rows(stream) for stream in streams] == [
+        [(4, "Pune")],
+        [(2, "Berlin")],
+        [(3, "Lima")],
+        [(2, "Bonn")],
+    ]
+    assert pl.DataFrame(changes.inserts).height == len(changes.inserts) == 1
+
+
+def test_two_results_of_one_connection_are_both_read_whole():
+    connection = duckdb.connect()
+    old, new = (
+        connection.sql(f"SELECT range AS id, repeat('x', 50) AS v FROM range({rows})")
+        for rows in (300_000, 300_001)
+    )
+    assert tabdelta.diff(old, new, "id", memory="128M").counts == (1, 0, 0, 300_000)
+
+
+def test_the_index_of_a_filtered_frame_is_no_column():
+    frame = pd.DataFrame({"id": [1, 2, 3, 4], "v": list("abcd")})
+    assert_same(frame[frame.id != 2], frame[frame.id != 2].reset_index(drop=True), key="id")
+
+
+def test_options_have_the_commands_names():
+    time = datetime.fromisoformat("2024-01-01")
+    old = pa.table({"a,b": [1], "price": [1.0], "at": [time], "note": ["x"]})
+    new = pa.table({"a,b": [1], "cost": [1.004], "at": [time + timedelta(seconds=1)], "note": ["y"]})
+    options = {
+        "map": {"price": "cost"},
+        "abs_tol": {"cost": 0.01},
+        "time_tol": timedelta(seconds=2),
+        "ignore": "note",
+        "threads": 1,
+    }
+    assert tabdelta.diff(old, new, ["a,b"], **options).is_same
+    with pytest.raises(tabdelta.OptionsError, match='Did you mean "abs_tol"'):
+        tabdelta.diff(old, new, ["a,b"], abs_tool=1)
+
+
+def test_errors_are_typed_and_hold_no_secret():
+    def cut_short():
+        yield pa.record_batch(OLD)
+        raise OSError("the line went dead")
+
+    table = pa.table(OLD)
+    cases = [
+        (tabdelta.DuplicateKeyError, pa.concat_tables([table, table]), "duplicate"),
+        (tabdelta.SchemaError, pa.table({"key": [1]}), "no column"),
+        (tabdelta.ReadError, pa.RecordBatchReader.from_batches(table.schema, cut_short()), "went dead"),
+        (tabdelta.ReadError, "postgresql:/me:secret@host/db", r"me:\*\*\*@"),
+        (TypeError, pl.LazyFrame(OLD), "LazyFrame"),
+    ]
+    for error, new, words in cases:
+        with pytest.raises(error, match=words):
+            tabdelta.diff(table, new, "id")
+
+
+def test_a_result_is_written_applied_and_synced(orders, command):
+    old, new = orders
+    changes, target = tabdelta.diff(old, new, key="order_id"), "sqlite://dw.db#orders"
+    changes.write("changes")
+    with pytest.raises(tabdelta.WriteError, match="overwrite"):
+        changes.write("changes")
+    assert command("show", "changes")["updates"] == 6
+    assert tabdelta.sync(old, target, key="order_id", create=True).counts.inserts == 40
+    assert tabdelta.apply("changes", target).counts[:3] == (3, 6, 2)
+    assert_same(new, target, key="order_id")
+
+    tabdelta.sync(pl.DataFrame(OLD), "sqlite://dw.db#cities", key="id", create=True)
+    with pytest.raises(tabdelta.LoadError, match="max-deletes"):
+        tabdelta.sync(pl.DataFrame(OLD).head(1), "sqlite://dw.db#cities")
+
+
+def test_failures_and_notebooks_show_the_differences_as_text():
+    with pytest.raises(AssertionError, match=r"(?s)1 insert, 1 update, 1 delete.*Bonn → Berlin"):
+        assert_same(pa.table(OLD), pa.table(NEW), key="id")
+    with pytest.raises(AssertionError, match="0 inserts, 0 updates, 1 delete"):
+        assert_same(pa.table({"v": [1, 1]}), pa.table({"v": [1]}))
+    page = tabdelta.diff(
+        pa.table({"id": [1], "<b>": ["<img>"]}), pa.table({"id": [1, 2], "<b>": ["<hr>", None]}), "id"
+    )._repr_html_()
+    assert "&lt;img&gt;" in page and "<i>NULL</i>" in page
+    assert not any(tag in page for tag in ("<img", "<hr", "<td><b>", "<th><b>"))
+
+
+def test_other_threads_run_and_ctrl_c_stops_a_job():
+    tabdelta.sync(pa.table(OLD), "sqlite://dw.db#t", key="id", create=True)
+    hold = "import sqlite3, sys; db = sqlite3.connect('dw.db'); db.execute('BEGIN IMMEDIATE'); print(flush=True); sys.stdin.read()"
+    with subprocess.Popen(
+        [sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as writer:
+        # The sync waits for this lock, and only a thread that has the GIL can end the wait.
+        writer.stdout.readline()
+        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            tabdelta.sync(pa.table(NEW), "sqlite://dw.db#t")
+    assert_same(pa.table(OLD), "sqlite://dw.db#t", key="id")
