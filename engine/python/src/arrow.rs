@@ -39,14 +39,20 @@ pub fn unreadable(side: Side, name: &str, cause: ArrowError) -> PyErr {
     raise(Error::Read { table: TableName { side, name: name.into() }, error: cause.into() })
 }
 
-/// An address, or a stream that has been read to its end. The next stream is asked for only then,
+/// An address, or the streams of a table, read to their end. The next table's are asked for only then,
 /// because DuckDB ends one result when its connection starts another.
-pub fn table(object: &Bound<'_, PyAny>, side: Side, options: &Options) -> PyResult<Table<'static>> {
-    if let Ok(address) = object.extract::<PathBuf>() {
+pub fn table(
+    pieces: &[Bound<'_, PyAny>],
+    side: Side,
+    options: &Options,
+) -> PyResult<Table<'static>> {
+    let (first, others) =
+        pieces.split_first().ok_or(PyTypeError::new_err("a table needs a piece"))?;
+    if let Ok(address) = first.extract::<PathBuf>() {
         return Table::at(address).map_err(raise);
     }
-    let (python, name, mut reader) =
-        (object.py(), object.get_type().name()?.to_string(), import(object, side)?);
+    let (python, name, reader) =
+        (first.py(), first.get_type().name()?.to_string(), import(first, side)?);
     let (schema, failed) = (reader.schema(), |cause| unreadable(side, &name, cause));
     let columns: Vec<usize> = (0..schema.fields().len())
         .filter(|&at| !schema.field(at).name().starts_with(PANDAS_INDEX))
@@ -55,10 +61,13 @@ pub fn table(object: &Bound<'_, PyAny>, side: Side, options: &Options) -> PyResu
         if FRAMES.contains(&&*name) { usize::MAX } else { options.memory.bytes() / 16 };
     let mut held =
         Held::new(&name, Arc::new(schema.project(&columns).map_err(failed)?), most_bytes, options);
-    while let Some(batch) = python.detach(|| reader.next()) {
-        python.check_signals()?;
-        let batch = batch.and_then(|batch| batch.project(&columns)).map_err(failed)?;
-        python.detach(|| held.push(batch)).map_err(raise)?;
+    for reader in [Ok(reader)].into_iter().chain(others.iter().map(|piece| import(piece, side))) {
+        let mut reader = reader?;
+        while let Some(batch) = python.detach(|| reader.next()) {
+            python.check_signals()?;
+            let batch = batch.and_then(|batch| batch.project(&columns)).map_err(failed)?;
+            python.detach(|| held.push(batch)).map_err(raise)?;
+        }
     }
     Ok(Table::source(held))
 }

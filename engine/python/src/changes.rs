@@ -18,8 +18,9 @@ pub struct Kept(Arc<tabdelta::Kept>);
 
 #[pyfunction]
 pub fn diff(
-    old: &Bound<'_, PyAny>,
-    new: &Bound<'_, PyAny>,
+    python: Python<'_>,
+    old: Vec<Bound<'_, PyAny>>,
+    new: Vec<Bound<'_, PyAny>>,
     sample_rows: usize,
     settings: Settings,
 ) -> PyResult<Kept> {
@@ -28,8 +29,7 @@ pub fn diff(
         flags.options(Options { sample_rows, ..resources.options() }).map_err(raise)?,
         resources.runtime(),
     );
-    let (python, old, new) =
-        (old.py(), table(old, Side::Old, &options)?, table(new, Side::New, &options)?);
+    let (old, new) = (table(&old, Side::Old, &options)?, table(&new, Side::New, &options)?);
     let kept = run(python, &runtime.progress.clone(), move || {
         flags.diff(old, new, options)?.runtime(runtime).keep(flags.output.as_deref())
     })?;

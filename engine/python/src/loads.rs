@@ -22,11 +22,16 @@ struct ApplyFlags {
 }
 
 #[pyfunction]
-pub fn sync(source: &Bound<'_, PyAny>, to: PathBuf, settings: Settings) -> PyResult<String> {
+pub fn sync(
+    python: Python<'_>,
+    source: Vec<Bound<'_, PyAny>>,
+    to: PathBuf,
+    settings: Settings,
+) -> PyResult<String> {
     let Flags::<SyncFlags> { own: flags, resources } = parse(settings)?;
     let (options, runtime) = (resources.options(), resources.runtime());
-    let from = table(source, Side::New, &options)?;
-    run(source.py(), &runtime.progress.clone(), move || {
+    let from = table(&source, Side::New, &options)?;
+    run(python, &runtime.progress.clone(), move || {
         let (loader, from, options) = flags.sync(from, Table::at(to)?, options)?;
         Ok(json!(loader.runtime(runtime).sync(from, &options)?).to_string())
     })

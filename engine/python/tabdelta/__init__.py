@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _tabdelta
 from ._options import Address, Option, Table, settings
+from ._pieces import pieces
 from ._tabdelta import Stream
 from .changes import Changes, Counts, Loaded
 from .errors import (
@@ -44,12 +45,12 @@ __all__ = [
 
 def diff(old: Table, new: Table, key: Option = None, *, rows: int = 5, **options: Option) -> Changes:
     """The changes that turn `old` into `new`. The result shows the first `rows` of each kind."""
-    return Changes(_tabdelta.diff(old, new, rows, settings(key=key, **options)))
+    return Changes(_tabdelta.diff(pieces(old), pieces(new), rows, settings(key=key, **options)))
 
 
 def sync(source: Table, to: str, key: Option = None, **options: Option) -> Loaded:
     """Makes the database's table `to` equal to `source`, in one transaction."""
-    return _loaded(_tabdelta.sync(source, to, settings(key=key, **options)))
+    return _loaded(_tabdelta.sync(pieces(source), to, settings(key=key, **options)))
 
 
 def apply(changes: Address, to: str, **options: Option) -> Loaded:

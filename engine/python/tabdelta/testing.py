@@ -2,6 +2,7 @@
 
 from . import _tabdelta
 from ._options import Option, Table, settings
+from ._pieces import pieces
 from .changes import Changes
 
 
@@ -15,6 +16,6 @@ def assert_same(
     """
     __tracebackhide__ = True
     options = {"key": key, "no_key": key is None, **options}
-    changes = Changes(_tabdelta.diff(expected, actual, rows, settings(**options)))
+    changes = Changes(_tabdelta.diff(pieces(expected), pieces(actual), rows, settings(**options)))
     if not changes.is_same:
         raise AssertionError(f"the tables differ (old is expected, new is actual)\n\n{changes}")

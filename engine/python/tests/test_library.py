@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import duckdb
 import pandas as pd
@@ -132,3 +133,31 @@ def test_other_threads_run_and_ctrl_c_stops_a_job():
         with pytest.raises(KeyboardInterrupt):
             tabdelta.sync(pa.table(NEW), "sqlite://dw.db#t")
     assert_same(pa.table(OLD), "sqlite://dw.db#t", key="id")
+
+
+def test_a_polars_frame_keeps_its_chunks():
+    def chunk(first):
+        numbers = pl.int_range(first, first + 5000, eager=True)
+        return pl.DataFrame(
+            {
+                "id": numbers,
+                "v": numbers.cast(str),
+                "kind": (numbers % 7).cast(str).cast(pl.Categorical),
+                "list": numbers.reshape((-1, 1)),
+            }
+        )
+
+    old = pl.concat([chunk(0), chunk(5000), chunk(10_000)], rechunk=False).slice(3)
+    new = old.with_columns(old["v"].rechunk().scatter(7000, None))
+    chunks = old.n_chunks("all"), new.n_chunks("all")
+    changes = tabdelta.diff(old, new, "id")
+    assert changes.counts == (0, 1, 0, 14_996) and rows(changes.before) == [(7003, "7003", "3", [7003])]
+    assert (old.n_chunks("all"), new.n_chunks("all")) == chunks
+
+
+def test_the_readmes_example_runs():
+    example = (Path(__file__).parents[3] / "README.md").read_text().split("```python")[1].split("```")[0]
+    printed = subprocess.run(
+        [sys.executable, "-c", example], capture_output=True, text=True, check=True
+    ).stdout
+    assert "inserts=1, updates=1, deletes=1" in printed and "Berlin" in printed

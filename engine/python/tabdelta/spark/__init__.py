@@ -18,6 +18,8 @@ from ._tasks import CHANGE_TYPE, FEED, Job, column_name
 
 __all__ = ["diff"]
 
+BUCKETS_PER_CACHED_PARTITION = 50
+
 
 def diff(
     old: DataFrame,
@@ -112,11 +114,11 @@ def _moved_keys(job: Job, sides: list[DataFrame], fields: list[list[T.StructFiel
     schema = T.StructType(
         [T.StructField(CHANGE_TYPE, T.StringType()), T.StructField("rows", T.LongType()), *keys]
     )
-    return (
-        _shuffled(sides, job, fingerprints=True)
-        .mapInArrow(partial(_tasks.moved_keys, job, schema.names), schema)
-        .persist()
+    moved = _shuffled(sides, job, fingerprints=True).mapInArrow(
+        partial(_tasks.moved_keys, job, schema.names), schema
     )
+    # Spark joins small partitions in every stage but the one that it caches, so that must be another.
+    return moved.repartition(max(1, job.buckets // BUCKETS_PER_CACHED_PARTITION)).persist()
 
 
 def _only(side: DataFrame, moved: DataFrame, job: Job, at: int) -> DataFrame:

@@ -29,6 +29,7 @@ FEED = {
 }
 UNCHANGED, REPEATED = "unchanged", "repeated"
 PACKET = "bucket int, side int, data binary"
+PACKETS = pa.schema({"bucket": pa.int32(), "side": pa.int32(), "data": pa.binary()})
 
 #: What a task gathers before it divides rows among the buckets.
 GATHERED_BYTES = 48 << 20
@@ -60,7 +61,7 @@ class Job:
         return _tabdelta.Hasher(old, new, self.seed, self.comparison)
 
     def diff(self, old: pa.RecordBatchReader, new: pa.RecordBatchReader) -> _tabdelta.Kept:
-        return _tabdelta.diff(old, new, 0, self.comparison + self.resources)
+        return _tabdelta.diff([old], [new], 0, self.comparison + self.resources)
 
     def carried_columns(self) -> list[list[int | None]]:
         """For each column of the result, its position on each side."""
@@ -102,7 +103,21 @@ def gathered(batches: Iterable[pa.RecordBatch], most_bytes: int) -> Iterator[pa.
 def scatter(
     job: Job, side: int, fingerprints: bool, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """A side's rows, or only their hashes and keys, as packets for the buckets."""
+    """A side's rows, or only their hashes and keys, as packets for the buckets.
+
+    They wait in a file until the input has ended. With tens of megabytes under way in both directions,
+    the socket to the JVM can stall for good.
+    """
+    with tempfile.TemporaryFile() as file:
+        for batch in packed(job, side, fingerprints, batches):
+            file.write(batch.serialize())
+        file.seek(0)
+        yield from unpacked(file, PACKETS)
+
+
+def packed(
+    job: Job, side: int, fingerprints: bool, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
     hasher, schema = job.hasher(), job.packet_schema(side, fingerprints)
     key = hasher.key_positions()[side]
 
@@ -126,12 +141,7 @@ def scatter(
                 buckets.append(bucket)
                 data.append(rows.slice(first, min(step, end - first)).serialize().to_pybytes())
             start = end
-        columns = [
-            pa.array(buckets, pa.int32()),
-            pa.array([side] * len(data), pa.int32()),
-            pa.array(data, pa.binary()),
-        ]
-        yield pa.RecordBatch.from_arrays(columns, names=["bucket", "side", "data"])
+        yield pa.record_batch([buckets, [side] * len(data), data], schema=PACKETS)
 
 
 @contextmanager
@@ -187,7 +197,7 @@ def moved_keys(job: Job, columns: list[str], packets: Iterable[pa.RecordBatch]) 
         names = [old.schema.names, new.schema.names]
         flags = settings(key=[field.name for field in HASHES[:2]])
         try:
-            kept = _tabdelta.diff(old, new, 0, flags + job.resources)
+            kept = _tabdelta.diff([old], [new], 0, flags + job.resources)
         except DuplicateKeyError:
             yield filled(schema, 1, {}, {CHANGE_TYPE: REPEATED, "rows": 1})
             return
