@@ -37,7 +37,7 @@ jobs:
           "$RUNNER_TEMP/venv/bin/pip" install dist/*.whl
           cd "$RUNNER_TEMP"
           venv/bin/tabdelta diff "$GITHUB_WORKSPACE"/testdata/orders/{old,new}.csv -k order_id --exit-zero
-      - run: cargo package --workspace --exclude tabdelta-bench --exclude tabdelta-fuzz --exclude tabdelta-python --locked --no-verify
+      - run: cargo package --workspace --exclude tabdelta-bench --exclude tabdelta-fuzz --exclude tabdelta-python --locked
       - uses: actions/upload-artifact@v4
         with:
           name: dist

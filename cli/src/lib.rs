@@ -65,11 +65,15 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ! {
     std::process::exit(status.into())
 }
 
-fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    allocator::configure();
-    // Every file of a folder stays open, so that a replaced one is noticed.
+/// Every file of a folder stays open, so that a replaced one is noticed.
+pub fn allow_many_files() {
     let most_files = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
+}
+
+fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    allocator::configure();
+    allow_many_files();
     let cli = Cli::try_parse_from(arguments).unwrap_or_else(|error| {
         let message = error.to_string();
         if error.use_stderr() && render::without_secrets(&message) != message {

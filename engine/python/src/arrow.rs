@@ -18,9 +18,6 @@ const CAPSULE: &std::ffi::CStr = c"arrow_array_stream";
 /// The classes whose rows are in memory already, so that holding on to them costs nothing.
 const FRAMES: [&str; 3] = ["DataFrame", "Table", "RecordBatch"];
 
-/// What pandas calls an index without a name. It is no column of the table.
-const PANDAS_INDEX: &str = "__index_level_";
-
 pub fn import(object: &Bound<'_, PyAny>, side: Side) -> PyResult<RecordBatchStreamReader> {
     let Some(export) = object.getattr_opt("__arrow_c_stream__")? else {
         let class = object.get_type().name()?;
@@ -53,19 +50,14 @@ pub fn table(
     }
     let (python, name, reader) =
         (first.py(), first.get_type().name()?.to_string(), import(first, side)?);
-    let (schema, failed) = (reader.schema(), |cause| unreadable(side, &name, cause));
-    let columns: Vec<usize> = (0..schema.fields().len())
-        .filter(|&at| !schema.field(at).name().starts_with(PANDAS_INDEX))
-        .collect();
     let most_bytes =
         if FRAMES.contains(&&*name) { usize::MAX } else { options.memory.bytes() / 16 };
-    let mut held =
-        Held::new(&name, Arc::new(schema.project(&columns).map_err(failed)?), most_bytes, options);
+    let mut held = Held::new(&name, reader.schema(), most_bytes, options);
     for reader in [Ok(reader)].into_iter().chain(others.iter().map(|piece| import(piece, side))) {
         let mut reader = reader?;
         while let Some(batch) = python.detach(|| reader.next()) {
             python.check_signals()?;
-            let batch = batch.and_then(|batch| batch.project(&columns)).map_err(failed)?;
+            let batch = batch.map_err(|cause| unreadable(side, &name, cause))?;
             python.detach(|| held.push(batch)).map_err(raise)?;
         }
     }

@@ -65,7 +65,16 @@ pub fn run<T: Send + 'static>(
                     interruption = Some(first);
                 }
             },
-            (_, Some(interruption)) => return Err(interruption),
+            (ended, Some(interruption)) => {
+                let has_finished = matches!(ended, Ok(Ok(_) | Err(Error::Commit { .. })));
+                if has_finished {
+                    interruption.value(python).setattr(
+                        "args",
+                        ("too late: the job had reached its commit or its output",),
+                    )?;
+                }
+                return Err(interruption);
+            }
             (ended, None) => return ended.unwrap_or(Err(Error::Cancelled)).map_err(raise),
         }
     }

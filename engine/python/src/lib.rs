@@ -35,6 +35,7 @@ mod _tabdelta {
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         // Every panic is caught and raised as an error, such as a decoder's on a damaged file.
         std::panic::set_hook(Box::new(|_| {}));
+        tabdelta_cli::allow_many_files();
         module.add("VERSION", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -54,9 +54,13 @@ def test_two_results_of_one_connection_are_both_read_whole():
     assert tabdelta.diff(old, new, "id", memory="128M").counts == (1, 0, 0, 300_000)
 
 
-def test_the_index_of_a_filtered_frame_is_no_column():
+def test_a_pandas_index_is_a_column_only_if_it_has_a_name():
     frame = pd.DataFrame({"id": [1, 2, 3, 4], "v": list("abcd")})
     assert_same(frame[frame.id != 2], frame[frame.id != 2].reset_index(drop=True), key="id")
+    assert_same(frame.set_index("id"), frame.set_index("id", drop=False), key="id")
+    assert not tabdelta.diff(
+        frame.set_index("id"), frame.assign(id=frame.id + 4).set_index("id"), "v"
+    ).is_same
 
 
 def test_options_have_the_commands_names():

@@ -132,7 +132,10 @@ def test_tables_change_sets_and_digests_live_in_a_bucket(store, orders, command)
     # A writer that was cut short has left no manifest.
     store.delete_file("lake/changes/manifest.json")
     assert "no manifest.json" in command("show", "s3://lake/changes")
+    assert "never replaced" in command(*diff[:-1], "s3://lake//changes", "--overwrite")
+    put(store, "changes/_tabdelta_unfinished", b"")
     assert command(*diff, "--overwrite")["deletes"] == 2
+    assert len(store.get_file_info(pyarrow.fs.FileSelector("lake/changes"))) == 5
     assert not list(Path().glob("s3*"))
 
 

@@ -98,6 +98,14 @@ def test_duplicate_keys_fail_the_job(pair):
     assert not Path("changes/manifest.json").exists()
 
 
+def test_a_collation_does_not_merge_keys(spark):
+    old, new = (
+        spark.sql(f"SELECT collate(k, 'UTF8_LCASE') AS k FROM VALUES {rows} t (k)")
+        for rows in ("('a')", "('a'), ('A')")
+    )
+    assert tabdelta.spark.diff(old, new, "k", shuffle="fingerprints").collect() == [("insert", "A")]
+
+
 def test_empty_tables_give_an_empty_change_set(pair, command):
     assert tabdelta.spark.diff(*(side.limit(0) for side in pair), "k", output="changes").count() == 0
     assert tabdelta.Counts.of(command("show", "changes")) == (0, 0, 0, 0)

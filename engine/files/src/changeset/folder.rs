@@ -5,11 +5,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
-use tabdelta_core::{BoxError, Options};
+use tabdelta_core::{BoxError, ChangeKind, Options};
 use tempfile::TempDir;
 
 use super::manifest::FILE_NAME;
-use super::place::Place;
+use super::place::{Place, UNFINISHED};
 
 /// A hidden folder beside the target. Dropped unpublished, it removes itself.
 pub(super) struct Staging {
@@ -60,10 +60,15 @@ impl Staging {
             // Objects can't be renamed together, so the manifest goes first and comes last.
             let mut names = Place::Local(self.path().into()).names()?;
             names.sort_by_key(|name| name == FILE_NAME);
-            place.remove(&earlier)?;
-            return names
+            let marker = [UNFINISHED.to_string()];
+            place.put(UNFINISHED, tempfile::tempfile_in(self.path())?)?;
+            place.remove(
+                &earlier.into_iter().filter(|name| name != UNFINISHED).collect::<Vec<_>>(),
+            )?;
+            names
                 .iter()
-                .try_for_each(|name| place.put(name, File::open(self.path().join(name))?));
+                .try_for_each(|name| place.put(name, File::open(self.path().join(name))?))?;
+            return Ok(place.remove(&marker)?);
         }
         File::open(self.path())?.sync_all()?;
         let parent = self.target.parent().ok_or("it has no parent folder")?;
@@ -71,6 +76,10 @@ impl Staging {
         if !earlier.is_empty() {
             self.replace(parent)?;
         } else {
+            // A writer of parts may have left the folders of the kinds, and only empty ones can go.
+            ChangeKind::ALL
+                .iter()
+                .for_each(|kind| drop(fs::remove_dir(self.target.join(kind.name()))));
             // This fails unless the target is still absent or empty.
             fs::rename(self.path(), &self.target)?;
         }

@@ -4,10 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use tabdelta_core::{BoxError, Options};
+use tabdelta_core::{BoxError, ChangeKind, Options};
 
 use super::manifest::{FILE_NAME, Manifest};
+use super::parts::PART_PREFIX;
 use crate::remote::Remote;
+
+/// It lies beside files that are being uploaded, and tells them from a user's own.
+pub(super) const UNFINISHED: &str = "_tabdelta_unfinished";
 
 pub(super) enum Place {
     Local(PathBuf),
@@ -27,7 +31,7 @@ impl Place {
                 let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
                 // Only the folders of a change set's kinds are looked into.
                 match entry.file_type()?.is_dir()
-                    && tabdelta_core::ChangeKind::ALL.iter().any(|kind| kind.name() == name)
+                    && ChangeKind::ALL.iter().any(|kind| kind.name() == name)
                 {
                     true => walk(&entry.path(), &format!("{name}/"), names)?,
                     false => names.push(if entry.path().is_dir() { name + "/" } else { name }),
@@ -67,7 +71,7 @@ impl Place {
                 .map(|part| part.path)
                 .chain([FILE_NAME.into()])
                 .collect(),
-            Err(_) if names.iter().all(|name| self.is_leftover(name)) => Vec::new(),
+            Err(_) if names.iter().all(|name| is_leftover(name, &names)) => Vec::new(),
             Err(_) => {
                 return Err(
                     "the folder is not empty and is not a change set, so it is never replaced"
@@ -75,21 +79,11 @@ impl Place {
                 );
             }
         };
-        match names.iter().find(|name| !listed.contains(name) && !self.is_leftover(name)) {
+        match names.iter().find(|name| !listed.contains(name) && !is_leftover(name, &names)) {
             Some(other) => Err(format!("the folder holds {other:?}, which is no part of a change set, so it is never replaced").into()),
             None if overwrite => Ok(names),
             None => Err("it holds a change set already; pass --overwrite to replace it".into()),
         }
-    }
-
-    /// Whether a writer that could not publish in one step may have left this file.
-    fn is_leftover(&self, name: &str) -> bool {
-        tabdelta_core::ChangeKind::ALL.iter().filter_map(|kind| name.strip_prefix(kind.name())).any(
-            |rest| {
-                rest.starts_with(&format!("/{}", super::parts::PART_PREFIX))
-                    || rest == ".parquet" && matches!(self, Place::Remote(_))
-            },
-        )
     }
 
     /// Copies a file in. It appears whole or not at all.
@@ -117,4 +111,14 @@ impl Place {
             Place::Local(folder) => fs::remove_file(folder.join(name)),
         })
     }
+}
+
+/// Whether a writer that could not publish in one step has left this among a folder's files.
+fn is_leftover(name: &str, names: &[String]) -> bool {
+    let mut endings = ChangeKind::ALL.iter().filter_map(|kind| name.strip_prefix(kind.name()));
+    let is_unfinished = names.iter().any(|name| name == UNFINISHED);
+    name == UNFINISHED
+        || endings.any(|rest| {
+            rest.starts_with(&format!("/{PART_PREFIX}")) || rest == ".parquet" && is_unfinished
+        })
 }

@@ -75,7 +75,7 @@ impl Remote {
         Ok(Some(Remote {
             bucket: connect(scheme, name)?,
             root: format!("{scheme}://{name}"),
-            key: key.trim_end_matches('/').into(),
+            key: key.trim_matches('/').into(),
         }))
     }
 

@@ -34,8 +34,8 @@ def diff(
 ) -> DataFrame:
     """The changed rows, each with its `_change_type` as in Delta's change feed.
 
-    With `output`, it first writes a change set there, in a folder that every executor sees, and the
-    result reads that. `memory` is for each task. `options` are those of the comparison, such as `ignore`.
+    With `output`, it first writes a change set there, in a folder that every executor sees.
+    `memory` is for each task. `options` are those of the comparison, such as `ignore`.
     """
     if shuffle not in ("auto", "rows", "fingerprints"):
         raise OptionsError('shuffle is "auto", "rows" or "fingerprints"')
@@ -77,12 +77,10 @@ def diff(
         counted = {}
 
     shuffled = _shuffled(sides, job, fingerprints=False)
-    if folder is None:
-        wide = T.StructType([T.StructField(CHANGE_TYPE, T.StringType()), *fields[0], *fields[1]])
-        changes = shuffled.mapInArrow(partial(_tasks.changed_rows, job, wide.names), wide)
-    else:
+    if folder:
         _write(shuffled, job, folder, counted)
-        changes = _read(old, new, folder, carried, fields)
+    wide = T.StructType([T.StructField(CHANGE_TYPE, T.StringType()), *fields[0], *fields[1]])
+    changes = shuffled.mapInArrow(partial(_tasks.changed_rows, job, wide.names), wide)
     result = changes.select(CHANGE_TYPE, *_merged(carried, job, fields))
     if moved is not None:
         weakref.finalize(result, _release, moved).atexit = False
@@ -125,10 +123,19 @@ def _only(side: DataFrame, moved: DataFrame, job: Job, at: int) -> DataFrame:
     """A side's rows that have a moved key. Each key meets only its own spelling here."""
     names = [column_name(at, n) for n in job.hasher().key_positions()[at]]
     kinds = [change_type for change_type, own in FEED.values() if own == at]
+
+    def spelled(name: str) -> Column:
+        # A collation would take other spellings for it.
+        return (
+            F.col(name).cast("binary")
+            if isinstance(side.schema[name].dataType, T.StringType)
+            else F.col(name)
+        )
+
     keys = moved.where(F.col(CHANGE_TYPE).isin(kinds)).select(
-        *(F.col(name).alias(f"key_{name}") for name in names)
+        *(spelled(name).alias(f"key_{name}") for name in names)
     )
-    return side.join(keys, [F.col(name).eqNullSafe(F.col(f"key_{name}")) for name in names], "left_semi")
+    return side.join(keys, [spelled(name).eqNullSafe(F.col(f"key_{name}")) for name in names], "left_semi")
 
 
 def _write(shuffled: DataFrame, job: Job, folder: str, counted: dict[str, int]) -> None:
@@ -143,30 +150,6 @@ def _write(shuffled: DataFrame, job: Job, folder: str, counted: dict[str, int]) 
         job.diff(*job.empty_sides()).write_part(folder, "empty")
     ]
     _tabdelta.join_parts(folder, manifests, counted.get(_tasks.UNCHANGED, 0))
-
-
-def _read(
-    old: DataFrame,
-    new: DataFrame,
-    folder: str,
-    carried: list[list[int | None]],
-    fields: list[list[T.StructField]],
-) -> DataFrame:
-    """A change set's rows, with each side's columns apart."""
-    location = folder.replace("s3://", "s3a://", 1) if "://" in folder else f"file:{folder}"
-    frames = []
-    for kind, (change_type, at) in FEED.items():
-        kept = sorted(n for n in (pair[at] for pair in carried) if n is not None)
-        stored = T.StructType(
-            [T.StructField((old, new)[at].columns[n], fields[at][n].dataType) for n in kept]
-        )
-        rows = (
-            old.sparkSession.read.schema(stored)
-            .parquet(f"{location}/{kind}")
-            .toDF(*(fields[at][n].name for n in kept))
-        )
-        frames.append(rows.withColumn(CHANGE_TYPE, F.lit(change_type)))
-    return reduce(partial(DataFrame.unionByName, allowMissingColumns=True), frames)
 
 
 def _merged(carried: list[list[int | None]], job: Job, fields: list[list[T.StructField]]) -> list[Column]:
