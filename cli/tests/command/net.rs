@@ -8,29 +8,11 @@ use crate::support::Scratch;
 fn history(seed: u64) -> Scratch {
     let (scratch, mut random) = (Scratch::with_pair("", ""), StdRng::seed_from_u64(seed));
     for day in 0..5 {
-        let rows = (0..200).filter_map(|id| {
-            random.random_bool(0.7).then(|| format!("k{id},{}\n", random.random_range(0..2)))
+        let rows = (0..200).map(|id| match random.random_range(0..3) {
+            2 => String::new(),
+            value => format!("k{id},{value}\n"),
         });
-        scratch
-            .write(&format!("{day}.csv"), rows.fold("id,v\n".to_string(), |text, row| text + &row));
-    }
-    scratch
-}
-
-#[test]
-fn folded_changes_lead_from_the_first_snapshot_to_the_last() {
-    for (seed, flags) in
-        ["-o DAY", "-o DAY --no-before", "--format debezium"].into_iter().enumerate()
-    {
-        let scratch = history(seed as u64);
-        for day in 1..5 {
-            let ran = scratch.run(&format!(
-                "diff {}.csv {day}.csv -k id {}",
-                day - 1,
-                flags.replace("DAY", &format!("day{day}"))
-            ));
-            if flags.contains("debezium") {
-                scratch.write(&format!("day{day}"), ran.stdout);
+        scratch.write(&format!("day{day}"), ran.stdout);
             }
         }
         let (net, direct) = (

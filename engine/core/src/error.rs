@@ -26,8 +26,8 @@ pub enum Error {
     BadValue {
         table: TableName,
         place: Place,
-        column: String,
-        value: String,
+        column: Box<str>,
+        value: Box<str>,
         expected: &'static str,
     },
 

@@ -19,7 +19,7 @@ fn a_password_is_found_where_users_keep_it_and_shown_nowhere() {
         database.run(&without).assert_refused(&["password"]);
         assert_eq!(run(database.command(&without).env(variable, password)).counts(), [0; 3]);
         if engine == Postgres {
-            database.folder.write(".pgpass", &format!("127.0.0.1:{port}:*:{user}:{password}\n"));
+            database.folder.write(".pgpass", format!("127.0.0.1:{port}:*:{user}:{password}\n"));
             fs::set_permissions(database.folder.path(".pgpass"), fs::Permissions::from_mode(0o600))
                 .unwrap();
             assert_eq!(

@@ -66,7 +66,7 @@ fn a_value_that_would_not_survive_is_refused_by_its_column() {
             engine,
             &format!("CREATE TABLE t (id int PRIMARY KEY, victim {sql_type})"),
         );
-        database.folder.write("new.csv", &format!("id,victim\n1,{value}\n"));
+        database.folder.write("new.csv", format!("id,victim\n1,{value}\n"));
         database.refuses("sync --from new.csv --to #t", &["victim"]);
     }
 }
@@ -86,7 +86,7 @@ fn keys_that_a_collation_would_merge_are_refused() {
             ),
         );
         for rows in ["a,1\nA,2", "a,1\nb,2\nB,3"] {
-            database.folder.write("new.csv", &format!("code,v\nz,0\n{rows}\n"));
+            database.folder.write("new.csv", format!("code,v\nz,0\n{rows}\n"));
             database.refuses("sync --from new.csv --to #t -k code", &["\"code\"", "collation"]);
         }
         database.folder.write("new.csv", "code,v\nz,0\nA,1\n");

@@ -165,8 +165,8 @@ impl<'a> Table<'a> {
         Error::BadValue {
             table: self.name(),
             place: self.locate(RowId { row: first.row + bad.row as u32, ..first }),
-            column: bad.name.clone(),
-            value: abridged(value_text(batch, bad.column, bad.row).unwrap_or_default()),
+            column: bad.name.as_str().into(),
+            value: abridged(value_text(batch, bad.column, bad.row).unwrap_or_default()).into(),
             expected: bad.expected,
         }
     }
