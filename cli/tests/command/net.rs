@@ -12,7 +12,26 @@ fn history(seed: u64) -> Scratch {
             2 => String::new(),
             value => format!("k{id},{value}\n"),
         });
-        scratch.write(&format!("day{day}"), ran.stdout);
+        scratch
+            .write(&format!("{day}.csv"), rows.fold("id,v\n".to_string(), |text, row| text + &row));
+    }
+    scratch
+}
+
+#[test]
+fn folded_changes_lead_from_the_first_snapshot_to_the_last() {
+    for (seed, flags) in
+        ["-o DAY", "-o DAY --no-before", "--format debezium"].into_iter().enumerate()
+    {
+        let scratch = history(seed as u64);
+        for day in 1..5 {
+            let ran = scratch.run(&format!(
+                "diff {}.csv {day}.csv -k id {}",
+                day - 1,
+                flags.replace("DAY", &format!("day{day}"))
+            ));
+            if flags.contains("debezium") {
+                scratch.write(&format!("day{day}"), ran.stdout);
             }
         }
         let (net, direct) = (
