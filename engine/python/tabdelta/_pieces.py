@@ -28,7 +28,7 @@ def _with_named_index(frame: Any) -> Any:
 
 def _by_chunk(table: Any) -> list[Table]:
     """Polars copies a frame into one chunk to export it, but not a slice that lies within a chunk."""
-ends = sorted({0, *(end for column in table.get_columns() for end in accumulate(column.chunk_lengths()))})
+    ends = sorted({0, *(end for column in table.get_columns() for end in accumulate(column.chunk_lengths()))})
     if not 1 < len(ends) <= table.height // FEWEST_ROWS:
         return [table]
     return [table.slice(start, end - start) for start, end in pairwise(ends)]
