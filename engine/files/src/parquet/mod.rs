@@ -2,7 +2,7 @@
 
 mod page_sizes;
 mod pages;
-mod relay;
+mod shared_group;
 mod types;
 
 use std::sync::Arc;
@@ -163,7 +163,7 @@ impl Source for ParquetSource {
         let mut splits = Vec::new();
         for group in groups {
             if self.is_shared(group) {
-                splits.extend(relay::splits(self, group, &apart));
+                splits.extend(shared_group::splits(self, group, &apart));
             } else {
                 let levels = together.clone();
                 splits.push(Split::new(move |rows| self.read_group(group, &levels, rows)));
