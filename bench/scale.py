@@ -1,6 +1,6 @@
 """Measure how tabdelta scales: past its memory, against a digest, and with threads.
 
-The pairs are made in DIR if they are missing. The largest takes 8 GB, and spills 10 GB more.
+The pairs are made in DIR if they are missing. The largest takes 8 GB, and spills 8 GB more.
 """
 
 import argparse

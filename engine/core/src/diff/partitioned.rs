@@ -37,15 +37,18 @@ pub(super) fn keyed(
         repeats.iter_mut().zip(&mut found.repeats).for_each(|(all, some)| all.append(some));
         note(found, old, &new)
     })?;
-    drop((old_rows, new_rows));
     let [in_old, in_new] = repeats;
     if !in_old.is_empty() {
         return Err(keys::duplicates(&job.old, in_old));
     }
-    keys::require_unique(job, &job.new, &inserted, in_new, job.join_memory)?;
-    drop(inserted);
-    let [inserts, _] = new.counts();
-    new.fetch_new(columns, output).map(|()| inserts)
+    std::thread::scope(|scope| {
+        // Closing gigabytes of file waits for the disk.
+        scope.spawn(|| drop([old_rows, new_rows].map(Partitions::into_spill)));
+        keys::require_unique(job, &job.new, &inserted, in_new, job.join_memory)?;
+        drop(inserted);
+        let [inserts, _] = new.counts();
+        new.fetch_new(columns, output).map(|()| inserts)
+    })
 }
 
 pub(super) fn keyless(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> {

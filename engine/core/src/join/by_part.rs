@@ -153,7 +153,7 @@ impl PartJoin<'_> {
         emit: Emit<'_, Found>,
         probe: &mut Probe<'_>,
     ) -> Result<()> {
-        if old.most_rows(part) + new.most_rows(part) == 0 {
+        if old.is_empty(part) && new.is_empty(part) {
             return Ok(());
         }
         let most_rows =

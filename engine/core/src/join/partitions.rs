@@ -3,15 +3,18 @@
 use std::hash::{BuildHasherDefault, Hasher};
 
 use crate::fingerprint::Key;
-use crate::spill::Buckets;
+use crate::spill::{Buckets, Spill};
 use crate::{Options, Result, RowId};
 
 pub(crate) const FAN_OUT: usize = 256;
 
-/// In a record's first word, beside the row: that the key has a second word.
-const WIDE_KEY: u64 = 1 << 63;
+/// Flags in a run's second word, beside its number of rows.
+const WIDE_KEYS: u64 = 1 << 63;
+const WHOLE_IDS: u64 = 1 << 62;
 
-/// The rows of one side. A record is its row, its fingerprint, and one or two words of key.
+type Row = (RowId, Key, u64);
+
+/// The rows of one side. The rows that one call adds to a part are stored as a run: see `encode`.
 pub(crate) struct Partitions {
     buckets: Buckets,
     /// How many times these rows have been partitioned before.
@@ -33,59 +36,49 @@ impl Partitions {
     }
 
     /// Many threads can add at once.
-    pub fn add(&self, rows: impl Iterator<Item = (RowId, Key, u64)> + Clone) -> Result<()> {
+    pub fn add(&self, rows: impl Iterator<Item = Row> + Clone) -> Result<()> {
         // A different multiplier at each depth keeps the parts independent of each other, and of
         // the bits that the join's table uses.
         let multiplier = 0x9E37_79B9_7F4A_7C15u64
             .wrapping_mul(2 * u64::from(self.depth) + 1)
             .wrapping_pow(self.depth + 1);
         let part = |key: &Key| ((key[0] ^ key[1]).wrapping_mul(multiplier) >> 56) as usize;
-        let words = |key: &Key| 3 + usize::from(key[1] != 0);
         let mut ends = [0; FAN_OUT];
-        rows.clone().for_each(|(_, key, _)| ends[part(&key)] += words(&key));
+        rows.clone().for_each(|(_, key, _)| ends[part(&key)] += 1);
         let mut total = 0;
         for end in &mut ends {
             total += std::mem::replace(end, total);
         }
-        let mut sorted = vec![0; total];
-        for (id, key, fingerprint) in rows {
-            let end = &mut ends[part(&key)];
-            sorted[*end..][..3].copy_from_slice(&[
-                id.to_word() | if key[1] == 0 { 0 } else { WIDE_KEY },
-                fingerprint,
-                key[0],
-            ]);
-            if key[1] != 0 {
-                sorted[*end + 3] = key[1];
-            }
-            *end += words(&key);
+        let mut sorted = vec![(RowId::from_word(0), [0; 2], 0); total];
+        for row in rows {
+            let end = &mut ends[part(&row.1)];
+            sorted[*end] = row;
+            *end += 1;
         }
-        let starts = [0].into_iter().chain(ends);
+        let (starts, mut words) = ([0].into_iter().chain(ends), Vec::new());
         let mut parts = starts.zip(ends).enumerate().filter(|(_, (start, end))| start < end);
-        parts.try_for_each(|(part, (start, end))| self.buckets.append(part, &sorted[start..end]))
+        parts.try_for_each(|(part, (start, end))| {
+            encode(&sorted[start..end], &mut words);
+            self.buckets.append(part, &words)
+        })
     }
 
-    /// At least the number of rows in a part.
-    pub fn most_rows(&self, part: usize) -> usize {
-        self.buckets.words(part) / 3
+    pub fn is_empty(&self, part: usize) -> bool {
+        self.buckets.words(part) == 0
     }
 
     /// Gives `visit` a part's rows a few at a time, for as long as it returns `true`.
     pub fn read(&self, part: usize, mut visit: impl FnMut(&Rows) -> Result<bool>) -> Result<()> {
         let mut rows = Rows::default();
-        self.buckets.read(part, |mut words| {
-            rows.ids.clear();
-            rows.keys.clear();
-            rows.fingerprints.clear();
-            while let [id, fingerprint, key, rest @ ..] = words {
-                let is_wide = id & WIDE_KEY != 0;
-                rows.ids.push(RowId::from_word(id & !WIDE_KEY));
-                rows.keys.push([*key, if is_wide { rest[0] } else { 0 }]);
-                rows.fingerprints.push(*fingerprint);
-                words = &rest[usize::from(is_wide)..];
-            }
+        self.buckets.read(part, |words| {
+            rows.decode(words);
             visit(&rows)
         })
+    }
+
+    /// Frees the buffers, and leaves only the files.
+    pub fn into_spill(self) -> Spill {
+        self.buckets.into_spill()
     }
 
     /// Partitions one part again.
@@ -96,8 +89,63 @@ impl Partitions {
     }
 }
 
+/// Replaces `words` with a run: its least id, its length and flags, and then the ids, fingerprints
+/// and keys. Rows of one batch lie close together, so an id is mostly 16 bits above the least.
+fn encode(rows: &[Row], words: &mut Vec<u64>) {
+    let ids = rows.iter().map(|(id, ..)| id.to_word());
+    let least = ids.clone().min().unwrap_or(0);
+    let has_whole_ids = ids.clone().any(|id| id - least > u64::from(u16::MAX));
+    let has_wide_keys = rows.iter().any(|(_, key, _)| key[1] != 0);
+    let flags = (u64::from(has_whole_ids) * WHOLE_IDS) | (u64::from(has_wide_keys) * WIDE_KEYS);
+    words.clear();
+    words.extend([least, rows.len() as u64 | flags]);
+    if has_whole_ids {
+        words.extend(ids);
+    } else {
+        words.resize(2 + rows.len().div_ceil(4), 0);
+        let offsets: &mut [u16] = bytemuck::cast_slice_mut(&mut words[2..]);
+        offsets.iter_mut().zip(ids).for_each(|(offset, id)| *offset = (id - least) as u16);
+    }
+    words.extend(rows.iter().map(|(.., fingerprint)| fingerprint));
+    if has_wide_keys {
+        words.extend(rows.iter().flat_map(|(_, key, _)| key));
+    } else {
+        words.extend(rows.iter().map(|(_, key, _)| key[0]));
+    }
+}
+
 impl Rows {
-    pub fn iter(&self) -> impl Iterator<Item = (RowId, Key, u64)> + Clone {
+    /// Replaces the rows with those of some runs.
+    fn decode(&mut self, mut words: &[u64]) {
+        self.ids.clear();
+        self.keys.clear();
+        self.fingerprints.clear();
+        while let [least, header, rest @ ..] = words {
+            let rows = (header & !(WHOLE_IDS | WIDE_KEYS)) as usize;
+            words = rest;
+            let mut take = |count| {
+                let taken;
+                (taken, words) = words.split_at(count);
+                taken
+            };
+            if header & WHOLE_IDS != 0 {
+                self.ids.extend(take(rows).iter().map(|&id| RowId::from_word(id)));
+            } else {
+                let offsets: &[u16] = &bytemuck::cast_slice(take(rows.div_ceil(4)))[..rows];
+                self.ids.extend(
+                    offsets.iter().map(|&offset| RowId::from_word(least + u64::from(offset))),
+                );
+            }
+            self.fingerprints.extend_from_slice(take(rows));
+            if header & WIDE_KEYS != 0 {
+                self.keys.extend_from_slice(take(2 * rows).as_chunks().0);
+            } else {
+                self.keys.extend(take(rows).iter().map(|&key| [key, 0]));
+            }
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Row> + Clone {
         self.ids
             .iter()
             .zip(&self.keys)
@@ -119,5 +167,28 @@ impl Hasher for FirstWord {
 
     fn finish(&self) -> u64 {
         self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_keep_near_and_far_ids_and_both_widths_of_key() {
+        let id = |split, row| RowId { split, row };
+        let runs: [&[Row]; 4] = [
+            &[(id(3, 65_544), [1, 0], 5), (id(3, 9), [2, 0], u64::MAX)],
+            &[(id(3, 9), [3, 0], 6), (id(3, 65_545), [4, 7], 0)],
+            &[(id(4, 0), [5, 0], 7), (id(3, u32::MAX), [6, 0], 8), (id(9, 1), [0, 0], 9)],
+            &[(id(0, 0), [0, 1], 1); 5],
+        ];
+        let (mut all, mut words, mut decoded) = (Vec::new(), Vec::new(), Rows::default());
+        for run in runs {
+            encode(run, &mut words);
+            all.extend_from_slice(&words);
+        }
+        decoded.decode(&all);
+        assert_eq!(decoded.iter().collect::<Vec<_>>(), runs.concat());
     }
 }

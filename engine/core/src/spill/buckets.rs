@@ -6,6 +6,9 @@ use super::{Spill, Stored};
 use crate::pipeline::lock;
 use crate::{Options, Result};
 
+/// How many pieces the disk is asked for before they are needed.
+const PIECES_AHEAD: usize = 32;
+
 pub(crate) struct Buckets {
     spill: Spill,
     buckets: Vec<Mutex<Bucket>>,
@@ -51,6 +54,10 @@ impl Buckets {
         Ok(())
     }
 
+    pub fn into_spill(self) -> Spill {
+        self.spill
+    }
+
     pub fn words(&self, bucket: usize) -> usize {
         lock(&self.buckets[bucket]).words
     }
@@ -58,7 +65,10 @@ impl Buckets {
     /// Gives `visit` a bucket's pieces in order, for as long as it returns `true`.
     pub fn read(&self, bucket: usize, mut visit: impl FnMut(&[u64]) -> Result<bool>) -> Result<()> {
         let (bucket, mut words) = (lock(&self.buckets[bucket]), Vec::new());
+        let mut ahead = bucket.pieces.iter();
+        ahead.by_ref().take(PIECES_AHEAD).for_each(|piece| self.spill.will_get(piece));
         for piece in &bucket.pieces {
+            ahead.by_ref().take(1).for_each(|piece| self.spill.will_get(piece));
             words.resize(piece.len() / 8, 0);
             self.spill.get_into(piece, bytemuck::cast_slice_mut(&mut words))?;
             if !visit(&words)? {
