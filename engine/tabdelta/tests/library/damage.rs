@@ -9,7 +9,7 @@ use arrow_array::{RecordBatch, RecordBatchIterator, StringArray};
 use arrow_schema::ArrowError;
 use tabdelta::{ChangeKind, Diff, Error, Options, Place, Progress, Runtime, Side, Sink, Table};
 
-use crate::support::{counts, ids, numbered, save, slices, stream};
+use crate::support::{counts, ids, numbered, on_threads, save, slices, stream};
 
 fn names(rows: usize) -> RecordBatch {
     numbered(StringArray::from_iter(
@@ -98,6 +98,24 @@ fn a_damaged_byte_never_shortens_a_parquet_table() {
             Err(error) => assert!(!matches!(error, Error::Internal(_)), "byte {at}: {error}"),
         }
     }
+}
+
+#[test]
+fn damage_in_a_row_group_that_threads_share_is_named() {
+    let (folder, table) = (tempfile::tempdir().unwrap(), ids(0..300_000));
+    let path = save(&table, &folder.path().join("t.parquet"), usize::MAX);
+    let mut bytes = fs::read(&path).unwrap();
+    let third = bytes.len() / 3;
+    bytes[third * 2..][..third / 2].fill(0xFF);
+    fs::write(&path, bytes).unwrap();
+    let error = Diff::new(Table::file(&path), stream(&ids(0..9), 9), Options::keyed(["id"]))
+        .runtime(on_threads(5))
+        .summarise()
+        .unwrap_err();
+    assert!(
+        matches!(&error, Error::Read { error, .. } if error.place == Some(Place::RowGroup(1))),
+        "{error}"
+    );
 }
 
 #[test]
