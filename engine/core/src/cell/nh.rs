@@ -41,15 +41,18 @@ impl BytesHasher {
         let word = |at: usize| {
             bytes[at.min(last)..].first_chunk().map_or(0, |&word| u64::from_le_bytes(word))
         };
-        let (mut sum, mut at) = (self.length_salt.wrapping_mul(bytes.len() as Cell), 0);
-        for salts in &self.salts {
-            for &salt in salts {
-                sum = sum.wrapping_add(product(word(at), word(at + 8), salt));
-                at += 16;
+        let mut sum = self.length_salt.wrapping_mul(bytes.len() as Cell);
+        let whole_rounds = bytes[..bytes.len() - 1].as_chunks::<ROUND>().0;
+        for (round, salts) in whole_rounds.iter().zip(&self.salts) {
+            for (&pair, &salt) in round.as_chunks().0.iter().zip(salts) {
+                let pair = Cell::from_le_bytes(pair);
+                sum = sum.wrapping_add(product(pair as u64, (pair >> 64) as u64, salt));
             }
-            if at >= bytes.len() {
-                break;
-            }
+        }
+        let mut at = ROUND * whole_rounds.len();
+        for &salt in &self.salts[whole_rounds.len()] {
+            sum = sum.wrapping_add(product(word(at), word(at + 8), salt));
+            at += 16;
         }
         sum
     }

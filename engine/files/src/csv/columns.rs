@@ -94,9 +94,7 @@ fn views<const UNDOUBLE: bool>(
             undoubled.truncate(value + length);
             return make_view(&undoubled[value..], 1, value as u32);
         }
-        let data = padded[start..].first_chunk().map_or(0, |&bytes| u128::from_le_bytes(bytes));
-        let offset = std::hint::select_unpredictable(length > INLINE, start, 0);
-        (data << 32) & DATA_BITS[length.min(INLINE + 1)] | (offset as u128) << 96 | length as u128
+        view_of(padded, start, length)
     };
     let views = rows.iter().map(view).collect();
     let is_filled = |at: usize| {
@@ -104,4 +102,12 @@ fn views<const UNDOUBLE: bool>(
         start != end
     };
     (views, has_null.then(|| BooleanBuffer::collect_bool(rows.len(), is_filled).into()))
+}
+
+/// The view of some bytes of the first buffer, without `make_view`'s branches and calls.
+#[inline(always)]
+pub(super) fn view_of(padded: &[u8], start: usize, length: usize) -> u128 {
+    let data = padded[start..].first_chunk().map_or(0, |&bytes| u128::from_le_bytes(bytes));
+    let offset = std::hint::select_unpredictable(length > INLINE, start, 0);
+    (data << 32) & DATA_BITS[length.min(INLINE + 1)] | (offset as u128) << 96 | length as u128
 }

@@ -11,6 +11,7 @@ use arrow_array::builder::make_view;
 use arrow_array::{ArrayRef, BinaryViewArray};
 use arrow_buffer::Buffer;
 
+use super::columns::view_of;
 use super::scan::{Records, undouble};
 
 const DELIMITER_IN_VALUE: u8 = 0xFF;
@@ -24,8 +25,11 @@ pub(super) fn build(
     delimiter: u8,
 ) -> [ArrayRef; 2] {
     let span = |row: u32| records.span(row as usize..row as usize + columns);
-    let written: Vec<u128> =
-        rows.iter().map(|&row| make_view(&text[span(row)], 0, span(row).start as u32)).collect();
+    let written: Vec<u128> = rows
+        .iter()
+        .map(|&row| span(row))
+        .map(|span| view_of(text, span.start, span.len()))
+        .collect();
     let (mut images, mut unquoted) = (written.clone(), Vec::new());
     let mut next_quote = 0;
     for (image, &row) in images.iter_mut().zip(rows) {
@@ -43,10 +47,10 @@ pub(super) fn build(
         for field in fields.filter(|field| text[field.start] == b'"') {
             unquoted.extend_from_slice(&text[copied..field.start]);
             let value = unquoted.len();
-            let content = text[field.start + 1..field.end - 1].iter();
-            unquoted.extend(
-                content.map(|&byte| if byte == delimiter { DELIMITER_IN_VALUE } else { byte }),
-            );
+            unquoted.extend_from_slice(&text[field.start + 1..field.end - 1]);
+            for byte in &mut unquoted[value..] {
+                *byte = if *byte == delimiter { DELIMITER_IN_VALUE } else { *byte };
+            }
             if records.has_doubled_quotes {
                 let length = undouble(&mut unquoted[value..]);
                 unquoted.truncate(value + length);
@@ -58,7 +62,7 @@ pub(super) fn build(
     }
     let buffers: Arc<[Buffer]> = Arc::new([text.clone(), unquoted.into()]);
     [images, written].map(|views| {
-        // SAFETY: each view was made by `make_view` from the very bytes that it points to.
+        // SAFETY: each view was made from the very bytes that it points to.
         Arc::new(unsafe { BinaryViewArray::new_unchecked(views.into(), buffers.clone(), None) })
             as ArrayRef
     })

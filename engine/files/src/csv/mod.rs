@@ -34,8 +34,8 @@ use landmarks::Landmarks;
 use scan::{PADDING, Records, scan};
 use text::Text;
 
-/// With its marks and views, a chunk of this size about fills an L2 cache.
-const CHUNK_BYTES: usize = 256 << 10;
+/// A smaller chunk would stay in the L2 cache, but loses more than that to each batch's fixed costs.
+const CHUNK_BYTES: usize = 512 << 10;
 
 /// A wide table needs larger chunks to have enough rows in each.
 const CHUNK_BYTES_PER_COLUMN: usize = 4 << 10;
