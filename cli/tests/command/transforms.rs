@@ -162,6 +162,54 @@ fn numbers_and_dates_in_text_are_compared_by_meaning() {
     query("max(a) AS id FROM input").assert_refused(&["cast them"]);
 }
 
+/// The values that a query gives on three inserted rows.
+fn queried(sql: &str) -> Result<String, String> {
+    let scratch = Scratch::with_pair("id\n", "");
+    let row = |id, price, big| format!("{{\"id\":{id},\"price\":{price},\"big\":{big}}}\n");
+    let rows = [row(1, "10.5", i64::MAX), row(2, "9.5", i64::MAX - 1), row(3, "-2.25", -i64::MAX)];
+    scratch.write("n.jsonl", rows.concat());
+    scratch.run("diff old.csv n.jsonl -k id -o out");
+    let ran = with_sql(&scratch, &format!("query|out|--format|csv|SELECT {sql}"));
+    let values: Vec<_> = ran.stdout.lines().skip(1).collect();
+    if values.is_empty() { Err(ran.stderr) } else { Ok(values.join(" ")) }
+}
+
+#[test]
+fn exact_numbers_are_put_in_order_by_value() {
+    for (sql, expected) in [
+        ("id FROM inserts ORDER BY price", "3 2 1"),
+        ("price AS p FROM inserts ORDER BY p DESC LIMIT 1", "10.5"),
+        ("DISTINCT price FROM inserts ORDER BY 1", "-2.25 9.5 10.5"),
+        ("DISTINCT ON (id > 0) id FROM inserts ORDER BY id > 0, price DESC", "1"),
+        ("DISTINCT ON (price) id FROM inserts ORDER BY price", "3 2 1"),
+        ("first_value(id ORDER BY price DESC) FROM inserts", "1"),
+    ] {
+        assert_eq!(queried(sql).as_deref(), Ok(expected), "{sql}");
+    }
+    assert!(queried("max(price) OVER () FROM inserts").unwrap_err().contains("cast them"));
+}
+
+#[test]
+fn a_sum_of_integers_never_wraps() {
+    for (sql, expected) in [
+        ("sum(big) FROM inserts", "9223372036854775806"),
+        ("sum(id) FROM inserts GROUP BY id < 3 ORDER BY 1", "3 3"),
+        ("sum(DISTINCT id / 2), count(DISTINCT big) FROM inserts", "1,3"),
+        ("sum(id) OVER (ORDER BY id ROWS 1 PRECEDING) FROM inserts", "1 3 5"),
+        ("sum(id) IS NULL FROM inserts WHERE id > 9", "true"),
+    ] {
+        assert_eq!(queried(sql).as_deref(), Ok(expected), "{sql}");
+    }
+    for sql in [
+        "sum(big) FROM inserts WHERE id < 3",
+        "sum(big) FROM inserts GROUP BY id < 3",
+        "sum(DISTINCT big) FROM inserts WHERE id < 3",
+        "sum(big) OVER (ORDER BY id) FROM inserts",
+    ] {
+        assert!(queried(sql).unwrap_err().contains("overflows"), "{sql}");
+    }
+}
+
 #[test]
 fn a_rejected_row_with_a_broken_key_deletes_nothing() {
     let scratch = Scratch::with_pair("id,v\n1,a\n2,b\n", "id,v\n1,A\n2x,b\n");

@@ -3,7 +3,7 @@
 //! It casts text to a number's own type, so that `'9.54' > 9.5` is false. It knows nothing of the
 //! numbers that travel as text, or of a file's conventions. And its integers wrap around.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::tree_node::Transformed;
@@ -12,12 +12,16 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{Case, Cast, Expr, ExprSchemable, Operator, TryCast, cast, lit};
+use datafusion::logical_expr::{
+    AggregateUDF, Case, Cast, Distinct, DistinctOn, Expr, ExprSchemable, LogicalPlan, Operator,
+    Sort, SortExpr, TryCast, WindowFunctionDefinition, cast, lit,
+};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 use regex::Regex;
 use tabdelta_core::{Kind, Options, Side, Spelling, Tag, declared};
 
 use crate::kernels::Kernel;
+use crate::sum::CheckedSum;
 
 /// It holds every 128-bit decimal.
 const EXACT: DataType = DataType::Decimal256(76, 38);
@@ -184,6 +188,26 @@ impl Operands<'_> {
         is_changed
     }
 
+    /// `others` are expressions that must stay equal to those of the order.
+    fn order_by_value(&self, order: &mut [SortExpr], others: &mut [Expr]) -> bool {
+        let (mut is_changed, operands) =
+            (false, order.iter_mut().map(|by| &mut by.expr).chain(others));
+        for operand in operands.filter(|operand| self.is_number_as_text(operand)) {
+            self.prepare(operand, &EXACT);
+            (*operand, is_changed) = (cast(std::mem::take(operand), EXACT), true);
+        }
+        is_changed
+    }
+
+    fn check_sum(&self, function: &mut Arc<AggregateUDF>, arguments: &[Expr]) -> bool {
+        let may_wrap = function.name() == "sum"
+            && arguments.iter().any(|value| self.has_type(value, DataType::is_integer));
+        if may_wrap {
+            *function = CheckedSum::function();
+        }
+        may_wrap
+    }
+
     fn refuse_to_order<'e>(&self, mut operands: impl Iterator<Item = &'e Expr>) -> Result<bool> {
         match operands.find(|operand| self.is_number_as_text(operand)) {
             Some(numbers) => plan_err!(
@@ -192,6 +216,26 @@ impl Operands<'_> {
             None => Ok(false),
         }
     }
+}
+
+/// ORDER BY is a step of the plan, which a rewrite of expressions does not recognise.
+pub(crate) fn ordered_by_value(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let ordered = plan.transform_up_with_subqueries(|mut step| {
+        let is_changed = match &mut step {
+            LogicalPlan::Sort(Sort { expr, input, .. }) => {
+                Operands(input.schema()).order_by_value(expr, &mut [])
+            }
+            LogicalPlan::Distinct(Distinct::On(DistinctOn {
+                sort_expr: Some(order),
+                on_expr,
+                input,
+                ..
+            })) => Operands(input.schema()).order_by_value(order, on_expr),
+            _ => false,
+        };
+        Ok(Transformed::new_transformed(step, is_changed))
+    });
+    Ok(ordered?.data)
 }
 
 pub(crate) fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
@@ -231,8 +275,23 @@ pub(crate) fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
         Expr::AggregateFunction(call) if matches!(call.func.name(), "min" | "max") => {
             operands.refuse_to_order(call.params.args.iter())?
         }
+        Expr::AggregateFunction(call) => {
+            operands.order_by_value(&mut call.params.order_by, &mut [])
+                | operands.check_sum(&mut call.func, &call.params.args)
+        }
         Expr::WindowFunction(call) => {
-            operands.refuse_to_order(call.params.order_by.iter().map(|order| &order.expr))?
+            operands.refuse_to_order(call.params.order_by.iter().map(|order| &order.expr))?;
+            match &mut call.fun {
+                WindowFunctionDefinition::AggregateUDF(function)
+                    if matches!(function.name(), "min" | "max") =>
+                {
+                    operands.refuse_to_order(call.params.args.iter())?
+                }
+                WindowFunctionDefinition::AggregateUDF(function) => {
+                    operands.check_sum(function, &call.params.args)
+                }
+                WindowFunctionDefinition::WindowUDF(_) => false,
+            }
         }
         _ => false,
     };

@@ -10,6 +10,7 @@ mod input;
 mod kernels;
 mod names;
 mod query;
+mod sum;
 mod transform;
 
 pub use condition::Condition;

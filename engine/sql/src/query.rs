@@ -18,7 +18,7 @@ use futures::StreamExt;
 use tabdelta_core::{Options, Place, ReadError, Source};
 use tokio::runtime::Runtime;
 
-use crate::coercion::Coercion;
+use crate::coercion::{Coercion, ordered_by_value};
 use crate::input::{Copy, Input, Partition};
 use crate::names::Names;
 use crate::{explain, functions};
@@ -66,7 +66,8 @@ impl Query {
             Ok([query @ ast::Statement::Query(_)]) => Statement::Statement(query.into()),
             _ => return Err(DataFusionError::Plan("it must be one SELECT".into())),
         };
-        let plan = runtime.block_on(context.state().statement_to_plan(statement))?;
+        let plan =
+            ordered_by_value(runtime.block_on(context.state().statement_to_plan(statement))?)?;
         SQLOptions::new()
             .with_allow_ddl(false)
             .with_allow_dml(false)
