@@ -71,7 +71,10 @@ pub fn capture(status: &CaptureStatus) -> String {
                 .into(),
             ),
         ),
-        ("waiting", status.pending_entries.map(|entries| counted(entries, "key"))),
+        (
+            "waiting",
+            status.pending_entries.map(|rows| counted(rows, "row") + " of the change table"),
+        ),
         ("lag", bytes(status.lag_bytes)),
         ("log held", bytes(status.held_bytes)),
     ];
