@@ -199,13 +199,16 @@ impl Operands<'_> {
         is_changed
     }
 
-    fn check_sum(&self, function: &mut Arc<AggregateUDF>, arguments: &[Expr]) -> bool {
-        let may_wrap = function.name() == "sum"
-            && arguments.iter().any(|value| self.has_type(value, DataType::is_integer));
-        if may_wrap {
-            *function = CheckedSum::function();
+    /// The same for an aggregate of groups and of a window.
+    fn aggregate(&self, function: &mut Arc<AggregateUDF>, arguments: &[Expr]) -> Result<bool> {
+        match function.name() {
+            "min" | "max" => self.refuse_to_order(arguments.iter()),
+            "sum" if arguments.iter().any(|value| self.has_type(value, DataType::is_integer)) => {
+                *function = CheckedSum::function();
+                Ok(true)
+            }
+            _ => Ok(false),
         }
-        may_wrap
     }
 
     fn refuse_to_order<'e>(&self, mut operands: impl Iterator<Item = &'e Expr>) -> Result<bool> {
@@ -272,23 +275,15 @@ pub(crate) fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
         Expr::ScalarFunction(call) if matches!(call.name(), "greatest" | "least") => {
             operands.refuse_to_order(call.args.iter())?
         }
-        Expr::AggregateFunction(call) if matches!(call.func.name(), "min" | "max") => {
-            operands.refuse_to_order(call.params.args.iter())?
-        }
         Expr::AggregateFunction(call) => {
             operands.order_by_value(&mut call.params.order_by, &mut [])
-                | operands.check_sum(&mut call.func, &call.params.args)
+                | operands.aggregate(&mut call.func, &call.params.args)?
         }
         Expr::WindowFunction(call) => {
             operands.refuse_to_order(call.params.order_by.iter().map(|order| &order.expr))?;
             match &mut call.fun {
-                WindowFunctionDefinition::AggregateUDF(function)
-                    if matches!(function.name(), "min" | "max") =>
-                {
-                    operands.refuse_to_order(call.params.args.iter())?
-                }
                 WindowFunctionDefinition::AggregateUDF(function) => {
-                    operands.check_sum(function, &call.params.args)
+                    operands.aggregate(function, &call.params.args)?
                 }
                 WindowFunctionDefinition::WindowUDF(_) => false,
             }

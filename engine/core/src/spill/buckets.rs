@@ -68,7 +68,9 @@ impl Buckets {
         let mut ahead = bucket.pieces.iter();
         ahead.by_ref().take(PIECES_AHEAD).for_each(|piece| self.spill.will_get(piece));
         for piece in &bucket.pieces {
-            ahead.by_ref().take(1).for_each(|piece| self.spill.will_get(piece));
+            if let Some(later) = ahead.next() {
+                self.spill.will_get(later);
+            }
             words.resize(piece.len() / 8, 0);
             self.spill.get_into(piece, bytemuck::cast_slice_mut(&mut words))?;
             if !visit(&words)? {

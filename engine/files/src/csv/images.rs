@@ -47,10 +47,10 @@ pub(super) fn build(
         for field in fields.filter(|field| text[field.start] == b'"') {
             unquoted.extend_from_slice(&text[copied..field.start]);
             let value = unquoted.len();
-            unquoted.extend_from_slice(&text[field.start + 1..field.end - 1]);
-            for byte in &mut unquoted[value..] {
-                *byte = if *byte == delimiter { DELIMITER_IN_VALUE } else { *byte };
-            }
+            let content = text[field.start + 1..field.end - 1].iter();
+            unquoted.extend(
+                content.map(|&byte| if byte == delimiter { DELIMITER_IN_VALUE } else { byte }),
+            );
             if records.has_doubled_quotes {
                 let length = undouble(&mut unquoted[value..]);
                 unquoted.truncate(value + length);
