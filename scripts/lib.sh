@@ -22,12 +22,20 @@ need() {
   command -v "$1" >/dev/null || install_packages "${@:2}"
 }
 
+# conda_prefix COMMAND PACKAGE: prints the folder of conda-forge's package, and first fetches it if need be.
+conda_prefix() {
+  local prefix=$target/conda-$2
+  if [ ! -x "$prefix/bin/$1" ]; then
+    command -v micromamba >/dev/null || fail "install micromamba, which fetches $2"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$2" >&2 ||
+      fail "micromamba could not fetch $2"
+  fi
+  realpath "$prefix"
+}
+
 # need_conda COMMAND PACKAGE: from conda-forge, for what Debian lacks.
 need_conda() {
-  PATH=$PATH:$target/conda-$2/bin
-  command -v "$1" >/dev/null && return
-  command -v micromamba >/dev/null || fail "install $2, or micromamba, which can fetch it"
-  micromamba create --yes --quiet --prefix "$target/conda-$2" --override-channels --channel conda-forge "$2"
+  command -v "$1" >/dev/null || PATH=$PATH:$(conda_prefix "$@")/bin
 }
 
 need_rust() {
