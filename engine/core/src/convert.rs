@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, StringArray, new_null_array};
+use arrow_array::{Array, ArrayRef, ListArray, StringArray, new_null_array};
+use arrow_buffer::OffsetBuffer;
 use arrow_cast::display::array_value_to_string;
-use arrow_schema::{DataType, Field};
+use arrow_schema::{DataType, Field, FieldRef};
 
 use crate::rules::{Compared, is_untyped_text};
-use crate::{BoxError, Options, Side, Spelling, Tag, cell::Encoder, plainly_spelled, quoted};
+use crate::{
+    BoxError, Options, Side, Spelling, Tag, array_items, cell::Encoder, plainly_spelled, quoted,
+};
 
 /// The values of `from` as `to`, which spells them plainly. `options` has the zone of times.
 pub fn convert_exactly(
@@ -25,7 +28,12 @@ pub fn convert_exactly(
         return Ok(new_null_array(to.data_type(), array.len()));
     }
     let original = array.clone();
-    if is_untyped_text(&from) && !is_untyped_text(to) {
+    if let DataType::List(item) = to.data_type()
+        && from.data_type().is_string()
+        && let Some(lists) = lists_of(&array, item, options)?
+    {
+        array = lists;
+    } else if is_untyped_text(&from) && !is_untyped_text(to) {
         let is_json = Tag::of(to) == Some(Tag::JsonValue);
         let literal = |text: &str| {
             if is_json { serde_json::Value::from(text).to_string() } else { text.trim().into() }
@@ -49,4 +57,22 @@ pub fn convert_exactly(
         )
         .into()),
     }
+}
+
+/// The lists that the texts spell, if each is a one-dimensional array literal.
+fn lists_of(
+    texts: &ArrayRef,
+    item: &FieldRef,
+    options: &Options,
+) -> Result<Option<ArrayRef>, BoxError> {
+    let texts = arrow_cast::cast(texts, &DataType::Utf8)?;
+    let rows =
+        texts.as_string::<i32>().iter().map(|text| text.map_or(Some(Vec::new()), array_items));
+    let Some(rows) = rows.collect::<Option<Vec<_>>>() else { return Ok(None) };
+    let items: ArrayRef =
+        Arc::new(rows.iter().flatten().map(Option::as_deref).collect::<StringArray>());
+    let items =
+        convert_exactly(&items, &Field::new("", DataType::Utf8, true), item, false, options)?;
+    let offsets = OffsetBuffer::from_lengths(rows.iter().map(Vec::len));
+    Ok(Some(Arc::new(ListArray::try_new(item.clone(), offsets, items, texts.nulls().cloned())?)))
 }

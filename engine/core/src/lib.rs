@@ -29,7 +29,9 @@ mod spelling;
 mod spill;
 mod stream;
 mod summary;
+mod syntax;
 mod table;
+mod texts;
 
 pub use budget::{Budget, TooLarge};
 pub use cell::{DEEPEST_JSON, parse_boolean, read_times};
@@ -48,8 +50,9 @@ pub use reading::{Reading, Scoped};
 pub use relabel::{Relabelled, partners};
 pub use rules::{
     ColumnRule, Kind, Mixed, PACKED_INTERVAL, Tag, TimeTolerance, Tolerance, Zone, closest,
-    declared, find_column, fold_name, from_json, has_exact_nulls, loosely_typed, match_columns,
-    parse_zone, settle_against, with_exact_nulls,
+    declared, find_column, fold_name, from_json, has_exact_nulls, is_verbatim, items_of,
+    loosely_typed, match_columns, may_leave_the_day, parse_zone, settle_against, verbatim,
+    with_exact_nulls, with_items,
 };
 pub use sink::{ChangeKind, ChangedCells, Pairs, Sink};
 pub use source::{
@@ -62,6 +65,8 @@ pub use summary::{
     CellChange, ChangedRow, ColumnChanges, Convention, Counts, Retyped, Rules, Sample,
     SchemaChanges, Summary,
 };
+pub use syntax::array_items;
+pub use texts::{interval_texts, json_texts};
 
 /// The hot loops, exposed for benchmarks alone.
 #[doc(hidden)]

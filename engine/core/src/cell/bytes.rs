@@ -11,6 +11,7 @@ use arrow_schema::DataType;
 use super::{Cell, Encoder, INVALID, NULL, hash_bytes, hash_cells, json, number, time};
 use crate::Spelling;
 use crate::rules::Domain;
+use crate::syntax::Interval;
 
 /// Arrow's views hold this many bytes inline, in the very layout of a cell.
 const INLINE: usize = 12;
@@ -48,9 +49,31 @@ impl Encoder<'_> {
             (Domain::Uuid, _) => self.parse(array, rows, out, |text| {
                 Some(hash_bytes(uuid::Uuid::try_parse_ascii(text).ok()?.as_bytes(), seed))
             }),
-            (Domain::Interval, _) => {
-                map_bytes(array, rows, out, |packed| time::packed_interval(packed, seed))
+            (Domain::Interval | Domain::Duration, DataType::FixedSizeBinary(_)) => {
+                map_bytes(array, rows, out, |packed| self.interval_cell(Interval::unpacked(packed)))
             }
+            (Domain::Interval | Domain::Duration, _) => {
+                self.parse(array, rows, out, |text| self.parse_interval(text))
+            }
+            (Domain::ZonedTime, _) => {
+                self.parse(array, rows, out, |text| time::parse_zoned_time(text, seed))
+            }
+            (Domain::List(_) | Domain::Array(_) | Domain::Map(_) | Domain::Struct(_), _) => {
+                self.parse(array, rows, out, |text| self.parse_nested(str::from_utf8(text).ok()?))
+            }
+            (Domain::Ranges(ranges), _) => self.parse(array, rows, out, |text| {
+                self.parse_ranges(str::from_utf8(text).ok()?, ranges)
+            }),
+            (Domain::EscapedBytes, text) if text.is_string() => {
+                map_bytes(array, rows, out, |text| {
+                    let decoded =
+                        text.strip_prefix(b"\\x").and_then(|digits| hex::decode(digits).ok());
+                    self.bytes_cell(&self.folding.apply(decoded.as_deref().unwrap_or(text)))
+                })
+            }
+            (Domain::InnerJson, _) => self.parse(array, rows, out, |text| {
+                if text == b"null" { Some(NULL) } else { json::parse(text, seed) }
+            }),
             (Domain::Boolean, _) => {
                 self.parse(array, rows, out, |text| parse_boolean(text).map(Cell::from))
             }
@@ -111,18 +134,16 @@ impl Encoder<'_> {
         out: &mut [Cell],
         parse: impl Fn(&[u8]) -> Option<Cell>,
     ) {
+        let as_text = |text: &[u8]| hash_cells(&[NULL, hash_bytes(text, self.seed)], self.seed);
         let unparsed = |text: &[u8]| {
-            if self.is_loose {
-                hash_cells(&[NULL, hash_bytes(text, self.seed)], self.seed)
-            } else {
-                INVALID
-            }
+            if self.is_loose { as_text(text) } else { INVALID }
         };
         let respelled = |spelling: &Spelling, text: &[u8]| {
             parse(spelling.plain(str::from_utf8(text).ok()?)?.as_bytes())
         };
         map_bytes(array, rows, out, |text| match (text.trim_ascii(), &self.spelling) {
             ([], _) if self.empty_is_null => NULL,
+            (trimmed, _) if self.is_verbatim && is_code(trimmed) => as_text(text),
             (trimmed, None) => parse(trimmed).unwrap_or_else(|| unparsed(text)),
             (trimmed, Some(spelling)) => {
                 respelled(spelling, trimmed).unwrap_or_else(|| unparsed(text))
@@ -159,6 +180,11 @@ impl Encoder<'_> {
             }
         }
     }
+}
+
+/// Whether reading it as a number would lose a plus sign or leading zeros.
+fn is_code(text: &[u8]) -> bool {
+    matches!(text, [b'+', ..] | [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..])
 }
 
 /// The cell of 1 to 12 bytes, from overlapping loads in place of a call to `memcpy`.

@@ -9,8 +9,17 @@ use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::DataType;
 use serde_json::value::RawValue;
 
+use super::nested::combine;
 use super::{Cell, Encoder, INVALID, NULL, hash_cells, json};
 use crate::rules::{Domain, Literals, Mixed, fold_name};
+use crate::syntax::MOST_DIMENSIONS;
+
+/// What becomes of JSON that is no value of its domain.
+#[derive(Clone, Copy)]
+pub(super) enum Misfit {
+    Differs,
+    IsInvalid,
+}
 
 impl Encoder<'_> {
     pub(super) fn encode_literals(&self, array: &dyn Array, rows: Range<usize>, out: &mut [Cell]) {
@@ -30,8 +39,9 @@ impl Encoder<'_> {
         let texts = texts.as_string_view().iter().map(Option::unwrap_or_default);
         if let Literals::Json { is_strict } = self.literals {
             for (out, text) in out.iter_mut().zip(texts) {
-                *out = serde_json::from_str(text)
-                    .map_or(INVALID, |value| self.json_as_domain(value, is_strict));
+                *out = serde_json::from_str(text).map_or(INVALID, |value| {
+                    self.json_as_domain(value, is_strict, Misfit::Differs)
+                });
             }
         } else {
             let values = BinaryArray::from_iter_values(
@@ -41,30 +51,23 @@ impl Encoder<'_> {
         }
     }
 
-    /// JSON that is no value of the domain equals none.
-    fn json_as_domain(&self, value: &RawValue, is_strict: bool) -> Cell {
+    pub(super) fn json_as_domain(&self, value: &RawValue, is_strict: bool, misfit: Misfit) -> Cell {
         let (text, seed) = (value.get(), self.seed);
-        let part = |child: usize, value| self.children[child].json_as_domain(value, false);
+        let part = |child: usize, value| self.children[child].json_as_domain(value, false, misfit);
         let members = || serde_json::from_str::<BTreeMap<String, &RawValue>>(text).ok();
         let is_text = matches!(self.domain, Domain::Bytes | Domain::Padded);
         let cell = match (text.as_bytes()[0], self.domain) {
             (b'n', _) => Some(NULL),
-            (_, Domain::Json) => json::parse(text.as_bytes(), seed),
-            (_, Domain::List(_)) => {
-                serde_json::from_str::<Vec<&RawValue>>(text).ok().map(|items| {
-                    hash_cells(
-                        &items.into_iter().map(|item| part(0, item)).collect::<Vec<_>>(),
-                        seed,
-                    )
-                })
-            }
+            (_, Domain::Json | Domain::InnerJson) => json::parse(text.as_bytes(), seed),
+            (b'[', Domain::Array(_)) => self.json_list(text, MOST_DIMENSIONS, misfit),
+            (_, Domain::List(_)) => self.json_list(text, 1, misfit),
             (_, Domain::Map(_)) => members().and_then(|members| {
                 let entry = |(key, value): (String, _)| {
                     Some([self.children[0].text_cell(&key)?, part(1, value)])
                 };
                 let mut entries = members.into_iter().map(entry).collect::<Option<Vec<_>>>()?;
                 entries.sort_unstable();
-                Some(hash_cells(entries.as_flattened(), seed))
+                Some(combine(entries.as_flattened(), seed))
             }),
             (_, Domain::Struct(known)) => members().and_then(|members| {
                 let mut cells = vec![NULL; known.len()];
@@ -77,17 +80,35 @@ impl Encoder<'_> {
                     let at = at.filter(|&at| cells[at] == NULL)?;
                     cells[at] = part(at, value);
                 }
-                Some(hash_cells(&cells, seed))
+                Some(combine(&cells, seed))
             }),
             (first, _) if is_strict && (first == b'"') != is_text => None,
             (b'"', _) => {
                 serde_json::from_str::<String>(text).ok().and_then(|text| self.text_cell(&text))
             }
+            (_, Domain::Array(_)) => None,
             _ => self.text_cell(text),
         };
-        cell.unwrap_or_else(|| {
-            hash_cells(&[NULL, NULL, json::parse(text.as_bytes(), seed).unwrap_or(0)], seed)
+        cell.unwrap_or_else(|| match misfit {
+            Misfit::Differs => {
+                hash_cells(&[NULL, NULL, json::parse(text.as_bytes(), seed).unwrap_or(0)], seed)
+            }
+            Misfit::IsInvalid => INVALID,
         })
+    }
+
+    /// An array inside it is a further dimension, unless the items themselves can be arrays.
+    fn json_list(&self, text: &str, dimensions: usize, misfit: Misfit) -> Option<Cell> {
+        let of_items = &self.children[0];
+        let has_rows = dimensions > 1
+            && !of_items.is_list()
+            && !matches!(of_items.domain, Domain::Json | Domain::InnerJson);
+        let cell = |item: &RawValue| match has_rows && item.get().starts_with('[') {
+            true => self.json_list(item.get(), dimensions - 1, misfit),
+            false => Some(of_items.json_as_domain(item, false, misfit)),
+        };
+        let items = serde_json::from_str::<Vec<&RawValue>>(text).ok()?;
+        Some(combine(&items.into_iter().map(cell).collect::<Option<Vec<_>>>()?, self.seed))
     }
 
     pub(crate) fn text_cell(&self, text: &str) -> Option<Cell> {

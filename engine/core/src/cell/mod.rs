@@ -13,7 +13,10 @@
 //! | JSON | The hash of its kind and its parts, with members in order of name |
 //! | Text that a loosely typed column can't parse | The hash of the bytes |
 //! | Interval | The hash of months, days and nanoseconds |
+//! | Time with an offset | The hash of the two |
 //! | List | The hash of its items' cells |
+//! | Array literal | As lists of lists; with unusual bounds, hashed again with each lower bound |
+//! | Range, multirange | The hash of each bound's cell and side, in normal form |
 //! | Struct | The hash of its members' cells, in the domain's order |
 //! | Map | The hash of its sorted pairs of cells |
 //! | Union | The hash of the variant's place in the domain and its value's cell |
@@ -21,12 +24,14 @@
 //! Every other hash is the seeded XXH3-128. Cells have one width, so a row of them is unambiguous
 //! about position and length.
 
+mod arrays;
 mod bytes;
 mod json;
 mod literals;
 mod nested;
 mod nh;
 mod number;
+mod ranges;
 mod time;
 
 use std::ops::Range;
@@ -44,6 +49,7 @@ pub use bytes::parse_boolean;
 pub use json::DEEPEST_JSON;
 use nh::BytesHasher;
 pub(crate) use nh::product;
+pub(crate) use time::DAY;
 pub use time::read_times;
 
 pub(crate) type Cell = u128;
@@ -60,6 +66,7 @@ pub(crate) struct Encoder<'a> {
     seed: u64,
     empty_is_null: bool,
     is_loose: bool,
+    is_verbatim: bool,
     literals: Literals,
     spelling: Option<Spelling>,
     folding: Folding,
@@ -72,13 +79,15 @@ pub(crate) struct Encoder<'a> {
 
 impl<'a> Encoder<'a> {
     pub fn new(domain: &'a Domain, side: Side, seed: u64) -> Self {
-        Self::folded(domain, side, seed, Folding::default())
+        Self::of_part(domain, side, seed, None)
     }
 
-    fn folded(domain: &'a Domain, side: Side, seed: u64, folding: Folding) -> Self {
-        let child = |domain| Encoder::folded(domain, side, seed, folding);
+    /// With what a column's options and marks say of every level of its values.
+    fn of_part(domain: &'a Domain, side: Side, seed: u64, column: Option<&Compared>) -> Self {
+        let child = |domain| Encoder::of_part(domain, side, seed, column);
         let children = match domain {
-            Domain::List(item) => vec![child(item)],
+            Domain::List(item) | Domain::Array(item) => vec![child(item)],
+            Domain::Ranges(ranges) => vec![child(&ranges.bounds)],
             Domain::Map(entry) => entry.iter().map(child).collect(),
             Domain::Struct(members) | Domain::Union(members) => {
                 members.iter().map(|member| child(&member.domain)).collect()
@@ -90,10 +99,15 @@ impl<'a> Encoder<'a> {
             side,
             seed,
             empty_is_null: false,
-            is_loose: false,
+            is_loose: column.is_some_and(|column| column.has_loose_parts),
+            is_verbatim: column.is_some_and(|column| column.is_verbatim[side as usize])
+                && matches!(domain, Domain::Number { .. } | Domain::Float { .. } | Domain::Flag),
             literals: Literals::None,
             spelling: None,
-            folding,
+            folding: column.map_or_else(Folding::default, |Compared { rule, .. }| Folding {
+                trim: rule.trim,
+                ignore_case: rule.ignore_case,
+            }),
             values: None,
             children,
             dictionary: None,
@@ -101,13 +115,12 @@ impl<'a> Encoder<'a> {
     }
 
     pub fn of_column(column: &'a Compared, side: Side, seed: u64) -> Self {
-        let folding = Folding { trim: column.rule.trim, ignore_case: column.rule.ignore_case };
         Encoder {
             empty_is_null: column.empty_is_null,
             is_loose: column.is_loose,
             literals: column.literals[side as usize],
             spelling: column.spellings[side as usize].clone(),
-            ..Encoder::folded(&column.domain, side, seed, folding)
+            ..Encoder::of_part(&column.domain, side, seed, Some(column))
         }
     }
 

@@ -162,7 +162,7 @@ impl<'a> Encoder<'a> {
     }
 }
 
-fn combine(cells: &[Cell], seed: u64) -> Cell {
+pub(super) fn combine(cells: &[Cell], seed: u64) -> Cell {
     if cells.contains(&INVALID) { INVALID } else { hash_cells(cells, seed) }
 }
 

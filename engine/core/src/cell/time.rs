@@ -15,16 +15,24 @@ use super::number::split_digits;
 use super::{Cell, Encoder, INVALID, hash_bytes, hash_cells, map_primitive};
 use crate::Side;
 use crate::rules::{Domain, Literals, Tag};
+use crate::syntax::Interval;
 
 const MICROSECOND: i64 = 1_000;
 const MILLISECOND: i64 = 1_000_000;
 const SECOND: i64 = 1_000_000_000;
-const DAY: i64 = 86_400 * SECOND;
+pub(crate) const DAY: i64 = 86_400 * SECOND;
 
 impl Encoder<'_> {
     pub(super) fn encode_times(&self, array: &dyn Array, rows: Range<usize>, out: &mut [Cell]) {
         use {DataType::*, TimeUnit::*};
         let seed = self.seed;
+        let interval = |months: i32, days: i32, nanoseconds: i64| {
+            self.interval_cell(crate::syntax::Interval::Finite([
+                months.into(),
+                days.into(),
+                nanoseconds.into(),
+            ]))
+        };
         match array.data_type() {
             Date32 => nanoseconds::<Date32Type, DAY>(array, rows, out),
             Date64 => nanoseconds::<Date64Type, MILLISECOND>(array, rows, out),
@@ -52,23 +60,43 @@ impl Encoder<'_> {
             Duration(Nanosecond) => nanoseconds::<DurationNanosecondType, 1>(array, rows, out),
             Interval(IntervalUnit::YearMonth) => {
                 map_primitive::<IntervalYearMonthType>(array, rows, out, |months| {
-                    interval(months, 0, 0, seed)
+                    interval(months, 0, 0)
                 })
             }
             Interval(IntervalUnit::DayTime) => {
                 map_primitive::<IntervalDayTimeType>(array, rows, out, |span| {
-                    interval(0, span.days, i64::from(span.milliseconds) * MILLISECOND, seed)
+                    interval(0, span.days, i64::from(span.milliseconds) * MILLISECOND)
                 })
             }
             _ => map_primitive::<IntervalMonthDayNanoType>(array, rows, out, |span| {
-                interval(span.months, span.days, span.nanoseconds, seed)
+                interval(span.months, span.days, span.nanoseconds)
             }),
         }
-        if let (Domain::Instant(Some(zone)), Date32 | Date64 | Timestamp(_, None)) =
-            (self.domain, array.data_type())
-        {
-            out.iter_mut().for_each(|cell| *cell = instant_in(zone, *cell as i128, seed));
+        match (self.domain, array.data_type()) {
+            (Domain::Instant(Some(zone)), Date32 | Date64 | Timestamp(_, None)) => {
+                out.iter_mut().for_each(|cell| *cell = instant_in(zone, *cell as i128, seed))
+            }
+            (Domain::Interval, Duration(_) | Time32(_) | Time64(_)) => {
+                out.iter_mut().for_each(|cell| *cell = hash_cells(&[0, 0, *cell], seed))
+            }
+            _ => {}
         }
+    }
+
+    pub(super) fn interval_cell(&self, interval: Interval) -> Cell {
+        match (interval, self.domain) {
+            (Interval::Finite([0, 0, nanoseconds]), Domain::Duration) => nanoseconds as Cell,
+            (Interval::Finite(parts), _) => hash_cells(&parts.map(|part| part as Cell), self.seed),
+            (Interval::Infinite { is_negative }, _) => hash_cells(&[is_negative.into()], self.seed),
+        }
+    }
+
+    pub(super) fn parse_interval(&self, text: &[u8]) -> Option<Cell> {
+        // A time of day may have a decimal comma, or digits past the nanosecond.
+        let time =
+            matches!(self.domain, Domain::Duration).then(|| parse_time_of_day(text, self.seed));
+        time.flatten()
+            .or_else(|| Some(self.interval_cell(Interval::parse(str::from_utf8(text).ok()?)?)))
     }
 }
 
@@ -78,15 +106,6 @@ fn nanoseconds<T: ArrowPrimitiveType<Native: Into<i128>>, const UNIT: i64>(
     out: &mut [Cell],
 ) {
     map_primitive::<T>(array, rows, out, |count| (count.into() * i128::from(UNIT)) as Cell);
-}
-
-fn interval(months: i32, days: i32, nanoseconds: i64, seed: u64) -> Cell {
-    hash_cells(&[months as Cell, days as Cell, nanoseconds as Cell], seed)
-}
-
-pub(super) fn packed_interval(packed: &[u8], seed: u64) -> Cell {
-    let part = |at: usize| i32::from_le_bytes(std::array::from_fn(|byte| packed[4 * at + byte]));
-    interval(part(0), part(1), i64::from(part(2)) * MILLISECOND, seed)
 }
 
 /// The first instant at which the zone's clocks showed this time. A time that they skipped
@@ -106,6 +125,13 @@ pub(super) fn parse_time_of_day(text: &[u8], seed: u64) -> Option<Cell> {
     let mut text = Cursor(text);
     let (nanoseconds, finer) = text.time()?;
     text.0.is_empty().then(|| with_finer_digits(nanoseconds as Cell, finer, seed))
+}
+
+pub(super) fn parse_zoned_time(text: &[u8], seed: u64) -> Option<Cell> {
+    let mut text = Cursor(text);
+    let (nanoseconds, finer) = text.time()?;
+    let time = with_finer_digits(nanoseconds as Cell, finer, seed);
+    Some(hash_cells(&[time, text.offset()? as Cell], seed))
 }
 
 /// Reads a date with its year first, then an optional time, then an optional offset.
@@ -170,6 +196,9 @@ pub fn read_times(
             DateTime::from_timestamp(nanoseconds.div_euclid(SECOND.into()).try_into().ok()?, 0)?
                 .naive_utc();
         Some(match (&domain, against) {
+            (Domain::Duration, Tag::TimeOfDay) if !(0..=DAY.into()).contains(&nanoseconds) => {
+                return None;
+            }
             (Domain::Instant(Some(zone)), Tag::WallClock) => {
                 nanoseconds
                     + i128::from(zone.offset_from_utc_datetime(&utc).fix().local_minus_utc())

@@ -4,10 +4,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow_schema::Schema;
+use arrow_schema::{DataType, Field, Schema};
 
-use super::tags::type_name;
-use super::{Domain, Kind, Plan, Tag, fold_name, has_exact_nulls, is_loose};
+use super::tags::{is_untyped_text, type_name};
+use super::{Domain, Kind, Plan, Tag, fold_name, has_exact_nulls};
 use crate::{DigestInfo, Error, Result, Rules, Side};
 
 const OLD: usize = Side::Old as usize;
@@ -91,13 +91,13 @@ impl Plan {
             } else if column.rule.kind == Some(Kind::Text) {
                 continue;
             }
-            match Domain::common(old, old, None)
-                .ok()
-                .and_then(|own| column.domain.as_stored(&own))
-                .filter(|_| is_mixed[OLD] == is_mixed[NEW])
+            match stored_domain(&column.domain, old, new).filter(|_| is_mixed[OLD] == is_mixed[NEW])
             {
                 Some(domain) => {
-                    (column.domain, column.is_loose) = (domain, is_loose(old) || is_loose(new))
+                    // A time that has left the day is then a difference, or the digest's very text.
+                    column.is_loose |=
+                        matches!((&column.domain, &domain), (Domain::Duration, Domain::TimeOfDay));
+                    column.domain = domain;
                 }
                 None => {
                     return refuse(format!(
@@ -122,6 +122,23 @@ impl Plan {
         self.changes.only_in_new.clear();
         (self.seed, self.has_before, self.old_is_digest) = (digest.seed, false, true);
         Ok(())
+    }
+}
+
+/// The domain in which NEW gives the cells that the digest's column did. `pair` is that of the two.
+fn stored_domain(pair: &Domain, old: &Field, new: &Field) -> Option<Domain> {
+    use Tag::*;
+    let own = Domain::common(old, old, None).ok()?;
+    match (&own, Tag::of(new), new.data_type()) {
+        // A database's text for these was once read without a tag.
+        (Domain::Bytes, Some(Interval | Elapsed | ZonedTime | Array | Range | Multirange), _)
+            if is_untyped_text(old) =>
+        {
+            Some(own)
+        }
+        // The digest may have hashed `25:30:00` as text, which a duration can't give.
+        (Domain::TimeOfDay, _, DataType::Duration(_)) if old.data_type().is_string() => None,
+        _ => pair.as_stored(&own),
     }
 }
 
@@ -150,7 +167,14 @@ impl Domain {
             (_, Null) => self.clone(),
             // A finer number is hashed, so any scale is exact.
             (&Number { floats, .. }, &Number { scale, .. }) => Number { scale, floats },
+            (Duration, TimeOfDay) | (Interval, Duration) | (InnerJson, Json) => stored.clone(),
+            (EscapedBytes, Bytes) => EscapedBytes,
             (List(pair), List(own)) => List(pair.as_stored(own)?.into()),
+            (Array(pair), List(own) | Array(own)) => Array(pair.as_stored(own)?.into()),
+            (Ranges(pair), Ranges(own)) if pair.step != own.step => return None,
+            (Ranges(pair), Ranges(own)) => Ranges(
+                super::Ranges { bounds: pair.bounds.as_stored(&own.bounds)?, ..**own }.into(),
+            ),
             (Map(pair), Map(own)) => {
                 Map([pair[0].as_stored(&own[0])?, pair[1].as_stored(&own[1])?].into())
             }

@@ -5,7 +5,8 @@ use arrow_schema::Field;
 
 use super::domain::Mismatch;
 use super::tags::{
-    declared, has_exact_nulls, is_from_json, is_untyped_text, type_name, with_declared,
+    any_level, declared, has_exact_nulls, has_loose_parts, is_from_json, is_untyped_text,
+    is_verbatim, type_name, with_declared,
 };
 use super::{ColumnRule, Domain, Kind, Tag, is_loose, parse_zone};
 use crate::{Error, Options, Result, Spelling};
@@ -20,6 +21,10 @@ pub(crate) struct Compared {
     pub domain: Domain,
     /// Whether text that is no value of the domain is compared as text.
     pub is_loose: bool,
+    /// The same for the items, members or bounds inside a value.
+    pub has_loose_parts: bool,
+    /// Whether text with leading zeros or a plus sign equals no number.
+    pub is_verbatim: [bool; 2],
     pub empty_is_null: bool,
     pub literals: [Literals; 2],
     pub spellings: [Option<Spelling>; 2],
@@ -114,10 +119,19 @@ impl Compared {
             }
             _ => Literals::None,
         });
+        let is_declared_number = [old, new].into_iter().any(|field| {
+            matches!(
+                declared(field).or(rule.kind),
+                Some(Kind::Integer | Kind::Decimal | Kind::Float)
+            )
+        });
         Ok(Compared {
             name,
             positions,
             is_loose: is_loose(old) || is_loose(new),
+            has_loose_parts: has_loose_parts(old) || has_loose_parts(new),
+            is_verbatim: [old, new]
+                .map(|field| !is_declared_number && any_level(field, &is_verbatim)),
             empty_is_null: fields
                 .iter()
                 .zip(wishes.sources_merge_empty)
@@ -154,7 +168,7 @@ fn keep_effective(rule: &mut ColumnRule, domain: &Domain, is_key: bool) {
     if is_key || !matches!(domain, WallClock | Instant(_) | TimeOfDay | Duration) {
         rule.time_tol = None;
     }
-    if !matches!(domain, Bytes | Padded | List(_) | Map(_) | Struct(_) | Union(_)) {
+    if !matches!(domain, Bytes | Padded | List(_) | Array(_) | Map(_) | Struct(_) | Union(_)) {
         (rule.trim, rule.ignore_case) = (false, false);
     }
 }

@@ -3,7 +3,7 @@
 use arrow_schema::{Field, Schema};
 
 use super::tags::is_untyped_text;
-use super::{Domain, match_columns};
+use super::{Domain, is_loose, match_columns};
 use crate::spelling::{Question, settle};
 use crate::{Options, Result, Side, Source, Spelling, TableName};
 
@@ -22,12 +22,17 @@ pub(super) fn settle_fields(
         let is_number = match domain {
             _ if !is_untyped_text(field) || Spelling::of(field).is_some() => continue,
             Domain::Number { .. } | Domain::Float { .. } => true,
-            Domain::WallClock | Domain::Instant(_) | Domain::TimeOfDay => false,
+            Domain::WallClock | Domain::Instant(_) | Domain::TimeOfDay | Domain::Duration => false,
             _ => continue,
         };
-        match options.reading[side as usize].spelling(field.name(), is_number) {
-            Some(given) => *field = given.on(field.clone()),
-            None => questions.push(Question { position, is_number }),
+        let given = options.reading[side as usize].spelling(field.name(), is_number).cloned();
+        if let Some(given) = &given {
+            *field = given.on(field.clone());
+        }
+        // Where any text is a value, `$5` is one of its own, and digests hold it so.
+        let may_be_money = is_number && !is_loose(field);
+        if given.is_none() || may_be_money {
+            questions.push(Question { position, is_number, may_be_money, given });
         }
     }
     questions.retain(|_| {

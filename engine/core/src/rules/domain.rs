@@ -4,7 +4,8 @@ use arrow_array::timezone::Tz;
 use arrow_schema::{DataType, Field, FieldRef};
 
 use super::names::pair_names;
-use super::{Kind, Tag, declared};
+use super::tags::leaves_the_day;
+use super::{Kind, Tag, declared, items_of};
 use crate::{Side, Spelling};
 
 /// The extension type of a 12-byte binary that holds months, days and milliseconds, each a
@@ -18,7 +19,11 @@ pub(crate) enum Domain {
     Bytes,
     /// Bytes without their trailing spaces.
     Padded,
+    /// Bytes inside an array literal or JSON, where text spells them as `\x0102`.
+    EscapedBytes,
     Json,
+    /// JSON inside a value that may itself be JSON, which can't tell its `null` from NULL.
+    InnerJson,
     Uuid,
     Boolean,
     /// Integers, which text may spell as booleans.
@@ -37,13 +42,26 @@ pub(crate) enum Domain {
     /// Instants. A time without a zone is read in the given one.
     Instant(Option<Tz>),
     TimeOfDay,
+    ZonedTime,
+    /// Lengths of time, and times that may leave the day.
     Duration,
     Interval,
     List(Box<Domain>),
+    /// As a list, but each value has its own number of dimensions.
+    Array(Box<Domain>),
+    Ranges(Box<Ranges>),
     /// The domains of the keys and of the values.
     Map(Box<[Domain; 2]>),
     Struct(Vec<Member>),
     Union(Vec<Member>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Ranges {
+    pub bounds: Domain,
+    /// The distance between the cells of neighbouring values, if they are discrete.
+    pub step: Option<i64>,
+    pub is_multirange: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -99,9 +117,13 @@ enum Meaning<'a> {
     WallClock,
     Instant,
     TimeOfDay,
+    ZonedTime,
     Duration,
     Interval,
     List(&'a Field),
+    /// The field of the literals, as for ranges.
+    Array(&'a Field),
+    Ranges(&'a Field),
     Map(&'a Field, &'a Field),
     Struct(Vec<&'a FieldRef>),
     Union(Vec<&'a FieldRef>),
@@ -115,6 +137,11 @@ impl<'a> Meaning<'a> {
             Some(Tag::WallClock) => Self::WallClock,
             Some(Tag::Instant) => Self::Instant,
             Some(Tag::TimeOfDay) => Self::TimeOfDay,
+            Some(Tag::ZonedTime) => Self::ZonedTime,
+            Some(Tag::Elapsed) => Self::Duration,
+            Some(Tag::Interval) => Self::Interval,
+            Some(Tag::Array) => Self::Array(field),
+            Some(Tag::Range | Tag::Multirange) => Self::Ranges(field),
             Some(Tag::Json) => Self::Json,
             Some(Tag::JsonValue) => Self::JsonValue,
             Some(Tag::Numeral) => Self::Numeral,
@@ -122,6 +149,7 @@ impl<'a> Meaning<'a> {
             Some(Tag::BitString) => Self::BitString,
             Some(Tag::Flag) => Self::Flag,
             Some(Tag::Uuid) => Self::Uuid,
+            None if leaves_the_day(field) => Self::Duration,
             Some(Tag::Mixed) | None => {
                 Self::of_type(field.data_type(), field.extension_type_name())
             }
@@ -200,8 +228,9 @@ impl Domain {
         };
         match (&old, &new) {
             (M::Json | M::JsonValue, M::Json | M::JsonValue) => return Ok(Domain::Json),
-            (M::Json | M::JsonValue, nested) | (nested, M::Json | M::JsonValue)
-                if let Some(domain) = Self::nested_as_json(nested, zone) =>
+            (M::Json | M::JsonValue | M::Text | M::Padded, other)
+            | (other, M::Json | M::JsonValue | M::Text | M::Padded)
+                if let Some(domain) = Self::against_text(other, zone) =>
             {
                 return domain;
             }
@@ -255,8 +284,18 @@ impl Domain {
                 Domain::Instant(zone)
             }
             (M::TimeOfDay, M::TimeOfDay | M::Text) | (M::Text, M::TimeOfDay) => Domain::TimeOfDay,
-            (M::Duration, M::Duration) => Domain::Duration,
-            (M::Interval, M::Interval) => Domain::Interval,
+            (M::ZonedTime, M::ZonedTime) => Domain::ZonedTime,
+            (M::Duration | M::TimeOfDay, M::Duration | M::TimeOfDay) => Domain::Duration,
+            (
+                M::Interval | M::Duration | M::TimeOfDay,
+                M::Interval | M::Duration | M::TimeOfDay,
+            ) => Domain::Interval,
+            (M::Ranges(a), M::Ranges(b)) if Tag::of(a) == Tag::of(b) => {
+                Self::of_ranges(a, b, zone)?
+            }
+            (M::Array(a), M::Array(b)) => Self::of_arrays(&items_of(a), &items_of(b), zone)?,
+            (M::Array(a), M::List(b)) => Self::of_arrays(&level_of(a, b), b, zone)?,
+            (M::List(a), M::Array(b)) => Self::of_arrays(a, &level_of(b, a), zone)?,
             (M::List(a), M::List(b)) => Domain::List(Box::new(Self::common(a, b, zone)?)),
             (M::Map(old_key, old_value), M::Map(new_key, new_value)) => Domain::Map(Box::new([
                 Self::common(old_key, new_key, zone)?,
@@ -268,10 +307,45 @@ impl Domain {
         })
     }
 
-    /// The domain in which JSON is read as a list, map or struct.
-    fn nested_as_json(nested: &Meaning<'_>, zone: Option<Tz>) -> Option<Result<Domain, Mismatch>> {
-        let json = Tag::JsonValue.on(Field::new("", DataType::Utf8, true));
-        let part = |field: &Field| Self::common(field, &json, zone);
+    fn of_arrays(old: &Field, new: &Field, zone: Option<Tz>) -> Result<Domain, Mismatch> {
+        Ok(Domain::Array(Self::of_spelled_parts(old, new, zone)?.into()))
+    }
+
+    fn of_ranges(old: &Field, new: &Field, zone: Option<Tz>) -> Result<Domain, Mismatch> {
+        let is_multirange = Tag::of(old) == Some(Tag::Multirange);
+        let [old, new] = [old, new].map(items_of);
+        let step = match (old.data_type(), new.data_type()) {
+            (DataType::Int64, DataType::Int64) => Some(1),
+            (DataType::Date32, DataType::Date32) => Some(crate::cell::DAY),
+            _ => None,
+        };
+        let bounds = Self::of_spelled_parts(&old, &new, zone)?;
+        Ok(Domain::Ranges(Ranges { bounds, step, is_multirange }.into()))
+    }
+
+    /// The domain of two parts, of which at least one is spelled inside a text.
+    fn of_spelled_parts(old: &Field, new: &Field, zone: Option<Tz>) -> Result<Domain, Mismatch> {
+        Ok(match [old, new].map(Meaning::of) {
+            [Meaning::Binary, Meaning::Binary | Meaning::Text]
+            | [Meaning::Text, Meaning::Binary] => Domain::EscapedBytes,
+            [Meaning::Uuid, Meaning::Uuid | Meaning::Null] | [Meaning::Null, Meaning::Uuid] => {
+                Domain::Uuid
+            }
+            [Meaning::Float(text_as), Meaning::Float(FloatWidth::Single)]
+            | [Meaning::Float(FloatWidth::Single), Meaning::Float(text_as)] => {
+                Domain::Float { text_as }
+            }
+            _ => Self::common(old, new, zone)?,
+        })
+    }
+
+    /// The domain of a value with parts, against text or JSON that spells it.
+    fn against_text(nested: &Meaning<'_>, zone: Option<Tz>) -> Option<Result<Domain, Mismatch>> {
+        let text = Field::new("", DataType::Utf8, true);
+        let part = |field: &Field| match Meaning::of(field) {
+            Meaning::Json | Meaning::JsonValue | Meaning::Null => Ok(Domain::InnerJson),
+            _ => Self::of_spelled_parts(field, &text, zone),
+        };
         let member = |(at, field): (usize, &&FieldRef)| {
             Ok(Member {
                 name: field.name().clone(),
@@ -281,6 +355,11 @@ impl Domain {
         };
         Some(match nested {
             Meaning::List(item) => part(item).map(|item| Domain::List(item.into())),
+            Meaning::Array(array) => part(&items_of(array)).map(|item| Domain::Array(item.into())),
+            Meaning::Ranges(ranges) => Self::of_ranges(ranges, ranges, zone),
+            Meaning::ZonedTime => Ok(Domain::ZonedTime),
+            Meaning::Duration => Ok(Domain::Duration),
+            Meaning::Interval => Ok(Domain::Interval),
             Meaning::Map(key, value) => {
                 part(key).and_then(|key| Ok(Domain::Map([key, part(value)?].into())))
             }
@@ -295,7 +374,7 @@ impl Domain {
     pub fn expected_text(&self) -> &'static str {
         match self {
             Domain::Uuid => "a UUID",
-            Domain::Json => "JSON",
+            Domain::Json | Domain::InnerJson => "JSON",
             Domain::Boolean | Domain::Flag => "a boolean (true or false)",
             Domain::Number { .. } | Domain::Float { .. } => "a number",
             Domain::WallClock => {
@@ -306,6 +385,13 @@ impl Domain {
             }
             Domain::Instant(Some(_)) => "a date or a time (an unusual one needs --date-format)",
             Domain::TimeOfDay => "a time of day (such as 14:30:00)",
+            Domain::ZonedTime => "a time with an offset (such as 14:30:00+02)",
+            Domain::Duration => "a length of time (such as 25:30:00 or 90 minutes)",
+            Domain::Interval => "an interval (such as 1 year 2 days 03:00:00, or P1Y2DT3H)",
+            Domain::Ranges(ranges) if ranges.is_multirange => {
+                "a multirange (such as {[1,5),[7,9)})"
+            }
+            Domain::Ranges(_) => "a range (such as [1,5))",
             _ => "made of the kinds of value",
         }
     }
@@ -317,6 +403,11 @@ impl Domain {
         };
         !is_plain(field.data_type()) && !matches!(self, Domain::Bytes | Domain::Padded)
     }
+}
+
+/// What meets a list's item: a further dimension of the array, or else its items.
+fn level_of(array: &Field, item: &Field) -> Field {
+    if matches!(Meaning::of(item), Meaning::List(_)) { array.clone() } else { items_of(array) }
 }
 
 fn members(

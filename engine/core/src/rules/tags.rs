@@ -13,6 +13,8 @@ const LOOSE: &str = "tabdelta:loose";
 const DECLARED: &str = "tabdelta:declared";
 const EXACT_NULLS: &str = "tabdelta:exact_nulls";
 const FROM_JSON: &str = "tabdelta:from_json";
+const BEYOND_THE_DAY: &str = "tabdelta:beyond_the_day";
+const VERBATIM: &str = "tabdelta:verbatim";
 const UUID: (&str, &str) = ("ARROW:extension:name", "arrow.uuid");
 
 /// What a column's values mean. All but `Flag` and `Uuid` go on text.
@@ -30,6 +32,18 @@ pub enum Tag {
     Instant,
     /// Times of day.
     TimeOfDay,
+    /// Times of day with an offset, which is data too.
+    ZonedTime,
+    /// Lengths of time such as `-838:59:59`.
+    Elapsed,
+    /// Months, days and time, each counted apart.
+    Interval,
+    /// PostgreSQL's array literals, of any dimension. See [`with_items`](super::with_items).
+    Array,
+    /// PostgreSQL's range literals. See [`with_items`](super::with_items).
+    Range,
+    /// PostgreSQL's multirange literals. See [`with_items`](super::with_items).
+    Multirange,
     /// JSON, whose spacing, order of members and spelling of numbers are not data.
     Json,
     /// JSON values of several kinds. Against another type, each is read as that type.
@@ -46,7 +60,7 @@ pub enum Tag {
     Uuid,
 }
 
-const NAMES: [(Tag, &str); 12] = [
+const NAMES: [(Tag, &str); 18] = [
     (Tag::Numeral, "numeral"),
     (Tag::JsonValue, "json_value"),
     (Tag::Number, "number"),
@@ -54,6 +68,12 @@ const NAMES: [(Tag, &str); 12] = [
     (Tag::WallClock, "wall_clock"),
     (Tag::Instant, "instant"),
     (Tag::TimeOfDay, "time_of_day"),
+    (Tag::ZonedTime, "zoned_time"),
+    (Tag::Elapsed, "elapsed"),
+    (Tag::Interval, "interval"),
+    (Tag::Array, "array"),
+    (Tag::Range, "range"),
+    (Tag::Multirange, "multirange"),
     (Tag::Json, "json"),
     (Tag::Padded, "padded"),
     (Tag::BitString, "bit_string"),
@@ -65,11 +85,7 @@ impl Tag {
     /// A field's tag, if it has one that suits its type.
     pub fn of(field: &Field) -> Option<Tag> {
         use DataType::*;
-        let named = field
-            .metadata()
-            .get(MEANING)
-            .and_then(|name| NAMES.iter().find(|(_, known)| known == name));
-        match (named.map(|(tag, _)| *tag), field.data_type()) {
+        match (field.metadata().get(MEANING).and_then(|name| Tag::named(name)), field.data_type()) {
             (_, FixedSizeBinary(16)) => {
                 (field.extension_type_name() == Some(UUID.1)).then_some(Tag::Uuid)
             }
@@ -81,10 +97,16 @@ impl Tag {
 
     /// The field with this tag.
     pub fn on(self, field: Field) -> Field {
-        with_entry(
-            field,
-            NAMES.iter().find(|(tag, _)| *tag == self).map_or(UUID, |(_, name)| (MEANING, name)),
-        )
+        with_entry(field, self.name().map_or(UUID, |name| (MEANING, name)))
+    }
+
+    pub(super) fn named(name: &str) -> Option<Tag> {
+        NAMES.iter().find(|(_, known)| *known == name).map(|(tag, _)| *tag)
+    }
+
+    /// A UUID has none, because Arrow has its own mark for it.
+    pub(super) fn name(self) -> Option<&'static str> {
+        NAMES.iter().find(|(tag, _)| *tag == self).map(|(_, name)| *name)
     }
 }
 
@@ -98,6 +120,47 @@ pub fn loosely_typed(field: Field) -> Field {
 pub(crate) fn is_loose(field: &Field) -> bool {
     field.metadata().get(LOOSE).is_some()
         || matches!(Tag::of(field), Some(Tag::WallClock | Tag::Instant | Tag::TimeOfDay))
+}
+
+/// The same for what is inside a value. A server spells an array's items as it likes, too.
+pub(super) fn has_loose_parts(field: &Field) -> bool {
+    any_level(field, &|part| {
+        is_loose(part) || matches!(Tag::of(part), Some(Tag::Array | Tag::Range | Tag::Multirange))
+    })
+}
+
+/// Whether the field passes the test, or one inside it does.
+pub(super) fn any_level(field: &Field, test: &dyn Fn(&Field) -> bool) -> bool {
+    use DataType::*;
+    test(field)
+        || match field.data_type() {
+            List(part) | LargeList(part) | ListView(part) | LargeListView(part) => {
+                any_level(part, test)
+            }
+            FixedSizeList(part, _) | Map(part, _) | RunEndEncoded(_, part) => any_level(part, test),
+            Struct(parts) => parts.iter().any(|part| any_level(part, test)),
+            _ => false,
+        }
+}
+
+/// Marks a column of times that may also be negative or past 24:00, as MySQL's `TIME` may.
+pub fn may_leave_the_day(field: Field) -> Field {
+    with_entry(field, (BEYOND_THE_DAY, "true"))
+}
+
+pub(super) fn leaves_the_day(field: &Field) -> bool {
+    matches!(field.data_type(), DataType::Time32(_) | DataType::Time64(_))
+        && field.metadata().get(BEYOND_THE_DAY).is_some()
+}
+
+/// Marks a column that its source declares as text. Its `02134` or `+4930` equals no number.
+pub fn verbatim(field: Field) -> Field {
+    with_entry(field, (VERBATIM, "true"))
+}
+
+/// Whether a field of text has that mark.
+pub fn is_verbatim(field: &Field) -> bool {
+    field.data_type().is_string() && field.metadata().get(VERBATIM).is_some()
 }
 
 /// Marks a column in which NULL and empty text differ, although its format can't tell them apart.
@@ -121,8 +184,7 @@ pub(super) fn is_from_json(field: &Field) -> bool {
 
 /// A field's type, as a message names it.
 pub(super) fn type_name(field: &Field) -> String {
-    let tag = NAMES.iter().find(|(tag, _)| Some(*tag) == Tag::of(field));
-    tag.map_or(field.data_type().to_string(), |(_, name)| {
+    Tag::of(field).and_then(Tag::name).map_or(field.data_type().to_string(), |name| {
         format!("{} ({})", field.data_type(), name.replace('_', " "))
     })
 }
@@ -141,7 +203,7 @@ pub(crate) fn with_declared(field: Field, kind: Kind) -> Field {
     with_entry(field, (DECLARED, &kind.to_string()))
 }
 
-fn with_entry(mut field: Field, (key, value): (&str, &str)) -> Field {
+pub(super) fn with_entry(mut field: Field, (key, value): (&str, &str)) -> Field {
     field.metadata_mut().insert(key.to_string(), value.to_string());
     field
 }

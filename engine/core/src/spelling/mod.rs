@@ -1,5 +1,6 @@
 //! How a column of text spells its numbers, dates and times, and the plain text that they stand for.
 
+mod currency;
 mod date;
 mod number;
 mod survey;
@@ -28,6 +29,13 @@ pub enum Spelling {
     DecimalPoint,
     /// `1.234,5`.
     DecimalComma,
+    /// `$1,234.50` or `1.234,50 €`.
+    Money {
+        /// The column's one currency sign.
+        sign: char,
+        /// Whether the decimal mark is a comma.
+        has_comma: bool,
+    },
     /// Dates in this order, with months as numbers or English names, and times with AM or PM.
     Dates(DateOrder),
     /// A `strftime` pattern.
@@ -83,7 +91,8 @@ impl Spelling {
 
     /// What text that is spelled this way stands for, where nothing else tells.
     pub(crate) fn kind(&self) -> Kind {
-        if matches!(self, Spelling::DecimalPoint | Spelling::DecimalComma) {
+        if matches!(self, Spelling::DecimalPoint | Spelling::DecimalComma | Spelling::Money { .. })
+        {
             Kind::Decimal
         } else {
             Kind::Timestamp
@@ -109,6 +118,13 @@ impl Spelling {
             Spelling::Plain => Some(text.into()),
             Spelling::DecimalPoint => number::plain(text, '.'),
             Spelling::DecimalComma => number::plain(text, ','),
+            &Spelling::Money { sign, has_comma } => {
+                let bare = currency::split(text).filter(|(found, _)| *found == sign);
+                number::plain(
+                    bare.as_ref().map_or(text, |(_, bare)| bare),
+                    if has_comma { ',' } else { '.' },
+                )
+            }
             Spelling::Dates(order) => {
                 Some(date::plain(text, *order).map_or(text.into(), |read| read.text))
             }
@@ -133,6 +149,8 @@ impl fmt::Display for Spelling {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Spelling::Pattern(pattern) => f.write_str(pattern),
+            Spelling::Money { sign, has_comma: false } => write!(f, "decimal point with {sign}"),
+            Spelling::Money { sign, has_comma: true } => write!(f, "decimal comma with {sign}"),
             _ => NAMES
                 .iter()
                 .filter(|(named, _)| named == self)
@@ -151,8 +169,13 @@ impl TryFrom<String> for Spelling {
     type Error = String;
 
     fn try_from(name: String) -> Result<Spelling, String> {
-        let named = NAMES.into_iter().find(|(_, known)| *known == name);
-        named.map_or_else(|| Spelling::date_format(&name), |(spelling, _)| Ok(spelling))
+        let named = NAMES.into_iter().find(|(_, known)| *known == name).map(|(named, _)| named);
+        let money = || {
+            let sign = name.chars().last()?;
+            let marks = [false, true].map(|has_comma| Spelling::Money { sign, has_comma });
+            marks.into_iter().find(|money| money.to_string() == name)
+        };
+        named.or_else(money).map_or_else(|| Spelling::date_format(&name), Ok)
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
 
-use super::{DateOrder, Spelling, date, number};
+use super::{DateOrder, Spelling, currency, date, number};
 use crate::diff::abridged;
 use crate::pipeline::{Emit, Pipeline};
 use crate::{Budget, Error, ReadError, Result, RowId, Source, Split, TableName};
@@ -14,6 +14,10 @@ use crate::{Budget, Error, ReadError, Result, RowId, Source, Split, TableName};
 pub(crate) struct Question {
     pub position: usize,
     pub is_number: bool,
+    /// Whether a currency sign on its first value is taken for the whole column's.
+    pub may_be_money: bool,
+    /// The decimal mark that a flag gave, which leaves only that sign to learn.
+    pub given: Option<Spelling>,
 }
 
 /// A value, and where it is among the sources.
@@ -35,11 +39,13 @@ enum Sign {
     EitherOrPlain,
     UnsureYear,
     NotPlain,
+    /// Any text but white space.
+    Present,
 }
 
 /// The first example of each sign.
 #[derive(Clone, Default)]
-struct Evidence([Option<Example>; 6]);
+struct Evidence([Option<Example>; 7]);
 
 /// Answers each question, whose positions rise. The sources have one schema.
 pub(crate) fn settle(
@@ -70,10 +76,19 @@ pub(crate) fn settle(
                 place.map(|place| format!(" at {place}")).unwrap_or_default()
             )
         };
-        found.verdict(question.is_number, doubts_points, said).map_err(|doubt| Error::Spelling {
-            table: table.clone(),
-            column: sources[0].schema().field(question.position).name().clone(),
-            doubt,
+        let verdict = || found.verdict(question.is_number, doubts_points, said);
+        let spelling =
+            question.given.clone().map_or_else(verdict, Ok).map_err(|doubt| Error::Spelling {
+                table: table.clone(),
+                column: sources[0].schema().field(question.position).name().clone(),
+                doubt,
+            })?;
+        let first = found.of(Sign::Present).filter(|_| question.may_be_money);
+        Ok(match first.and_then(|first| currency::split(&first.text)) {
+            Some((sign, _)) => {
+                Spelling::Money { sign, has_comma: spelling == Spelling::DecimalComma }
+            }
+            None => spelling,
         })
     };
     questions.iter().zip(&evidence).map(answer).collect()
@@ -90,6 +105,10 @@ fn gather(
     let failed = |error: ReadError| Error::Read { table: table.clone(), error };
     let positions: Vec<usize> = questions.iter().map(|question| question.position).collect();
     let splits = source.splits(&positions).map_err(failed)?.map(|split| split.map_err(failed));
+    let is_settled = |evidence: &[Evidence]| {
+        let mut pairs = questions.iter().zip(evidence);
+        pairs.all(|(question, found)| question.given.is_some() && found.of(Sign::Present).is_some())
+    };
     let work = |_: &mut (), split, reader: Split<'_>, emit: Emit<'_, Vec<Evidence>>| {
         let (mut found, mut first) = (vec![Evidence::default(); questions.len()], 0);
         for batch in reader.read(None).map_err(failed)? {
@@ -100,6 +119,7 @@ fn gather(
                     .map_err(|cause| failed(cause.into()))?;
                 for (text, row) in texts.as_string_view().iter().zip(first..) {
                     let text = text.unwrap_or_default();
+                    let is_first = found.of(Sign::Present).is_none() && !text.trim().is_empty();
                     let mut note = |sign: Sign| {
                         found.0[sign as usize].get_or_insert_with(|| Example {
                             source: number,
@@ -107,14 +127,22 @@ fn gather(
                             text: abridged(text.into()),
                         });
                     };
-                    if question.is_number {
-                        weigh_number(text, &mut note)
-                    } else {
-                        weigh_date(text, &mut note)
+                    if is_first {
+                        note(Sign::Present);
+                    }
+                    match question {
+                        Question { given: Some(_), .. } => {}
+                        Question { is_number: true, .. } => {
+                            weigh_number(text, question.may_be_money, &mut note)
+                        }
+                        _ => weigh_date(text, &mut note),
                     }
                 }
             }
             first += batch.num_rows() as u32;
+            if is_settled(&found) {
+                break;
+            }
         }
         emit(found, 0)
     };
@@ -123,14 +151,14 @@ fn gather(
         for (known, later) in evidence.iter_mut().flat_map(|known| &mut known.0).zip(later) {
             *known = known.take().or(later);
         }
-        Ok(ControlFlow::Continue(()))
+        Ok(if is_settled(evidence) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     };
     let pipeline =
         Pipeline { workers: budget.workers(source.reader_bytes()), waiting_bytes: budget.buffer() };
     pipeline.run(splits, || (), work, merge, || Ok(()))
 }
 
-fn weigh_number(text: &str, note: &mut impl FnMut(Sign)) {
+fn weigh_number(text: &str, may_be_money: bool, note: &mut impl FnMut(Sign)) {
     let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
     let digits = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
     match &unsigned[digits..] {
@@ -142,11 +170,16 @@ fn weigh_number(text: &str, note: &mut impl FnMut(Sign)) {
     }
     let text = text.trim();
     let is_plain = text.parse::<f64>().is_ok();
+    let money = (may_be_money && !is_plain).then(|| currency::split(text)).flatten();
+    let text = money.as_ref().map_or(text, |(_, bare)| bare);
+    let has_point =
+        money.as_ref().is_some_and(|(sign, _)| currency::rules_out_decimal_comma(*sign));
     match ['.', ','].map(|decimal| number::plain(text, decimal)) {
         [None, None] => return,
         [Some(_), None] => note(Sign::OnlyFirst),
         [None, Some(_)] => note(Sign::OnlySecond),
         [point, comma] if point == comma => {}
+        _ if has_point => note(Sign::OnlyFirst),
         _ => note(if is_plain { Sign::EitherOrPlain } else { Sign::Either }),
     }
     if !is_plain {
