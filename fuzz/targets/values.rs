@@ -1,11 +1,14 @@
-//! Numbers, dates, times and JSON in text, under every convention. A value must equal itself.
+//! Numbers, dates, times, JSON, intervals, arrays and ranges in text, under every convention. A value
+//! must equal itself.
 #![no_main]
 
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, StringArray};
 use arrow_schema::{DataType, Field};
-use tabdelta_core::{Options, Spelling, Tag, convert_exactly, read_times};
+use tabdelta_core::{
+    Options, Spelling, Tag, array_items, convert_exactly, interval_texts, read_times, with_items,
+};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (pattern, value) = text.split_once('\n').unwrap_or(("dmy", text));
@@ -19,11 +22,16 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     for tag in [Tag::WallClock, Tag::Instant, Tag::TimeOfDay] {
         read_times(&texts, &field, tag, "Europe/Oslo".parse().ok());
     }
-    for tag in [Tag::Number, Tag::Float, Tag::Json].into_iter().filter(|_| value.trim() == value) {
+    array_items(value);
+    let intervals = interval_texts(&texts, &field).unwrap();
+    assert_eq!(interval_texts(&intervals, &field).unwrap(), intervals);
+    let scalars = [Tag::Number, Tag::Float, Tag::Json, Tag::Interval, Tag::Elapsed, Tag::ZonedTime];
+    let tags = scalars.into_iter().chain([Tag::Array, Tag::Range, Tag::Multirange]);
+    for tag in tags.filter(|_| value.trim() == value) {
         convert_exactly(
             &texts.slice(texts.len() - 1, 1),
             &field,
-            &tag.on(field.clone()),
+            &with_items(tag.on(field.clone()), &Field::new("", DataType::Int64, true)),
             false,
             &Options::default(),
         )

@@ -11,6 +11,8 @@ mod items;
 mod names;
 mod plan;
 mod tags;
+#[cfg(test)]
+mod tests;
 mod tolerance;
 
 pub use column_rule::{ColumnRule, Kind};

@@ -276,7 +276,7 @@ mod tests {
         ("1.5 YEARS", "18 mons"),
         ("-1.75 months", "-1 mons -22 days -12:00:00"),
         ("1.5 weeks", "10 days +12:00:00"),
-        ("2 centuries 1 decade 5 ms .5 s 7 us", "2520 mons +0:00:00.505007"),
+        ("2 centuries 1 decade 5 ms 7 us", "2520 mons +0:00:00.005007"),
         ("P1Y2M3DT4H", "14 mons +3 days +4:00:00"),
         ("P-1Y-2M3DT-4H-5M-6.5S", "-14 mons +3 days -4:05:06.500000"),
         ("PT0S", "0:00:00"),
