@@ -1,0 +1,147 @@
+"""What each mode must make of the rows of one key. To add one, list its check in `CHECKS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .plan import Options, Plan
+from .target import OPEN_END
+from .values import Fault, Row, in_order, spell, without
+
+
+@dataclass
+class Rows:
+    """The target's rows of one key."""
+
+    live: list[Row]
+    dead: list[Row]
+
+
+@dataclass
+class Case:
+    """One key, before and after a load."""
+
+    plan: Plan
+    options: Options
+    # The columns that the source feeds, and what the target's others default to.
+    fed: list[str]
+    defaults: Row
+    wanted: Row | None
+    old: Rows
+    new: Rows
+
+    def require(self, holds: object, kind: str) -> None:
+        if not holds:
+            old, new = self.old.live + self.old.dead, self.new.live + self.new.dead
+            raise Fault(kind, f"\n  source {self.wanted}\n  before {old}\n  after  {new}")
+
+    def differences(self, row: Row) -> list[str]:
+        assert self.wanted is not None
+        skipped = [self.options.ignored, *["id"] * (self.plan.spelling in ("uuid", "ignore-case"))]
+        return [c for c in self.fed if c not in skipped and row.get(c) != self.wanted.get(c)]
+
+    def own(self, row: Row) -> Row:
+        return without(row, *self.fed, *self.plan.markers)
+
+    def loaded(self, earlier: Row | None) -> Row:
+        """The one live row, which has the source's values."""
+        assert self.wanted is not None
+        self.require(self.new.live, "a row of the source is missing")
+        self.require(len(self.new.live) == 1, "a key is live twice")
+        row = self.new.live[0]
+        for column in self.differences(row):
+            is_stale = earlier is not None and earlier.get(column) == row.get(column)
+            self.require(
+                False, "a value is left stale" if is_stale else f"a value is stored wrong ({column})"
+            )
+        ignored = self.options.ignored
+        allowed = [self.wanted.get(ignored), (earlier or self.wanted).get(ignored)]
+        self.require(row.get(ignored) in allowed, "an ignored column is stored wrong")
+        return row
+
+    def written_over(self, earlier: Row | None) -> None:
+        row = self.loaded(earlier)
+        if earlier is None:
+            self.require(without(self.own(row), "n") == self.defaults, "a new row lacks the table's defaults")
+        else:
+            self.require(self.own(row) == self.own(earlier), "a row loses its own columns")
+            self.require(
+                self.plan.spelling == "collation" or row["id"] == earlier["id"], "a key is respelled"
+            )
+
+
+def mirror(case: Case) -> None:
+    if case.wanted is None:
+        case.require(not case.new.live, "a row that the source lacks is live")
+    else:
+        case.written_over(next(iter(case.old.live), None))
+
+
+def upsert(case: Case) -> None:
+    if case.wanted is None:
+        case.require(case.new == case.old, "an upsert alters a row that the source lacks")
+    else:
+        mirror(case)
+
+
+def reload(case: Case) -> None:
+    if case.wanted is None:
+        mirror(case)
+    else:
+        # A job leaves an equal table alone, with what its ignored columns held.
+        case.loaded(next(iter(case.old.live), None))
+
+
+def retired(case: Case, must_retire: bool, *markers: str) -> Row | None:
+    """Checks that the dead rows are intact, and returns the one that has just joined them."""
+    fresh = list(case.new.dead)
+    for row in case.old.dead:
+        case.require(row in fresh, "a dead row is lost or altered")
+        fresh.remove(row)
+    expected = [without(row, *markers) for row in case.old.live if must_retire]
+    case.require(len(fresh) <= len(expected), "a row is retired without cause")
+    case.require(
+        in_order([without(row, *markers) for row in fresh]) == expected, "a retired row is lost or altered"
+    )
+    return next(iter(fresh), None)
+
+
+def soft_delete(case: Case) -> None:
+    if case.wanted is not None and not case.old.live and len(case.old.dead) == 1:
+        case.require(not (case.new.live and case.new.dead), "a key returns beside its one dead row")
+        case.written_over(case.old.dead[0])
+    else:
+        mirror(case)
+        retired(case, case.wanted is None, *case.plan.markers)
+
+
+def scd2(case: Case) -> None:
+    earlier = next(iter(case.old.live), None)
+    if case.wanted is None:
+        mirror(case)
+    else:
+        row = case.loaded(earlier)
+        end = spell(OPEN_END)[:10] if case.plan.other_marker else ""
+        case.require(
+            row.get("valid_to", "")[:10] == end, "an open version ends against the table's convention"
+        )
+        if earlier and not case.differences(earlier):
+            case.require(case.new == case.old, "an unchanged row gets a new version")
+            return
+    if closed := retired(case, True, "valid_to", "is_current"):
+        times = [
+            closed["valid_from"],
+            closed.get("valid_to", ""),
+            *(r.get("valid_from", "") for r in case.new.live),
+        ]
+        case.require(
+            times == sorted(times) and times[-1] < "9999", "versions overlap or end before they begin"
+        )
+
+
+CHECKS: dict[str, Callable[[Case], None]] = {
+    "mirror": mirror,
+    "upsert": upsert,
+    "reload": reload,
+    "soft-delete": soft_delete,
+    "scd2": scd2,
+}

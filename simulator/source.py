@@ -1,0 +1,157 @@
+"""The source table `s`, and what its application does to it."""
+
+from random import Random
+
+from .backends.base import Backend, Change
+from .plan import Plan
+from .rows import BOUNDS, RowMaker
+from .values import Row, State
+
+LINES = "(id integer PRIMARY KEY, parent integer, amount integer{})"
+
+
+class Source:
+    """Each method that returns a `Change` expects it to be committed."""
+
+    def __init__(self, rng: Random, plan: Plan, backend: Backend, maker: RowMaker) -> None:
+        self.rng, self.plan, self.backend, self.maker = rng, plan, backend, maker
+        key = plan.key if plan.key in backend.types else "text"
+        self.kinds = {
+            "id": key,
+            "name": "text",
+            "qty": "int",
+            "price": "money" if plan.has_money else "decimal",
+        }
+        optional = [
+            ("seat", "int", bool(plan.seat)),
+            ("boss", key, plan.has_boss),
+            ("seen", "instant", plan.has_instant),
+            ("label", "text", plan.has_label),
+            ("extra", "int", rng.random() < 0.4),
+        ]
+        self.kinds |= {column: kind for column, kind, is_there in optional if is_there}
+        # What tabdelta reads, by the name of the target that it feeds.
+        self.feeds = {"t": "s_view" if plan.has_view else "s"} | (
+            {"t_lines": "s_lines"} if plan.lines else {}
+        )
+        self.tables = ["s", "s_lines"] if plan.lines else ["s"]
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.kinds)
+
+    def state(self) -> State:
+        return {target: self.backend.read(table) for target, table in self.feeds.items()}
+
+    def definition(self, name: str) -> str:
+        columns = ", ".join(f"{column} {self.backend.types[kind]}" for column, kind in self.kinds.items())
+        return f"CREATE TABLE {name} ({columns}, PRIMARY KEY (id))"
+
+    def view(self) -> str:
+        day = ", date(seen) AS day" if self.plan.has_instant else ""
+        return f"VIEW s_view AS SELECT {', '.join(self.columns)}{day} FROM s"
+
+    def create(self) -> Change:
+        rows = self.maker.new_rows(self.columns, [], self.rng.randint(6, 14))
+        self.maker.appoint_bosses(rows)
+        clause, partitions = self.backend.partitions("s", BOUNDS) if self.plan.has_partitions else ("", [])
+        statements = [f"{self.definition('s')} {clause}", *partitions]
+        statements += [f"CREATE {self.view()}"] * self.plan.has_view
+        statements += [f"CREATE TABLE s_lines {LINES.format('')}"] * bool(self.plan.lines)
+        return Change("is made", statements + self.backend.insert("s", self.columns, rows) + self.lines(rows))
+
+    def change(self, may_add_column: bool = True, may_be_ddl: bool = True) -> Change:
+        plan, backend = self.plan, self.backend
+        choices = [self.write] * 4 + [self.refill]
+        # Elsewhere the lines could not change at the same moment.
+        if may_be_ddl and (backend.has_transactional_ddl or not plan.lines):
+            choices += [self.exchange_partition if plan.has_partitions else self.swap] * 2
+            if backend.is_database:
+                choices += [self.retype]
+            if not plan.has_view and ("extra" in self.kinds or may_add_column):
+                choices += [self.add_or_drop_column]
+        return self.rng.choice(choices)()
+
+    def lines(self, rows: list[Row]) -> list[str]:
+        """Every change rewrites the lines, so that no two states of the source have the same."""
+        if not self.plan.lines:
+            return []
+        amount = str(self.rng.randrange(10**6))
+        lines = [{"id": row["id"], "parent": row["id"], "amount": amount} for row in rows]
+        return ["DELETE FROM s_lines", *self.backend.insert("s_lines", ["id", "parent", "amount"], lines)]
+
+    def next_rows(self, old: list[Row]) -> tuple[str, list[Row]]:
+        description, rows = self.maker.next_rows(self.columns, old)
+        if self.kinds["qty"] == "text" and self.rng.random() < 0.5:
+            rows = [row | {"qty": row["qty"].lstrip("0") or "0"} if "qty" in row else row for row in rows]
+            self.rng.choice(rows)["qty"] = f"0{self.rng.randrange(1000, 10000)}"
+            description += ", leading zero"
+        return description, rows
+
+    def write(self) -> Change:
+        old = self.backend.read("s").rows
+        description, rows = self.next_rows(old)
+        gone = ", ".join(self.backend.literal(row["id"]) for row in old if row not in rows)
+        statements = [f"DELETE FROM s WHERE id IN ({gone})"] if gone else []
+        statements += self.backend.insert("s", self.columns, [row for row in rows if row not in old])
+        return Change(f"is written ({description})", statements + self.lines(rows))
+
+    def refill(self) -> Change:
+        description, rows = self.next_rows(self.backend.read("s").rows)
+        statements = [
+            self.backend.empty("s"),
+            *self.backend.insert("s", self.columns, rows),
+            *self.lines(rows),
+        ]
+        return Change(f"is emptied and refilled ({description})", statements)
+
+    def under_view(self, statements: list[str]) -> list[str]:
+        """Where DDL is transactional, a view sticks to its table and must be made again."""
+        if self.plan.has_view and self.backend.has_transactional_ddl:
+            return ["DROP VIEW s_view", *statements, f"CREATE {self.view()}"]
+        return statements
+
+    def replacement(
+        self, description: str, rows: list[Row], switch: list[str], all_rows: list[Row]
+    ) -> Change:
+        """Fills `s_new` as late as possible, so that an older snapshot finds it half empty."""
+        early = self.rng.randrange(len(rows) + 1)
+        preparation = ["DROP TABLE IF EXISTS s_old", "DROP TABLE IF EXISTS s_new", self.definition("s_new")]
+        preparation += self.backend.insert("s_new", self.columns, rows[:early])
+        statements = self.backend.insert("s_new", self.columns, rows[early:]) + switch + self.lines(all_rows)
+        return Change(description, statements, preparation, is_ddl=True)
+
+    def swap(self) -> Change:
+        description, rows = self.next_rows(self.backend.read("s").rows)
+        switch = self.under_view(self.backend.swap("s", "s_new", "s_old"))
+        return self.replacement(f"is swapped by renaming ({description})", rows, switch, rows)
+
+    def exchange_partition(self) -> Change:
+        number = self.rng.randrange(len(BOUNDS) - 1)
+        rows = self.backend.read("s").rows
+        inside = [row for row in rows if BOUNDS[number] <= int(row["id"]) < BOUNDS[number + 1]]
+        if not self.plan.has_boss and len(rows) - len(inside) > 3 and self.rng.random() < 0.3:
+            rows, inside = [row for row in rows if row not in inside], []
+        for row in self.maker.some(inside, 3):
+            row["name"] = self.maker.value("name")
+        switch = self.backend.exchange_partition("s", number, BOUNDS, "s_new")
+        return self.replacement(f"gets a new partition {number} of {len(inside)} rows", inside, switch, rows)
+
+    def retype(self) -> Change:
+        # In a column that --create made from text, a later number would rightly equal '02134'.
+        kinds = ["bigint", "float"] + ["text"] * 2 * (not self.plan.is_created)
+        kinds = [kind for kind in kinds if kind != self.kinds["qty"]]
+        kind = self.kinds["qty"] = self.rng.choice(kinds)
+        description = f"has qty retyped to {kind}"
+        if statements := self.backend.retype("s", "qty", kind):
+            return Change(description, self.under_view(statements), is_ddl=True)
+        rows = self.backend.read("s").rows
+        return self.replacement(
+            description, rows, self.under_view(self.backend.swap("s", "s_new", "s_old")), rows
+        )
+
+    def add_or_drop_column(self) -> Change:
+        if self.kinds.pop("extra", None):
+            return Change("loses the column extra", ["ALTER TABLE s DROP COLUMN extra"], is_ddl=True)
+        self.kinds["extra"] = "int"
+        return Change("gains the column extra", ["ALTER TABLE s ADD extra integer DEFAULT 7"], is_ddl=True)
