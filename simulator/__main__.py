@@ -1,13 +1,13 @@
 """The command line, which `scripts/simulate` starts."""
 
 import argparse
-import multiprocessing
 import os
 import signal
 import sys
 import tempfile
 import textwrap
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -35,7 +35,7 @@ def show(outcome: Outcome) -> None:
 
 
 def leave(number: int, frame: object) -> None:
-    """Unwinds, so that runs are stopped and databases dropped."""
+    """Unwinds, so that the databases are dropped."""
     sys.exit(128 + number)
 
 
@@ -55,8 +55,9 @@ def main() -> int:
         for backend in BACKENDS.values():
             stack.enter_context(backend.server(prefix))
         jobs = max(1, min(arguments.jobs, len(seeds)))
-        pool = stack.enter_context(multiprocessing.get_context("fork").Pool(jobs))
-        for outcome in pool.imap_unordered(partial(simulate, prefix, home), seeds):
+        pool = ProcessPoolExecutor(jobs, initializer=signal.signal, initargs=(signal.SIGTERM, signal.SIG_DFL))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        for outcome in pool.map(partial(simulate, prefix, home), seeds):
             if outcome.kind:
                 failures[outcome.kind].append(outcome.seed)
             if is_replay or (outcome.kind and not arguments.tally):

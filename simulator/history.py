@@ -27,10 +27,11 @@ class History:
         self.rng = rng = Random(seed)
         self.plan = plan = make_plan(rng)
         self.folder = folder
-        self.events = [f"plan: {plan}"]
         maker = RowMaker(rng, plan)
         self.source = Source(rng, plan, backend(plan.source, rng.randrange(2)), maker)
         self.target = Target(rng, plan, backend(plan.target, rng.randrange(2)), maker)
+        variants = f"{self.source.backend.site.variant} and {self.target.backend.site.variant}"
+        self.events = [f"plan: {plan}, in databases {variants}"]
         self.backends = list(dict.fromkeys([self.source.backend, self.target.backend]))
         self.options = Options(mode=plan.keeps or rng.choice(PLAIN_MODES), label="label_a" * plan.has_label)
         # Saved state is only put to the test by a history that keeps using it.
@@ -155,7 +156,9 @@ class History:
             self.check_change_set(process, change_set)
 
     def start(self, command: list[str]) -> Process:
-        self.log("$ tabdelta " + re.sub(r"//[^/@ ]*@[^/]*/", "//…/", shlex.join(command)))
+        # The databases and folders are gone by the time that anyone reads this.
+        shown = shlex.join(command).replace(f"{self.folder.parent}/", "")
+        self.log("$ tabdelta " + re.sub(r"://[^#' ]*", "://…", shown))
         self.processes.append(Process(command, self.folder))
         return self.processes[-1]
 

@@ -188,9 +188,9 @@ def choose(scene: Scene, count: int) -> list[Interference]:
     first: list[Interference] = [race_on_source, *[hold_source] * 3 * load.source.backend.is_database]
     last: list[Interference] = [*[nothing] * 5, *[kill_at_random] * 2]
     if not load.plan.is_created:
-        last += [hold_target_row] * 2
+        last += [hold_target_row] * (6 if load.plan.lines else 2)
     if scene.before["t"].columns and not scene.method.is_replay:
-        last += [lock_target] * (3 if load.plan.lines else 1)
+        last += [lock_target]
     index, interference = scene.rng.choice([(0, one) for one in first] + [(-1, one) for one in last])
     chosen[index] = interference
     return chosen

@@ -2,6 +2,7 @@
 
 import re
 import signal
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -45,10 +46,16 @@ def faults_in(scene: Scene, table: str, source: Snapshot, after: Snapshot) -> It
 
 
 def states_loaded(scene: Scene, table: str, after: State) -> set[int]:
-    """Which states of the source the table now equals. If none, the nearest one names the fault."""
+    """Which states of the source the table now equals. If none, the fault is that of the nearest."""
     faults = [list(faults_in(scene, table, source[table], after[table])) for source in scene.sources]
     if nearest := min(faults, key=len):
-        raise nearest[0]
+        # A fault in the target's own rows and columns shows against every state alike.
+        is_common = all(str(nearest[0]) in map(str, found) for found in faults)
+        raise (
+            nearest[0]
+            if is_common
+            else Fault("the target equals no state of a changing source", str(nearest[0]))
+        )
     return {number for number, found in enumerate(faults) if not found}
 
 
@@ -96,9 +103,11 @@ def reasons_to_refuse(scene: Scene, source: Snapshot) -> list[str]:
 def gist(output: str) -> str:
     """An error without its names and numbers, so that like failures are tallied together."""
     line = next((line for line in output.splitlines() if "error" in line), output)
-    line = re.sub(r'^\s*"?error"?: "?', "", line)
-    line = re.sub(r"cannot load \S+ which is unchanged: ", "", line)
-    return re.sub(r"\S+://\S+|`[^`]*`|'[^' ]*'|\\?\"[^\"]*\"|\([^)]*\)|\S*\d\S*", "_", line).strip()[:70]
+    line = re.sub(
+        r'^\s*"?error"?: "?(\w+: )?((NEW|OLD) \S+ |cannot load \S+ which is unchanged: )?', "", line
+    )
+    line = re.sub(r"\S+://\S+|`[^`]*`|'[^' ]*'|\"[^\"]*\"|\(.*\)|\S*\d\S*", "_", line)
+    return textwrap.shorten(line, 60, placeholder="…")
 
 
 def check_failure(scene: Scene, process: Process, after: State) -> None:

@@ -68,7 +68,9 @@ class Source:
             choices += [self.exchange_partition if plan.has_partitions else self.swap] * 2
             if backend.is_database:
                 choices += [self.retype]
-            if not plan.has_view and ("extra" in self.kinds or may_add_column):
+            # MySQL exchanges no partition of a table whose columns have changed in place.
+            is_fixed = plan.has_view or (plan.has_partitions and not backend.has_transactional_ddl)
+            if not is_fixed and ("extra" in self.kinds or may_add_column):
                 choices += [self.add_or_drop_column]
         return self.rng.choice(choices)()
 
@@ -82,8 +84,9 @@ class Source:
 
     def next_rows(self, old: list[Row]) -> tuple[str, list[Row]]:
         description, rows = self.maker.next_rows(self.columns, old)
-        if self.kinds["qty"] == "text" and self.rng.random() < 0.5:
-            rows = [row | {"qty": row["qty"].lstrip("0") or "0"} if "qty" in row else row for row in rows]
+        # A load must refuse the zero, so it goes again, or the rest of the history would test little.
+        rows = [row | {"qty": row["qty"].lstrip("0") or "0"} if "qty" in row else row for row in rows]
+        if self.kinds["qty"] == "text" and self.rng.random() < 0.4:
             self.rng.choice(rows)["qty"] = f"0{self.rng.randrange(1000, 10000)}"
             description += ", leading zero"
         return description, rows

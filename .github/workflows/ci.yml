@@ -22,6 +22,7 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
+      - run: scripts/test servers
 
   package:
     # The wheel and the archive need at least the glibc that built them.

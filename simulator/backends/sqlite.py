@@ -5,6 +5,9 @@ from pathlib import Path
 
 from .base import STALL, Backend
 
+# Without it, ALTER TABLE goes by the columns that its own connection last saw.
+REFRESH = "SELECT 1 FROM sqlite_master WHERE false"
+
 
 class Sqlite(Backend):
     has_row_locks = False
@@ -46,10 +49,10 @@ class Sqlite(Backend):
         return isinstance(error, sqlite3.Error) and error.sqlite_errorname.startswith("SQLITE_BUSY")
 
     def begin(self, role: str) -> None:
-        self.execute("BEGIN IMMEDIATE", role)
+        self.run(["BEGIN IMMEDIATE", REFRESH], role)
 
     def lock(self, tables: list[str]) -> list[str]:
-        return ["BEGIN EXCLUSIVE"]
+        return ["BEGIN EXCLUSIVE", REFRESH]
 
     def copy(self, table: str, name: str) -> list[str]:
         return [f"CREATE TABLE {name} AS SELECT * FROM {table}"]
