@@ -14,7 +14,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use commands::{Failure, diff, show};
-pub use render::{summary as render_summary, without_secrets};
+pub use render::summary as render_summary;
 
 const TROUBLE: u8 = 2;
 
@@ -76,8 +76,8 @@ fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     allow_many_files();
     let cli = Cli::try_parse_from(arguments).unwrap_or_else(|error| {
         let message = error.to_string();
-        if error.use_stderr() && render::without_secrets(&message) != message {
-            let _ = write!(anstream::stderr(), "{}", render::without_secrets(&message));
+        if error.use_stderr() && tabdelta::without_secrets(&message) != message {
+            let _ = write!(anstream::stderr(), "{}", tabdelta::without_secrets(&message));
             std::process::exit(TROUBLE.into());
         }
         error.exit()

@@ -9,13 +9,11 @@ mod summary;
 mod text;
 
 use std::path::Path;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use indicatif::HumanCount;
-use regex::Regex;
-use tabdelta::{Stage, Summary};
+use tabdelta::{Stage, Summary, without_secrets};
 
 #[cfg(feature = "db")]
 pub use job::{finished, job};
@@ -37,13 +35,6 @@ fn paint(style: Style, text: impl std::fmt::Display) -> String {
 pub fn error(message: &str) -> String {
     let lines: Vec<String> = without_secrets(message).split('\n').map(escaped).collect();
     format!("{} {}", paint(DELETE.bold(), "error:"), lines.join("\n"))
-}
-
-/// A URL that was typed in the wrong place is echoed like any other argument, password and all.
-pub fn without_secrets(text: &str) -> String {
-    static SECRET: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i)(:/+[^:/@\s]*:)[^\s]*(@)|(password=)[^&\s']*").unwrap());
-    SECRET.replace_all(text, "$1$3***$2").into_owned()
 }
 
 pub fn written_to(what: &str, path: &Path) -> String {

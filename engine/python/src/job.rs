@@ -20,7 +20,7 @@ import_exception!(tabdelta.errors, CommitError);
 const POLL: Duration = Duration::from_millis(50);
 
 pub fn raise(error: Error) -> PyErr {
-    let message = tabdelta_cli::without_secrets(&error.to_string());
+    let message = tabdelta::without_secrets(&error.to_string());
     match error {
         Error::InvalidOptions(_) | Error::NoKey { .. } | Error::NeedsTimezone { .. } => {
             OptionsError::new_err(message)

@@ -89,7 +89,8 @@ def test_errors_are_typed_and_hold_no_secret():
         (tabdelta.DuplicateKeyError, pa.concat_tables([table, table]), "duplicate"),
         (tabdelta.SchemaError, pa.table({"key": [1]}), "no column"),
         (tabdelta.ReadError, pa.RecordBatchReader.from_batches(table.schema, cut_short()), "went dead"),
-        (tabdelta.ReadError, "postgresql:/me:secret@host/db", r"me:\*\*\*@"),
+        (tabdelta.OptionsError, "postgresql:/me:secret@host/db", r"^(?!.*secret).*as a URL"),
+        (tabdelta.OptionsError, "Server=host;Uid=me;Pwd={secret}", r"^(?!.*secret).*as a URL"),
         (TypeError, pl.LazyFrame(OLD), "LazyFrame"),
     ]
     for error, new, words in cases:

@@ -54,6 +54,7 @@ mod net;
 mod rebuild;
 mod report;
 mod runtime;
+mod secrets;
 mod show;
 #[cfg(feature = "db")]
 mod state;
@@ -74,6 +75,7 @@ pub use load::{CaptureSetup, LoadSummary, Loader, Output};
 pub use net::Net;
 pub use rebuild::Rebuild;
 pub use runtime::Runtime;
+pub use secrets::without_secrets;
 pub use show::show;
 #[cfg(feature = "db")]
 pub use state::State;

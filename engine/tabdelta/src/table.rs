@@ -10,6 +10,7 @@ use tabdelta_core::{Relabelled, StreamSource, fold_name};
 use tabdelta_files::Hidden;
 
 use crate::runtime::Attempt;
+use crate::secrets::is_connection_string;
 use crate::{Error, Options, Result, Side, Source, TableName};
 
 /// A table to read or to load. Nothing is opened until a job runs.
@@ -34,12 +35,18 @@ impl<'a> Table<'a> {
             _ if tabdelta_files::is_remote(address.as_ref()) => Ok(Table::file(address)),
             #[cfg(feature = "db")]
             url if url.contains("://") => {
-                Ok(Table(Location::Database(tabdelta_db::Address::parse(&url)?.into())))
+                let address = tabdelta_db::Address::parse(&url)?;
+                // A misplaced password would be shown as part of a database's or a table's name.
+                match crate::secrets::names_secret(&address.to_string()) {
+                    true => Err(not_a_url()),
+                    false => Ok(address.into()),
+                }
             }
             #[cfg(not(feature = "db"))]
             url if url.contains("://") => Err(Error::InvalidOptions(
                 "this build has no databases; build with the db feature".into(),
             )),
+            text if is_connection_string(&text) && !Path::new(address).exists() => Err(not_a_url()),
             _ => Ok(Table::file(address)),
         }
     }
@@ -184,6 +191,13 @@ impl From<tabdelta_db::Address> for Table<'_> {
     fn from(address: tabdelta_db::Address) -> Self {
         Table(Location::Database(address.into()))
     }
+}
+
+/// It does not repeat the address, which may hold a password.
+fn not_a_url() -> Error {
+    Error::InvalidOptions(
+        "an address names no file, and looks like a connection string; write a database as a URL, such as postgresql://user@host:5432/database?sslmode=require#table".into(),
+    )
 }
 
 /// The key, as a side that `--map` renames spells it.

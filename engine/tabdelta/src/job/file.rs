@@ -10,6 +10,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::flags::named::{Setting, unknown};
+use crate::secrets::{has_secret, is_connection_string, without_secrets};
 use crate::{BoxError, Error, Result};
 
 /// The keys whose values are tables' addresses, and those whose values are paths.
@@ -113,15 +114,19 @@ impl JobFile {
         Ok(JobFile { settings, defaults, tables, ..file })
     }
 
-    /// A mistake at a line. A line with a URL is not repeated, since that may hold a password.
+    /// A mistake at a line. A line that may hold a password is not repeated.
     pub fn error(&self, line: usize, cause: impl Into<BoxError>) -> Error {
         let text = self
             .text
             .lines()
             .nth(line - 1)
-            .filter(|text| !text.contains("://") && !text.contains('@'))
+            .filter(|text| !text.contains("://") && !text.contains('@') && !has_secret(text))
             .map(|text| text.trim().into());
-        Error::Job { file: self.path.clone(), line, text, cause: cause.into() }
+        let cause = match cause.into() {
+            cause if has_secret(&cause.to_string()) => without_secrets(&cause.to_string()).into(),
+            cause => cause,
+        };
+        Error::Job { file: self.path.clone(), line, text, cause }
     }
 
     fn line_at(&self, offset: usize) -> usize {
@@ -181,7 +186,11 @@ impl JobFile {
             let (name, table) = value.split_at(value.find('#').unwrap_or(value.len()));
             *value = match self.connections.get(name).filter(|_| is_address) {
                 Some(url) => self.beside(&format!("{url}{table}")),
-                None if is_address && !table.is_empty() && !name.contains(['.', '/']) => {
+                None if is_address
+                    && !table.is_empty()
+                    && !name.contains(['.', '/'])
+                    && !is_connection_string(value) =>
+                {
                     return Err(self.error(
                         line,
                         unknown("connection", name, &self.connections.keys().collect::<Vec<_>>()),
@@ -224,6 +233,9 @@ impl JobFile {
                 format!("sqlite://{folder}{path}")
             }
             Some(_) => address.into(),
+            None if is_connection_string(address) && !folder.join(address).exists() => {
+                address.into()
+            }
             None => {
                 folder.join(if address == "-" { "./-" } else { address }).to_string_lossy().into()
             }

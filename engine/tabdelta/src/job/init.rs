@@ -2,18 +2,23 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 use tabdelta_db::list_tables;
 use toml::Value;
 
+use crate::secrets::SECRET_NAME;
 use crate::{Error, Result, Table};
 
-/// A password in a URL's login, or in its parameters.
-static PASSWORD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(://[^:/@]*:)[^/]*(@)|([?&]password=)[^&#]*").unwrap());
+/// A password in a URL's login.
+static LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(\w+://[^:/]*:)[^/]*@").unwrap());
+
+/// A secret among a URL's parameters.
+static PARAMETER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&format!("([?&])({SECRET_NAME})=[^&#]*")).unwrap());
 
 /// A job that stages every table of one database in another, or the one table that `from` names.
-/// Passwords become the variables `SOURCE_PASSWORD` and `TARGET_PASSWORD`.
+/// Passwords become the variables `SOURCE_PASSWORD` and `TARGET_PASSWORD`, and other secrets
+/// likewise, such as `SOURCE_SSLPASSWORD`.
 pub fn first_job_file(from: &str, to: &str) -> Result<String> {
     let address = |url: &str, flag: &str| {
         Table::at(url)?.address().cloned().ok_or_else(|| {
@@ -38,9 +43,6 @@ pub fn first_job_file(from: &str, to: &str) -> Result<String> {
             ));
         }
     };
-    let url = |url: &str, variable: &str| {
-        Value::from(&*PASSWORD.replace_all(url, ["${1}${3}$${", variable, "}${2}"].concat()))
-    };
     let names: Vec<String> =
         tables.iter().take(20).map(|table| table.name.escape_debug().to_string()).collect();
     Ok(format!(
@@ -58,8 +60,8 @@ create = true
 from = {}
 to = {}
 ",
-        url(from, "SOURCE_PASSWORD"),
-        url(to, "TARGET_PASSWORD"),
+        with_variables(from, "SOURCE"),
+        with_variables(to, "TARGET"),
         names.join(", "),
         if tables.len() > names.len() {
             format!(", and {} more", tables.len() - names.len())
@@ -74,4 +76,14 @@ to = {}
         Value::from(format!("source#{wanted}")),
         Value::from(format!("target#{target}")),
     ))
+}
+
+/// The URL with a variable in place of each secret.
+fn with_variables(url: &str, side: &str) -> Value {
+    let url =
+        LOGIN.replace(url, |found: &Captures<'_>| format!("{}${{{side}_PASSWORD}}@", &found[1]));
+    let url = PARAMETER.replace_all(&url, |found: &Captures<'_>| {
+        format!("{}{}=${{{side}_{}}}", &found[1], &found[2], found[2].to_uppercase())
+    });
+    Value::from(&*url)
 }
