@@ -73,12 +73,13 @@ impl Address {
             let (path, parameters) = split_off(&location[authority.len()..], '?');
             let (login, server) = authority.rsplit_once('@').unwrap_or(("", authority));
             let (user, password) = split_off(login, ':');
-            let (host, port) =
-                server.rsplit_once(':').filter(|_| !server.ends_with(']')).unwrap_or((server, ""));
+            // A list of servers stays whole, for the backend to take apart.
+            let has_port = !server.ends_with(']') && !server.contains(',');
+            let (host, port) = server.rsplit_once(':').filter(|_| has_port).unwrap_or((server, ""));
             address.port = (!port.is_empty())
                 .then(|| port.parse())
                 .transpose()
-                .map_err(|_| "it must have one host, and a number as its port")?;
+                .map_err(|_| "its port must be a number")?;
             (address.user, address.password) = (decoded(user)?, decoded(password)?);
             address.host = decoded(host.trim_matches(['[', ']']))?;
             address.database = decoded(path.trim_start_matches('/'))?;

@@ -10,6 +10,7 @@ mod capture;
 mod column;
 mod connection;
 mod datum;
+mod deadline;
 mod dialect;
 mod error;
 mod load;

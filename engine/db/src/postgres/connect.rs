@@ -1,201 +1,227 @@
-//! Connects as libpq does: the URL, then the PG variables, then the password file.
+//! Logs in as libpq does: to the first of the servers that answers in time and is of the wanted kind.
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::error::Error;
+use std::hash::{BuildHasher, RandomState};
+use std::net::ToSocketAddrs;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::{Duration, Instant};
 
-use openssl::ssl::{SslConnector, SslFiletype, SslMethod, SslVerifyMode};
-use openssl::x509::store::X509StoreBuilder;
-use postgres::config::SslMode;
-use postgres::{Client, Config};
+use postgres::error::SqlState;
+use postgres::{CancelToken, Client, Config, SimpleQueryMessage};
 use postgres_openssl::MakeTlsConnector;
+use tabdelta_core::BoxError;
 
 use super::explain;
-use crate::address::Address;
+use super::settings::Server;
+pub(super) use super::settings::Settings;
+use super::tls::Tls;
+use crate::deadline;
 use crate::error::Result;
 
-/// Each parameter that a URL may have, and the variable that stands in for it.
-const PARAMETERS: [(&str, &str); 13] = [
-    ("host", "PGHOST"),
-    ("port", "PGPORT"),
-    ("user", "PGUSER"),
-    ("dbname", "PGDATABASE"),
-    ("password", "PGPASSWORD"),
-    ("passfile", "PGPASSFILE"),
-    ("sslmode", "PGSSLMODE"),
-    ("sslrootcert", "PGSSLROOTCERT"),
-    ("sslcert", "PGSSLCERT"),
-    ("sslkey", "PGSSLKEY"),
-    ("options", "PGOPTIONS"),
-    ("application_name", "PGAPPNAME"),
-    ("connect_timeout", "PGCONNECT_TIMEOUT"),
-];
+/// How long a request to cancel may take.
+const CANCEL: Duration = Duration::from_secs(5);
 
-const SOCKET_FOLDERS: [&str; 2] = ["/var/run/postgresql", "/tmp"];
+/// The server that each identity's open connections are on. A job's further connections must
+/// join them, since another server has other snapshots and may lag behind.
+static IN_USE: Mutex<Vec<(String, Weak<Server>)>> = Mutex::new(Vec::new());
 
-struct Settings<'a>(&'a Address);
+/// Stops a connection's statement from another thread. Keep it as long as the connection: while
+/// it lives, equal settings lead to the same server.
+#[derive(Clone)]
+pub(super) struct Canceller {
+    token: CancelToken,
+    connector: MakeTlsConnector,
+    _server: Arc<Server>,
+}
 
-impl Settings<'_> {
-    fn get(&self, name: &str, in_url: Option<String>) -> Option<String> {
-        let variable =
-            || std::env::var(PARAMETERS.iter().find(|(known, _)| *known == name)?.1).ok();
-        self.0
-            .parameters
-            .get(name)
-            .cloned()
-            .or(in_url)
-            .or_else(variable)
-            .filter(|value| !value.is_empty())
-    }
-
-    /// A file that was named, or else its usual one in the home folder if that exists.
-    fn file(&self, name: &str, in_home: &str) -> Option<PathBuf> {
-        let usual = || Some(std::env::home_dir()?.join(in_home)).filter(|path| path.exists());
-        self.get(name, None).map(PathBuf::from).or_else(usual)
+impl Canceller {
+    /// The server does not say whether anything was stopped, so neither does this.
+    pub fn cancel(&self) {
+        let (token, connector) = (self.token.clone(), self.connector.clone());
+        let _ = deadline::within(Some(CANCEL), move || token.cancel_query(connector));
     }
 }
 
-pub(super) fn connect(address: &Address) -> Result<Client> {
-    address.refuse_unknown_parameters(&PARAMETERS.map(|(name, _)| name))?;
-    let settings = Settings(address);
-    let port: u16 = settings
-        .get("port", address.port.map(|port| port.to_string()))
-        .map_or(Ok(5432), |port| port.parse())
-        .map_err(|_| "the port is not a number")?;
-    let socket = || {
-        SOCKET_FOLDERS
-            .into_iter()
-            .find(|folder| Path::new(&format!("{folder}/.s.PGSQL.{port}")).exists())
-    };
-    let host = settings
-        .get("host", address.host.clone())
-        .unwrap_or_else(|| socket().unwrap_or("localhost").into());
-    let user = settings.get("user", address.user.clone()).or_else(|| std::env::var("USER").ok());
-    let database = settings.get("dbname", address.database.clone()).or(user.clone());
+enum Failure {
+    /// Down, silent or of the wrong kind: the next server may do.
+    Unavailable(BoxError),
+    /// Such as a wrong password. As in libpq, no other server is tried.
+    Refused(BoxError),
+}
+use Failure::*;
 
-    let mut config = Config::new();
-    config.host(&host).port(port).keepalives_idle(Duration::from_secs(60));
-    config.application_name(&settings.get("application_name", None).unwrap_or("tabdelta".into()));
-    let timeout = settings
-        .get("connect_timeout", None)
-        .map_or(Ok(30), |seconds| seconds.parse())
-        .map_err(|_| "connect_timeout is not a number")?;
-    (timeout > 0).then(|| config.connect_timeout(Duration::from_secs(timeout)));
-    settings.get("options", None).map(|options| config.options(&options));
-    user.as_ref().map(|user| config.user(user));
-    database.as_ref().map(|database| config.dbname(database));
-    let from_file = || {
-        let host = if SOCKET_FOLDERS.contains(&host.as_str()) { "localhost" } else { &host };
-        let file = settings.file("passfile", ".pgpass")?;
-        // As in libpq, a file that others can read is not trusted.
-        let text = (file.metadata().ok()?.permissions().mode() & 0o077 == 0)
-            .then(|| std::fs::read_to_string(file).ok())??;
-        find_password(&text, [host, &port.to_string(), database.as_deref()?, user.as_deref()?])
-    };
-    settings
-        .get("password", address.password.clone())
-        .or_else(from_file)
-        .map(|password| config.password(password));
-
-    let root = settings.file("sslrootcert", ".postgresql/root.crt");
-    let trusts_system = root.as_deref() == Some(Path::new("system"));
-    let mode = settings
-        .get("sslmode", None)
-        .unwrap_or(if trusts_system { "verify-full" } else { "prefer" }.into());
-    let attempts: &[SslMode] = match &*mode {
-        _ if trusts_system && mode != "verify-full" => {
-            return Err("sslrootcert=system needs sslmode=verify-full".into());
-        }
-        "disable" => &[SslMode::Disable],
-        "allow" => &[SslMode::Disable, SslMode::Require],
-        "prefer" => &[SslMode::Prefer, SslMode::Disable],
-        "require" | "verify-ca" | "verify-full" if host.starts_with('/') => &[SslMode::Disable],
-        "verify-ca" | "verify-full" if root.is_none() => {
-            return Err(format!(
-                "sslmode={mode} needs sslrootcert: a file of certificates, or system"
-            )
-            .into());
-        }
-        "require" | "verify-ca" | "verify-full" => &[SslMode::Require],
-        _ => {
-            return Err(
-                "sslmode must be disable, allow, prefer, require, verify-ca or verify-full".into(),
-            );
-        }
-    };
-    let tls = tls(&settings, root.filter(|_| mode != "disable"), mode == "verify-full")?;
-    let first = config.ssl_mode(attempts[0]).connect(tls.clone());
-    let can_retry = |error: &postgres::Error| {
-        !std::error::Error::source(error).is_some_and(|cause| cause.is::<std::io::Error>())
-    };
-    match (first, attempts.get(1)) {
-        (Err(error), Some(&second)) if can_retry(&error) => {
-            config.ssl_mode(second).connect(tls).map_err(|_| explain(error))
-        }
-        (outcome, _) => outcome.map_err(explain),
-    }
+struct Login {
+    client: Client,
+    connector: MakeTlsConnector,
+    server: Server,
 }
 
-/// With a root certificate the server's chain is verified, against that root alone.
-fn tls(
-    settings: &Settings<'_>,
-    root: Option<PathBuf>,
-    checks_host: bool,
-) -> Result<MakeTlsConnector> {
-    let mut builder = SslConnector::builder(SslMethod::tls_client())?;
-    builder.set_cert_store(X509StoreBuilder::new()?.build());
-    match root {
-        None => builder.set_verify(SslVerifyMode::NONE),
-        Some(root) if root == Path::new("system") => {
-            builder.set_ca_file(
-                openssl_probe::probe()
-                    .cert_file
-                    .ok_or("the system's root certificates were not found")?,
-            )?;
+impl Settings {
+    /// Logs in and runs `opening`. As in libpq, each server gets the whole of `connect_timeout`.
+    pub fn connect(&self, opening: &str) -> Result<(Client, Canceller)> {
+        let key = format!("{} {}", self.identity(), self.wanted());
+        let in_use = || IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
+        let find = |servers: &[(String, Weak<Server>)]| {
+            servers.iter().filter(|(other, _)| *other == key).find_map(|(_, it)| it.upgrade())
+        };
+        loop {
+            let shared = find(&in_use());
+            let servers = shared.as_deref().map_or(&self.servers[..], std::slice::from_ref);
+            let Login { client, connector, server } = self.search(servers, opening)?;
+            let mut servers = in_use();
+            let server = match find(&servers) {
+                Some(shared) if *shared == server => shared,
+                // Another thread has chosen otherwise meanwhile.
+                Some(_) => continue,
+                None => {
+                    let server = Arc::new(server);
+                    servers.retain(|(_, server)| server.strong_count() > 0);
+                    servers.push((key.clone(), Arc::downgrade(&server)));
+                    server
+                }
+            };
+            let canceller = Canceller { token: client.cancel_token(), connector, _server: server };
+            return Ok((client, canceller));
         }
-        Some(root) => builder
-            .set_ca_file(&root)
-            .map_err(|_| format!("no certificate can be read from {}", root.display()))?,
     }
-    if let Some(certificate) = settings.file("sslcert", ".postgresql/postgresql.crt") {
-        builder.set_certificate_chain_file(certificate)?;
-        builder.set_private_key_file(
-            settings.file("sslkey", ".postgresql/postgresql.key").ok_or("sslcert needs sslkey")?,
-            SslFiletype::PEM,
-        )?;
-    }
-    let mut connector = MakeTlsConnector::new(builder.build());
-    connector.set_callback(move |connection, _| {
-        connection.set_verify_hostname(checks_host);
-        Ok(())
-    });
-    Ok(connector)
-}
 
-/// The first line of `host:port:database:user:password` that matches. `*` matches anything.
-fn find_password(file: &str, wanted: [&str; 4]) -> Option<String> {
-    file.lines().filter(|line| !line.starts_with('#')).find_map(|line| {
-        let (mut fields, mut characters) = (vec![String::new()], line.chars());
-        while let Some(character) = characters.next() {
-            match character {
-                ':' => fields.push(String::new()),
-                '\\' => fields.last_mut()?.push(characters.next().unwrap_or('\\')),
-                _ => fields.last_mut()?.push(character),
+    fn search(&self, servers: &[Server], opening: &str) -> Result<Login> {
+        let kinds = match self.wanted() {
+            "prefer-standby" => vec!["standby", "any"],
+            kind => vec![kind],
+        };
+        let mut reasons = Vec::new();
+        for kind in kinds {
+            reasons.clear();
+            for server in self.in_order(servers.to_vec()) {
+                match self.try_host(&server, kind, opening) {
+                    Ok(login) => return Ok(login),
+                    Err(Refused(why)) => return Err(why),
+                    Err(Unavailable(why)) if servers.len() == 1 => reasons.push(why.to_string()),
+                    Err(Unavailable(why)) => {
+                        reasons.push(format!("{} port {}: {why}", server.host, server.port));
+                    }
+                }
             }
         }
-        fields
-            .iter()
-            .zip(wanted)
-            .all(|(field, wanted)| field == "*" || field == wanted)
-            .then(|| fields.get(4).cloned())?
-    })
+        Err(reasons.join("; ").into())
+    }
+
+    /// Tries each of a host's IP addresses.
+    fn try_host(&self, server: &Server, kind: &str, opening: &str) -> Result<Login, Failure> {
+        let tls = Tls::new(&self.parameters, server).map_err(Refused)?;
+        let (start, named) = (Instant::now(), server.clone());
+        let found = self.within(self.timeout(), move || look_up(named))?;
+        let left = self.timeout().map(|limit| limit.saturating_sub(start.elapsed()));
+        let mut why = "the host has no address".into();
+        for server in self.in_order(found) {
+            let (config, secured) = (self.config(&server), tls.clone());
+            let (kind, opening) = (kind.to_string(), opening.to_string());
+            match self.within(left, move || log_in(config, secured, &kind, &opening)) {
+                Ok(client) => return Ok(Login { client, connector: tls.connector, server }),
+                Err(Unavailable(latest)) => why = latest,
+                Err(refused) => return Err(refused),
+            }
+        }
+        Err(Unavailable(why))
+    }
+
+    fn within<T: Send + 'static>(
+        &self,
+        limit: Option<Duration>,
+        work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let late = || Unavailable(deadline::too_slow(self.timeout(), "connect_timeout").into());
+        deadline::within(limit, work).map_err(Refused)?.ok_or_else(late)?
+    }
+
+    fn in_order(&self, mut servers: Vec<Server>) -> Vec<Server> {
+        if self.parameters.get("load_balance_hosts") == Some("random") {
+            let random = RandomState::new();
+            servers.sort_by_key(|server| random.hash_one((&server.host, server.ip, server.port)));
+        }
+        servers
+    }
+}
+
+fn look_up(server: Server) -> Result<Vec<Server>, Failure> {
+    if server.ip.is_some() || server.is_socket() {
+        return Ok(vec![server]);
+    }
+    let found = (server.host.as_str(), server.port).to_socket_addrs();
+    let found = found.map_err(|cause| Unavailable(cause.into()))?;
+    Ok(found.map(|found| Server { ip: Some(found.ip()), ..server.clone() }).collect())
+}
+
+fn log_in(mut config: Config, tls: Tls, kind: &str, opening: &str) -> Result<Client, Failure> {
+    config.ssl_negotiation(tls.negotiation);
+    let first = config.ssl_mode(tls.mode).connect(tls.connector.clone());
+    let client = match (first, tls.fallback) {
+        (Err(error), Some(mode)) if !is_network(&error) => {
+            config.ssl_mode(mode).connect(tls.connector).map_err(|_| error)
+        }
+        (outcome, _) => outcome,
+    };
+    let mut client = client.map_err(failure)?;
+    if !is_of_kind(&mut client, kind).map_err(failure)? {
+        let why = format!("the server is not {kind}, which target_session_attrs asks for");
+        return Err(Unavailable(why.into()));
+    }
+    client.batch_execute(opening).map_err(failure)?;
+    Ok(client)
+}
+
+fn is_of_kind(client: &mut Client, kind: &str) -> Result<bool, postgres::Error> {
+    let (question, answer) = match kind {
+        "read-write" => ("SHOW transaction_read_only", "off"),
+        "read-only" => ("SHOW transaction_read_only", "on"),
+        "primary" => ("SELECT pg_catalog.pg_is_in_recovery()", "f"),
+        "standby" => ("SELECT pg_catalog.pg_is_in_recovery()", "t"),
+        _ => return Ok(true),
+    };
+    Ok(client.simple_query(question)?.iter().any(
+        |message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == Some(answer)),
+    ))
+}
+
+fn is_network(error: &postgres::Error) -> bool {
+    error.source().is_some_and(|cause| cause.is::<std::io::Error>())
+}
+
+fn failure(error: postgres::Error) -> Failure {
+    let is_starting = error.code() == Some(&SqlState::CANNOT_CONNECT_NOW);
+    match is_network(&error) || error.is_closed() || is_starting {
+        true => Unavailable(explain(error)),
+        false => Refused(explain(error)),
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use crate::address::Address;
+
     #[test]
-    fn the_first_matching_line_gives_the_password() {
-        let file = "# note\ndw:5432:*:ann:wrong\n*:*:main:etl:a\\:b\\\\\n*:*:*:*:late";
-        assert_eq!(super::find_password(file, ["dw", "5432", "main", "etl"]).unwrap(), "a:b\\");
+    fn a_statement_is_cancelled_with_and_without_tls() {
+        let url = std::env::var("TABDELTA_TEST_PG").expect("scripts/test starts the servers");
+        for mode in ["disable", "require"] {
+            let address = Address::parse(&format!("{url}?sslmode={mode}")).unwrap();
+            let (mut client, canceller) = Settings::resolve(&address).unwrap().connect("").unwrap();
+            let sleeper = std::thread::spawn(move || client.batch_execute("SELECT pg_sleep(60)"));
+            while !sleeper.is_finished() {
+                canceller.cancel();
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            let error = sleeper.join().unwrap().unwrap_err();
+            assert_eq!(error.code(), Some(&SqlState::QUERY_CANCELED));
+        }
+    }
+
+    #[test]
+    fn the_timeout_covers_the_opening_statements() {
+        let url = std::env::var("TABDELTA_TEST_PG").expect("scripts/test starts the servers");
+        let address = Address::parse(&format!("{url}?connect_timeout=1")).unwrap();
+        let outcome = Settings::resolve(&address).unwrap().connect("SELECT pg_sleep(5)");
+        assert!(outcome.err().unwrap().to_string().contains("timed out after 1 s"));
     }
 }

@@ -2,8 +2,13 @@
 
 mod catalog;
 mod connect;
+mod parameters;
+mod passfile;
 mod read;
+mod service;
+mod settings;
 mod snapshot;
+mod tls;
 
 use std::io::Write;
 
@@ -34,13 +39,14 @@ const SESSION: &str = "SET row_security = off; SET jit = off; SET synchronize_se
 pub(crate) struct Postgres {
     client: Client,
     address: Address,
+    _canceller: connect::Canceller,
 }
 
 impl Postgres {
     pub fn connect(address: &Address) -> Result<Self> {
-        let mut client = connect::connect(address)?;
-        client.batch_execute(&format!("{TEXT_FORMS}; {SESSION}")).map_err(explain)?;
-        Ok(Postgres { client, address: address.clone() })
+        let (client, _canceller) =
+            connect::Settings::resolve(address)?.connect(&format!("{TEXT_FORMS}; {SESSION}"))?;
+        Ok(Postgres { client, address: address.clone(), _canceller })
     }
 }
 
