@@ -3,6 +3,7 @@
 mod catalog;
 mod connect;
 mod read;
+mod tunnel;
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
@@ -45,7 +46,7 @@ pub(crate) struct MySql {
 
 impl MySql {
     pub fn connect(address: &Address, access: Access) -> Result<Self> {
-        let mut connection = connect::connect(address)?;
+        let mut connection = connect::Settings::resolve(address)?.connect()?;
         connection.query_drop(SESSION).map_err(explain)?;
         if access != Access::Read {
             connection.query_drop(WRITE_MODE).map_err(explain)?;
@@ -85,7 +86,11 @@ impl MySql {
         // Whatever file the server asks for, it gets these rows and nothing from the disk.
         let text = tab_separated::encode(values, "");
         self.connection.set_local_infile_handler(Some(LocalInfileHandler::new(
-            move |_, server| server.write_all(&text),
+            // Each flush ends a packet, which must fit the server's `max_allowed_packet`.
+            move |_, server| {
+                text.chunks(16_000)
+                    .try_for_each(|part| server.write_all(part).and_then(|()| server.flush()))
+            },
         )));
         let loaded = self.connection.query_drop(load);
         self.connection.set_local_infile_handler(None);
@@ -196,7 +201,7 @@ pub(crate) fn binlog_events(
     file: &str,
     offset: u64,
 ) -> Result<impl Iterator<Item = Result<Event>> + use<>> {
-    let mut connection = connect::connect(address)?;
+    let mut connection = connect::Settings::resolve(address)?.connect()?;
     // MariaDB would otherwise disguise its own kinds of event as statements.
     connection.query_drop("SET @mariadb_slave_capability = 4").map_err(explain)?;
     // A server drops the earlier of two readers that have one id.
