@@ -30,3 +30,4 @@ pub use load::{
 };
 pub use schema::{Listed, Snapshot, list_tables};
 pub use source::{DatabaseSource, ReadOptions};
+pub use sqlite::share_process_with_another_sqlite;

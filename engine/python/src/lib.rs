@@ -36,6 +36,8 @@ mod _tabdelta {
         // Every panic is caught and raised as an error, such as a decoder's on a damaged file.
         std::panic::set_hook(Box::new(|_| {}));
         tabdelta_cli::allow_many_files();
+        // SAFETY: this module's SQLite is its own, and no job can have run before the import.
+        unsafe { tabdelta::share_process_with_another_sqlite() };
         module.add("VERSION", env!("CARGO_PKG_VERSION"))
     }
 }

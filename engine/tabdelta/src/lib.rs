@@ -87,6 +87,9 @@ pub use tabdelta_core::{
     TableName, TextFormat, TimeTolerance, Tolerance, Tuning, catch_panic, first_rows, read_all,
 };
 #[cfg(feature = "db")]
+#[doc(hidden)]
+pub use tabdelta_db::share_process_with_another_sqlite;
+#[cfg(feature = "db")]
 pub use tabdelta_db::{Capture, CaptureStatus, LoadOptions, MaxDeletes, Mode, Refusal};
 pub use tabdelta_files::{
     ChangeSet, Column, DIGEST_VERSION, FORMAT_VERSION, Manifest, Part, Schemas, clear_for_parts,

@@ -1,15 +1,17 @@
 //! SQLite, which is built in.
 
 mod catalog;
+mod locks;
+mod open;
 mod read;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Field;
 use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
+use rusqlite::{ErrorCode, params_from_iter};
 
 use crate::address::{Address, TableName};
 use crate::column::{AsText, Column};
@@ -19,11 +21,9 @@ use crate::dialect::Dialect;
 use crate::error::Result;
 
 pub(crate) use catalog::column;
+pub use locks::share_process_with_another_sqlite;
 
 const DIALECT: Dialect = Dialect::Sqlite;
-
-/// How long a read waits for another program's commit.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Sqlite {
     connection: rusqlite::Connection,
@@ -33,24 +33,7 @@ pub(crate) struct Sqlite {
 
 impl Sqlite {
     pub fn open(address: &Address, access: Access) -> Result<Self> {
-        // With its folder in front, no path is taken for `:memory:` or for a URI.
-        let path = Path::new(".").join(address.database.as_deref().unwrap_or_default());
-        let flags = match (access, path.exists()) {
-            (Access::Create, _) => {
-                OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE
-            }
-            (Access::Write, true) => OpenFlags::SQLITE_OPEN_READ_WRITE,
-            (Access::Read, true) => OpenFlags::SQLITE_OPEN_READ_ONLY,
-            (Access::Write, false) => {
-                return Err("the file does not exist; pass --create to make it".into());
-            }
-            (Access::Read, false) => return Err("the file does not exist".into()),
-        };
-        let made = Some(path.clone()).filter(|path| !path.exists());
-        let connection =
-            rusqlite::Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-        connection.busy_timeout(PATIENCE)?;
-        connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA cache_size = -8000")?;
+        let (connection, made) = open::open(address, access)?;
         Ok(Sqlite { connection, made })
     }
 

@@ -1,0 +1,109 @@
+//! Opens a file, and recovers it from a writer that crashed.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+use tabdelta_core::BoxError;
+
+use crate::address::Address;
+use crate::connection::Access;
+use crate::error::Result;
+
+/// How long a read waits for another program's commit.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Linux follows no more links than this in one path.
+const MOST_LINKS: u32 = 40;
+
+/// Returns the connection, and the file's path if the file was made for it.
+pub(super) fn open(address: &Address, access: Access) -> Result<(Connection, Option<PathBuf>)> {
+    let path = path(address);
+    let exists = path.exists();
+    // Even a reader asks to write, or it could not undo what a crashed writer left half done.
+    // SQLite settles for reading where it may not write.
+    let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    match access {
+        Access::Create => flags |= OpenFlags::SQLITE_OPEN_CREATE,
+        _ if exists => {}
+        Access::Write => return Err("the file does not exist; pass --create to make it".into()),
+        Access::Read => return Err("the file does not exist".into()),
+    }
+    let connection = Connection::open_with_flags(&path, flags)?;
+    connection.busy_timeout(PATIENCE)?;
+    connection.pragma_update(None, "query_only", access == Access::Read)?;
+    // The first read is what recovers the file.
+    connection
+        .execute_batch("PRAGMA foreign_keys = ON; PRAGMA cache_size = -8000")
+        .and_then(|()| connection.query_row("PRAGMA schema_version", [], |_| Ok(())))
+        .map_err(|error| blame_journal(error, &path))?;
+    Ok((connection, (!exists).then_some(path)))
+}
+
+/// The file's canonical path, which is the same before and after the file is made.
+pub(super) fn identity(address: &Address) -> String {
+    canonical(&path(address), MOST_LINKS).to_string_lossy().into()
+}
+
+/// With its folder in front, no path is taken for `:memory:` or for a URI.
+fn path(address: &Address) -> PathBuf {
+    Path::new(".").join(address.database.as_deref().unwrap_or_default())
+}
+
+fn canonical(path: &Path, links: u32) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) => match path.read_link() {
+            Ok(target) if links > 0 => canonical(&folder.join(target), links - 1),
+            _ => canonical(folder, links).join(name),
+        },
+        _ => path.into(),
+    })
+}
+
+/// SQLite itself says only that the database is read-only, or can't be opened.
+fn blame_journal(error: rusqlite::Error, path: &Path) -> BoxError {
+    use ErrorCode::{CannotOpen, ReadOnly, SystemIoFailure};
+    let file = canonical(path, MOST_LINKS);
+    let journals = ["-journal", "-wal"].map(|ending| format!("{}{ending}", file.display()));
+    let journal = journals.iter().find(|journal| Path::new(journal).exists());
+    match (error.sqlite_error_code(), journal) {
+        (Some(ReadOnly | CannotOpen | SystemIoFailure), Some(journal)) => format!(
+            "a writer left the journal {journal}, and recovering from it failed ({error}). Open \
+            the database once as a user who may write it, its journal and its folder; do not \
+            delete the journal"
+        )
+        .into(),
+        _ => error.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn address(path: PathBuf) -> Address {
+        Address::parse(&format!("sqlite://{}", path.display())).unwrap()
+    }
+
+    #[test]
+    fn a_file_has_one_identity_however_it_is_named_and_before_it_exists() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("sub")).unwrap();
+        std::os::unix::fs::symlink("a.db", folder.path().join("link.db")).unwrap();
+        let all = || {
+            ["a.db", "sub/../a.db", "link.db"].map(|it| identity(&address(folder.path().join(it))))
+        };
+        let before = all();
+        std::fs::write(folder.path().join("a.db"), "").unwrap();
+        assert!(before.iter().chain(&all()).all(|identity| *identity == before[0]));
+    }
+
+    #[test]
+    fn a_reader_cannot_write() {
+        let folder = tempfile::tempdir().unwrap();
+        let address = address(folder.path().join("a.db"));
+        open(&address, Access::Create).unwrap().0.execute_batch("CREATE TABLE t (a)").unwrap();
+        let (reader, made) = open(&address, Access::Read).unwrap();
+        assert!(made.is_none() && reader.execute_batch("INSERT INTO t VALUES (1)").is_err());
+    }
+}
