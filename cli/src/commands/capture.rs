@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use tabdelta::flags::{CaptureFlags, column_names};
-use tabdelta::{CaptureSetup, Error, Runtime, Table};
+use tabdelta::{CaptureSetup, Error, Runtime, Table, TimeTolerance};
 
 use super::{Failure, print};
-use crate::render;
+use crate::{render, signals};
 
 /// Set up, inspect or remove the triggers or the log slot that `sync --capture` reads
 #[derive(clap::Args)]
@@ -37,6 +37,9 @@ pub struct Args {
     /// Print the statements, and run none
     #[arg(long, conflicts_with = "json")]
     print_sql: bool,
+    /// The longest wait for a lock on the source, such as 30s or 2h [default: 10m]
+    #[arg(long, value_name = "TIME")]
+    lock_timeout: Option<TimeTolerance>,
     /// Print the outcome as one JSON object
     #[arg(long)]
     json: bool,
@@ -55,8 +58,11 @@ enum Action {
 }
 
 pub fn run(args: Args) -> Result<u8, Failure> {
+    let runtime =
+        Runtime { lock_timeout: args.lock_timeout.map(|time| time.0), ..Runtime::default() };
+    signals::attend(runtime.progress.clone())?;
     let setups = match (&args.job, &args.from, &args.to, args.method.method()?) {
-        (Some(job), ..) => tabdelta::job_captures(job)?,
+        (Some(job), ..) => tabdelta::job_captures(job, &runtime)?,
         (_, Some(from), Some(to), Some(method)) => {
             vec![(
                 String::new(),
@@ -65,7 +71,7 @@ pub fn run(args: Args) -> Result<u8, Failure> {
                     Table::at(to)?,
                     method,
                     column_names(&args.key),
-                    Runtime::default(),
+                    runtime,
                 )?,
             )]
         }

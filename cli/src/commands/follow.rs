@@ -13,18 +13,16 @@ pub fn follow(
     progress: &Progress,
     mut round: impl FnMut(bool) -> Result<bool, Failure>,
 ) -> Result<(), Failure> {
-    const POLL: Duration = Duration::from_millis(20);
     let mut is_first = true;
     while progress.check().is_ok() {
         let start = Instant::now();
+        progress.forget_effects();
         match round(std::mem::take(&mut is_first)) {
             Ok(true) => {}
             Ok(false) | Err(Failure::Job(Error::Cancelled)) => break,
             Err(failure) => return Err(failure),
         }
-        while start.elapsed() < interval && progress.check().is_ok() {
-            std::thread::sleep(POLL);
-        }
+        let _ = progress.sleep(interval.saturating_sub(start.elapsed()));
     }
     Ok(())
 }

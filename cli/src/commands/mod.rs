@@ -60,7 +60,12 @@ fn print(
     match printed {
         // A reader such as `head` has seen all that it wants.
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Failure::Io { doing: "write to standard output", cause })
+            let failure = Failure::Io { doing: "write to standard output", cause };
+            // A status of failure would bring a retry, which finds no changes and replaces these.
+            let Some(effects) = crate::signals::effects() else { return Err(failure) };
+            let warning = crate::render::notice(&format!("warning: {failure}, but {effects}"));
+            let _ = writeln!(anstream::stderr(), "{warning}");
+            Ok(())
         }
         _ => Ok(()),
     }

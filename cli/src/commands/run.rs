@@ -38,16 +38,19 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8, Failure> {
     let progress = Arc::new(Progress::default());
-    signals::cancel_on_signal(progress.clone())?;
+    signals::attend(progress.clone())?;
     let severity = |outcomes: &[Outcome]| {
         outcomes.iter().map(|outcome| outcome.status.severity()).max().unwrap_or(0)
     };
     if let Some(interval) = args.follow {
-        let mut has_failed = false;
+        let (mut has_failed, mut unfed) = (false, Vec::new());
         follow(interval.0, &progress, |is_first| {
             let outcomes = tabdelta::run_job(&args.job, args.flags.clone(), &progress, |_| {})?;
             has_failed = severity(&outcomes) == 2 && progress.check().is_ok();
-            if is_first
+            let columns =
+                outcomes.iter().map(|outcome| outcome.target_only_columns.clone()).collect();
+            if std::mem::replace(&mut unfed, columns) != unfed
+                || is_first
                 || outcomes
                     .iter()
                     .any(|outcome| !matches!(outcome.status, Status::UpToDate | Status::Same))

@@ -30,7 +30,7 @@ impl Resources {
     ) -> Result<T, Failure> {
         let runtime = self.flags.runtime();
         let progress = runtime.progress.clone();
-        signals::cancel_on_signal(progress.clone())?;
+        signals::attend(progress.clone())?;
         let outcome = meter::while_running(&progress, || job(runtime))?;
         signals::job_succeeded();
         if self.timings {

@@ -49,7 +49,8 @@ pub fn run(args: Args) -> Result<u8, Failure> {
     if let Some(interval) = args.follow {
         let runtime = args.resources.flags.runtime();
         let (progress, loader) = (runtime.progress.clone(), loader.runtime(runtime));
-        signals::cancel_on_signal(progress.clone())?;
+        signals::attend(progress.clone())?;
+        let mut unfed = Vec::new();
         let round = |is_first| {
             let now = Utc::now();
             let folder = args
@@ -60,7 +61,9 @@ pub fn run(args: Args) -> Result<u8, Failure> {
             let output =
                 folder.map(|folder| Output { folder, overwrite: false, skips_empty: true });
             let loaded = loader.clone().output(output).sync(from.clone(), &options)?;
-            if is_first || !loaded.plan.is_empty() || !loaded.changes.notes.is_empty() {
+            let is_news =
+                std::mem::replace(&mut unfed, loaded.target_only_columns.clone()) != unfed;
+            if is_first || is_news || !loaded.plan.is_empty() || !loaded.changes.notes.is_empty() {
                 report(&loaded, args.json, || render::round(now, &loaded));
             }
             Ok(true)

@@ -62,7 +62,11 @@ pub fn job(outcomes: &[Outcome]) -> String {
             });
             one_sided.chain(summary.notes.clone())
         });
-        skipped.chain(own).map(|note| escaped(&format!("{}: {note}", outcome.name)))
+        let unfed = outcome
+            .target_only_columns
+            .iter()
+            .map(|name| format!("the source does not fill {name}"));
+        skipped.chain(unfed).chain(own).map(|note| escaped(&format!("{}: {note}", outcome.name)))
     });
     lines.collect::<String>() + &section("Notes", &notes.collect::<Vec<_>>())
 }

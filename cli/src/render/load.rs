@@ -52,7 +52,11 @@ pub fn round(start: DateTime<Utc>, loaded: &LoadSummary) -> String {
         start.to_rfc3339_opts(SecondsFormat::Secs, true),
         counts(&loaded.changes.counts)
     );
-    loaded.changes.notes.iter().fold(line, |lines, note| format!("{lines}  {}\n", escaped(note)))
+    let unfed =
+        loaded.target_only_columns.iter().map(|name| format!("the source does not fill {name}"));
+    unfed
+        .chain(loaded.changes.notes.clone())
+        .fold(line, |lines, note| format!("{lines}  {}\n", escaped(&note)))
 }
 
 pub fn capture(status: &CaptureStatus) -> String {

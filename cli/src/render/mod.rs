@@ -9,13 +9,11 @@ mod summary;
 mod text;
 
 use std::path::Path;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use indicatif::HumanCount;
-use regex::Regex;
-use tabdelta::{Stage, Summary};
+use tabdelta::{Stage, Summary, without_secrets};
 
 #[cfg(feature = "db")]
 pub use job::{finished, job};
@@ -39,11 +37,9 @@ pub fn error(message: &str) -> String {
     format!("{} {}", paint(DELETE.bold(), "error:"), lines.join("\n"))
 }
 
-/// A URL that was typed in the wrong place is echoed like any other argument, password and all.
-pub fn without_secrets(text: &str) -> String {
-    static SECRET: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i)(:/+[^:/@\s]*:)[^\s]*(@)|(password=)[^&\s']*").unwrap());
-    SECRET.replace_all(text, "$1$3***$2").into_owned()
+/// What a person should know, although nothing has failed.
+pub fn notice(message: &str) -> String {
+    paint(UPDATE, escaped(&tabdelta::without_secrets(message)))
 }
 
 pub fn written_to(what: &str, path: &Path) -> String {

@@ -12,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Any cause.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Why a job stopped. Nothing was published.
+/// Why a job stopped. Nothing was written, except as `Commit` and `Unfinished` say.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains it")]
@@ -100,6 +100,9 @@ pub enum Error {
         "the commit to {target} failed: {cause}. It took effect wholly or not at all; run again to be sure."
     )]
     Commit { target: String, cause: BoxError },
+
+    #[error("{cause}\nBefore that, {} had taken effect.", done.join(" and "))]
+    Unfinished { done: Vec<String>, cause: Box<Error> },
 
     #[error("{}, line {line}: {cause}{}", file.display(), text.as_ref().map(|text| format!("\n  {line} | {text}")).unwrap_or_default())]
     Job { file: PathBuf, line: usize, text: Option<String>, cause: BoxError },

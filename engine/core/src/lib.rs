@@ -45,7 +45,7 @@ pub use error::{BoxError, Duplicate, Error, Place, ReadError, Result, TableName,
 pub use fingerprint::Hashes;
 pub use held::Held;
 pub use options::{Options, Tuning};
-pub use progress::{Progress, Stage};
+pub use progress::{CommitPoint, Interrupt, Progress, Stage};
 pub use reading::{Reading, Scoped};
 pub use relabel::{Relabelled, partners};
 pub use rules::{
@@ -59,7 +59,7 @@ pub use source::{
     Batches, RecordSource, RowId, Side, Source, Split, Splits, TextFormat, pick_rows, read_all,
 };
 pub use spelling::{DateOrder, Spelling, plainly_spelled};
-pub use spill::{RowStore, Rows};
+pub use spill::Rows;
 pub use stream::StreamSource;
 pub use summary::{
     CellChange, ChangedRow, ColumnChanges, Convention, Counts, Retyped, Rules, Sample,

@@ -124,6 +124,34 @@ impl Options {
         own.or(self.timezone.as_deref())
     }
 
+    /// All that can change a result, as text. A new option does not compile until it is placed here.
+    pub fn rules_as_text(&self) -> String {
+        let Options {
+            key,
+            no_key,
+            ignore,
+            exclude,
+            timezone,
+            columns,
+            map,
+            reading,
+            filter,
+            no_before: _,
+            sample_rows: _,
+            memory: _,
+            temp_dir: _,
+            tuning: _,
+        } = self;
+        let filter = filter.as_ref().map(ToString::to_string);
+        format!("{:?}", (key, no_key, ignore, exclude, timezone, columns, map, reading, filter))
+    }
+
+    /// For comparing rows that have only the columns of `schema`, all of them, by this key.
+    pub fn keyed_within(&self, key: Vec<String>, schema: &Schema) -> Self {
+        let (ignore, exclude) = Default::default();
+        Options { key, no_key: false, ignore, exclude, ..self.clone().within(schema) }
+    }
+
     /// The defaults, with the given key.
     pub fn keyed<S: Into<String>>(key: impl IntoIterator<Item = S>) -> Self {
         Options { key: key.into_iter().map(Into::into).collect(), ..Options::default() }

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use crate::pipeline::lock;
 use crate::{Error, Result, Side};
 
 /// A step of a job.
@@ -22,7 +23,7 @@ pub enum Stage {
     Fetch(Side),
     /// Finishing the output.
     Publish,
-    /// Waiting for another load of the same table.
+    /// Waiting for other loads of the same tables.
     Lock,
     /// Staging, checking and writing changes.
     Load,
@@ -56,7 +57,59 @@ pub struct Progress {
     rows: AtomicU64,
     splits_done: AtomicU64,
     splits_expected: AtomicU64,
-    cancelled: Arc<AtomicBool>,
+    job: Arc<WholeJob>,
+}
+
+/// Ends whatever a server is doing for a job.
+pub type Interrupt = dyn Fn() + Send + Sync;
+
+type Listener = dyn Fn(&str) + Send + Sync;
+
+/// What a job shares with all of its steps.
+#[derive(Default)]
+struct WholeJob {
+    is_cancelled: AtomicBool,
+    interrupts: Mutex<Vec<Weak<Interrupt>>>,
+    listener: OnceLock<Box<Listener>>,
+    /// What has passed its commit point, and whether it is known to have taken effect.
+    effects: Mutex<Vec<(String, bool)>>,
+}
+
+impl fmt::Debug for WholeJob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WholeJob").field("is_cancelled", &self.is_cancelled).finish_non_exhaustive()
+    }
+}
+
+/// The steps by which a job takes effect. Up to the first, it can still be cancelled. After that,
+/// a failure says what has been done.
+pub struct CommitPoint<'a> {
+    progress: &'a Progress,
+    done: Vec<String>,
+}
+
+impl CommitPoint<'_> {
+    /// Takes one step. `what` names it, as in "the commit to sqlite://dw.db#orders".
+    pub fn step<T>(&mut self, what: String, step: impl FnOnce() -> Result<T>) -> Result<T> {
+        let effects = || lock(&self.progress.job.effects);
+        // In this order, whoever has cancelled the job either stops the step or learns of it.
+        effects().retain(|(earlier, _)| *earlier != what);
+        effects().push((what.clone(), false));
+        let checked = if self.done.is_empty() { self.progress.check() } else { Ok(()) };
+        let outcome = checked.and_then(|()| step());
+        effects().retain_mut(|(effect, is_certain)| {
+            *is_certain |= *effect == what && outcome.is_ok();
+            *effect != what || matches!(outcome, Ok(_) | Err(Error::Commit { .. }))
+        });
+        match outcome {
+            Ok(value) => {
+                self.done.push(what);
+                Ok(value)
+            }
+            Err(cause) if self.done.is_empty() => Err(cause),
+            Err(cause) => Err(Error::Unfinished { done: self.done.clone(), cause: cause.into() }),
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -66,19 +119,72 @@ struct Clock {
 }
 
 impl Progress {
-    /// Asks the job to stop soon, with [`Error::Cancelled`].
+    /// Asks the job to stop soon, with [`Error::Cancelled`]. It returns once every server that
+    /// works for the job has been told.
     pub fn cancel(&self) {
-        self.cancelled.store(true, Relaxed);
+        self.job.is_cancelled.store(true, Relaxed);
+        lock(&self.job.interrupts)
+            .drain(..)
+            .filter_map(|weak| weak.upgrade())
+            .for_each(|run| run());
+    }
+
+    /// Has a cancellation call `interrupt`, for as long as its owner keeps it.
+    pub fn on_cancel(&self, interrupt: &Arc<Interrupt>) {
+        let mut interrupts = lock(&self.job.interrupts);
+        interrupts.retain(|weak| weak.strong_count() > 0);
+        interrupts.push(Arc::downgrade(interrupt));
+    }
+
+    /// Gives `listener` what a person should know while the job runs, such as that it waits for a
+    /// lock. A job has only its first listener.
+    pub fn listen(&self, listener: impl Fn(&str) + Send + Sync + 'static) {
+        let _ = self.job.listener.set(Box::new(listener));
+    }
+
+    /// Tells the listener, if there is one.
+    pub fn announce(&self, notice: &str) {
+        self.job.listener.get().inspect(|listener| listener(notice));
+    }
+
+    /// Sleeps, unless the job is cancelled.
+    pub fn sleep(&self, time: Duration) -> Result<()> {
+        const POLL: Duration = Duration::from_millis(20);
+        let start = Instant::now();
+        while let Some(left) = time.checked_sub(start.elapsed()) {
+            self.check()?;
+            std::thread::sleep(left.min(POLL));
+        }
+        self.check()
+    }
+
+    /// For the steps by which the job, or one of its transactions, takes effect.
+    pub fn commit_point(&self) -> CommitPoint<'_> {
+        CommitPoint { progress: self, done: Vec::new() }
+    }
+
+    /// For a job that runs in rounds, once the last has been reported.
+    pub fn forget_effects(&self) {
+        lock(&self.job.effects).clear();
+    }
+
+    /// What the job has written or may have written so far, as a clause for a person.
+    pub fn effects(&self) -> Option<String> {
+        let effects = lock(&self.job.effects);
+        let clauses = effects.iter().map(|(what, is_certain)| {
+            format!("{what} {} taken effect", if *is_certain { "has" } else { "may have" })
+        });
+        clauses.reduce(|all, clause| format!("{all}; {clause}"))
     }
 
     /// For a step within a stage: it is cancelled with the job, but reports nothing.
     pub fn unreported(&self) -> Progress {
-        Progress { cancelled: self.cancelled.clone(), ..Progress::default() }
+        Progress { job: self.job.clone(), ..Progress::default() }
     }
 
     /// Fails once the job has been cancelled.
     pub fn check(&self) -> Result<()> {
-        match self.cancelled.load(Relaxed) {
+        match self.job.is_cancelled.load(Relaxed) {
             true => Err(Error::Cancelled),
             false => Ok(()),
         }
@@ -131,6 +237,6 @@ impl Progress {
     }
 
     fn clock(&self) -> MutexGuard<'_, Clock> {
-        self.clock.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.clock)
     }
 }

@@ -4,24 +4,28 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use percent_encoding::percent_decode_str;
-use tabdelta_core::{Error, Result};
+use tabdelta_core::{Error, Progress, Result, fold_name};
 
-use crate::dialect::Dialect;
+use crate::backend::{BACKENDS, Backend};
+use crate::catalog::Table;
+use crate::connection::{Access, connect};
 
 /// A database, and perhaps a table or a query in it.
 #[derive(Clone)]
 pub struct Address {
-    pub(crate) dialect: Dialect,
+    pub(crate) backend: &'static dyn Backend,
     pub(crate) user: Option<String>,
     pub(crate) password: Option<String>,
     pub(crate) host: Option<String>,
     pub(crate) port: Option<u16>,
-    /// For SQLite, the file's path.
+    /// For a database that is one file, its path.
     pub(crate) database: Option<String>,
     pub(crate) parameters: BTreeMap<String, String>,
     pub(crate) table: Option<TableName>,
     pub(crate) query: Option<String>,
-    pub(crate) shown: String,
+    shown: String,
+    /// The backend and the settings that this resolves to.
+    identity: String,
 }
 
 /// A table's name as it was typed.
@@ -29,29 +33,32 @@ pub struct Address {
 pub(crate) struct TableName {
     pub schema: Option<String>,
     pub name: String,
+    /// Whether the rows of the tables that inherit from it are left out.
+    pub own_rows_only: bool,
 }
 
 impl Address {
-    /// Parses `postgresql://user@host:port/database#schema.table`, the same with `mysql://` or
-    /// `mariadb://`, or `sqlite://path#table`.
+    /// Parses `scheme://user@host:port/database#schema.table`, or for a file `scheme://path#table`.
     pub fn parse(url: &str) -> Result<Address> {
         Self::try_parse(url).map_err(|why| {
             Error::InvalidOptions(format!("a database's address is not valid: {why}"))
         })
     }
 
-    fn try_parse(url: &str) -> Result<Address, &'static str> {
+    fn try_parse(url: &str) -> Result<Address, String> {
         let (scheme, rest) =
             url.split_once("://").ok_or("it must be a URL, such as sqlite://dw.db#orders")?;
-        let dialect = match &*scheme.to_ascii_lowercase() {
-            "postgresql" | "postgres" => Dialect::Postgres,
-            "mysql" | "mariadb" => Dialect::MySql,
-            "sqlite" => Dialect::Sqlite,
-            _ => return Err("it must start with postgresql://, mysql://, mariadb:// or sqlite://"),
-        };
+        let is_named =
+            |backend: &&&dyn Backend| backend.schemes().contains(&&*scheme.to_lowercase());
+        let backend = *BACKENDS.iter().find(is_named).ok_or_else(|| {
+            let schemes = BACKENDS.iter().flat_map(|backend| backend.schemes());
+            let schemes: Vec<String> = schemes.map(|scheme| format!("{scheme}://")).collect();
+            format!("it must start with one of {}", schemes.join(", "))
+        })?;
+        let is_file = backend.traits().is_one_file;
         let (location, fragment) = split_off(rest, '#');
         let mut address = Address {
-            dialect,
+            backend,
             user: None,
             password: None,
             host: None,
@@ -61,24 +68,28 @@ impl Address {
             table: None,
             query: None,
             shown: url.into(),
+            identity: String::new(),
         };
-        if dialect == Dialect::Sqlite {
+        if is_file {
             address.database = Some(decoded(location)?.ok_or("it names no file")?);
         } else {
             let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
             // Otherwise the end of such a password would be shown as a database or a table.
             if tail.contains('@') {
-                return Err("write / ? # and @ in a password or a name as %2F, %3F, %23 and %40");
+                return Err(
+                    "write / ? # and @ in a password or a name as %2F, %3F, %23 and %40".into()
+                );
             }
             let (path, parameters) = split_off(&location[authority.len()..], '?');
             let (login, server) = authority.rsplit_once('@').unwrap_or(("", authority));
             let (user, password) = split_off(login, ':');
-            let (host, port) =
-                server.rsplit_once(':').filter(|_| !server.ends_with(']')).unwrap_or((server, ""));
+            // A list of servers stays whole, for the backend to take apart.
+            let has_port = !server.ends_with(']') && !server.contains(',');
+            let (host, port) = server.rsplit_once(':').filter(|_| has_port).unwrap_or((server, ""));
             address.port = (!port.is_empty())
                 .then(|| port.parse())
                 .transpose()
-                .map_err(|_| "it must have one host, and a number as its port")?;
+                .map_err(|_| "its port must be a number")?;
             (address.user, address.password) = (decoded(user)?, decoded(password)?);
             address.host = decoded(host.trim_matches(['[', ']']))?;
             address.database = decoded(path.trim_start_matches('/'))?;
@@ -92,13 +103,102 @@ impl Address {
             address.shown = format!("{scheme}://{user}{at}{server}{path}{hash}{fragment}");
         }
         address.table =
-            decoded(fragment)?.map(|name| TableName::parse(&name, dialect)).transpose()?;
+            decoded(fragment)?.map(|name| TableName::parse(&name, !is_file)).transpose()?;
+        // Settings that don't resolve are an error once they are used, when it can say more.
+        let identity = backend.identity(&address).unwrap_or_else(|_| address.database_url().into());
+        address.identity = format!("{} {identity}", backend.name());
         Ok(address)
     }
 
     /// Whether it names a table after `#`.
     pub fn has_table(&self) -> bool {
         self.table.is_some()
+    }
+
+    /// The name after `#`, without its schema.
+    pub fn table_name(&self) -> Option<&str> {
+        self.table.as_ref().map(|table| table.name.as_str())
+    }
+
+    pub(crate) fn named_table(&self) -> crate::Result<&TableName> {
+        Ok(self.table.as_ref().ok_or("name a table after #, or give a --query")?)
+    }
+
+    /// Another table in the same schema, with or without the rows of those that inherit from it.
+    pub fn with_table(&self, name: &str, own_rows_only: bool) -> Address {
+        let schema = self.table.as_ref().and_then(|table| table.schema.clone());
+        let spelled = |name: &str| match name.contains(['.', '"']) {
+            true => format!("\"{}\"", name.replace('"', "\"\"")),
+            false => name.into(),
+        };
+        let parts = schema.iter().map(String::as_str).chain([name]).map(spelled);
+        Address {
+            shown: format!("{}#{}", self.database_url(), crate::syntax::joined(parts, ".")),
+            table: Some(TableName { schema, name: name.into(), own_rows_only }),
+            ..self.clone()
+        }
+    }
+
+    /// Whether it leaves out the rows of the tables that inherit from its table.
+    pub fn has_own_rows_only(&self) -> bool {
+        self.table.as_ref().is_some_and(|table| table.own_rows_only)
+    }
+
+    /// The URL without a password, parameters or a table.
+    fn database_url(&self) -> &str {
+        let url = self.shown.strip_prefix("a query on ").unwrap_or(&self.shown);
+        url.split_once('#').map_or(url, |(database, _)| database)
+    }
+
+    /// The settings that it resolves to, without its table or any secret.
+    pub fn database_identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// Whether one connection reaches both, however they were typed.
+    pub fn is_same_database(&self, other: &Address) -> bool {
+        self.identity == other.identity
+    }
+
+    /// Whether both name one table.
+    pub fn is_same_table(&self, other: &Address) -> bool {
+        let name = |address: &Address| {
+            let table = address.table.as_ref()?;
+            Some((table.schema.as_deref().map(fold_name), fold_name(&table.name)))
+        };
+        self.is_same_database(other) && name(self).is_some() && name(self) == name(other)
+    }
+
+    /// Whether many connections can read its database at one moment.
+    pub fn shares_snapshots(&self) -> bool {
+        self.backend.traits().shares_snapshots
+    }
+
+    /// What its server calls the database, which is the same by every host name, user and pooler.
+    pub fn database_id(&self, progress: &Progress) -> Option<String> {
+        self.shares_snapshots()
+            .then(|| connect(self, Access::Read, progress).ok()?.database_id().ok()?)?
+    }
+
+    /// All the tables that reading it or writing it touches, if the server can tell.
+    pub fn reach(&self, is_written: bool, progress: &Progress) -> Option<Vec<String>> {
+        let mut connection = connect(self, Access::Read, progress).ok()?;
+        match connection.resolve(self.table.as_ref()?).ok()?.1 {
+            Some([schema, name]) => {
+                connection.reach(&Table::named(self.backend, &schema, &name), is_written).ok()?
+            }
+            None => is_written.then(Vec::new),
+        }
+    }
+
+    /// Whether one writer locks the whole database.
+    pub fn has_one_writer(&self) -> bool {
+        self.backend.traits().is_one_file
+    }
+
+    /// As much of a table's or a column's name as the database keeps.
+    pub fn kept_of<'a>(&self, name: &'a str) -> &'a str {
+        self.backend.kept_of(name)
     }
 
     /// The result of a query, in place of a table.
@@ -135,19 +235,23 @@ impl fmt::Display for Address {
 }
 
 impl TableName {
-    fn parse(text: &str, dialect: Dialect) -> Result<TableName, &'static str> {
+    pub fn exact(schema: &str, name: &str) -> TableName {
+        TableName { schema: Some(schema.into()), name: name.into(), own_rows_only: false }
+    }
+
+    fn parse(text: &str, has_schemas: bool) -> Result<TableName, &'static str> {
         let (mut parts, mut quoted) = (vec![String::new()], false);
         let mut characters = text.chars().peekable();
         while let Some(character) = characters.next() {
             match character {
                 '"' if !quoted || characters.next_if_eq(&'"').is_none() => quoted = !quoted,
-                '.' if !quoted && dialect != Dialect::Sqlite => parts.push(String::new()),
+                '.' if !quoted && has_schemas => parts.push(String::new()),
                 _ => parts.last_mut().into_iter().for_each(|part| part.push(character)),
             }
         }
         match (parts.pop(), parts.pop()) {
             (Some(name), schema) if !quoted && !name.is_empty() && parts.is_empty() => {
-                Ok(TableName { schema, name })
+                Ok(TableName { schema, name, own_rows_only: false })
             }
             _ => Err(
                 "its table must be name or schema.name, with double quotes around a name that has a dot",
@@ -178,10 +282,7 @@ mod tests {
         let parts = [&address.user, &address.password, &address.host, &address.database]
             .map(|part| part.as_deref().unwrap());
         assert_eq!((parts, address.port), (["etl", "p@s@s:w", "::1", "d w"], Some(5433)));
-        assert_eq!(
-            address.table,
-            Some(TableName { schema: Some("stage".into()), name: "a.\"b".into() })
-        );
+        assert_eq!(address.table, Some(TableName::exact("stage", "a.\"b")));
         assert_eq!(address.to_string(), r#"postgres://etl@[::1]:5433/d%20w#stage."a.""b""#);
     }
 

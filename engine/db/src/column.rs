@@ -1,30 +1,35 @@
 //! A database's column, and the Arrow field that carries it.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use arrow_schema::{DataType, Field, TimeUnit};
 use regex::Regex;
-use tabdelta_core::Tag;
+use tabdelta_core::{Tag, may_leave_the_day, verbatim, with_items};
 
-use crate::dialect::Dialect;
+use crate::backend::Backend;
 
-/// The metadata of a field that holds `dialect:type`, so that `--create` can repeat the type.
+/// The metadata of a field that holds `backend:type`, so that `--create` can repeat the type.
 const SOURCE_TYPE: &str = "tabdelta:source_type";
 
-/// One word, and perhaps a length or a precision.
-pub(crate) static SIMPLE_TYPE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^[A-Za-z][A-Za-z0-9]*(\([0-9]+(,[0-9]+)?\))?$").unwrap());
+static LENGTH: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)^n?(?:var)?char(?:acter)?(?: varying)? ?\(([1-9][0-9]{0,6})\)$").unwrap()
+});
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Column {
     pub name: String,
     pub class: Class,
     /// Its type as the server spells it.
     pub sql_type: String,
+    /// The same, under any domains.
+    pub base_type: String,
     /// Its quoted collation, if it has one of its own.
     pub collation: Option<String>,
     pub nullable: bool,
     pub role: Role,
+    /// Its default as the server spells it, or nothing.
+    pub default: String,
+    pub comment: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,14 +37,16 @@ pub(crate) enum Role {
     Plain,
     /// The server computes it, and it can't be written.
     Generated,
-    /// PostgreSQL numbers it from this quoted sequence. With `always`, it can't be updated.
+    /// The server numbers it from this quoted sequence. With `always`, it can't be updated.
     Serial {
         sequence: String,
         always: bool,
     },
+    /// The server sets it to the time in any update that does not set it.
+    Restamped,
 }
 
-/// What a column holds, in terms that all three databases share.
+/// What a column holds, in terms that all backends share.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Class {
     Boolean,
@@ -56,7 +63,6 @@ pub(crate) enum Class {
     Padded,
     /// JSON that the server normalises.
     Json,
-    /// PostgreSQL's bit strings.
     BitString,
     Binary,
     Uuid,
@@ -64,10 +70,32 @@ pub(crate) enum Class {
     Timestamp,
     Instant,
     Time,
+    /// A time of day with an offset.
+    ZonedTime,
+    /// A time that may be negative, or past a day.
+    Elapsed,
+    Interval,
+    Array(Box<Class>),
+    Range(Box<Class>),
+    Multirange(Box<Class>),
     /// Any other type, as the server's text.
     Other,
-    /// A SQLite column without affinity.
+    /// A column without a type.
     Any,
+}
+
+/// A column that a load has to make.
+pub(crate) struct NewColumn {
+    pub name: String,
+    /// What it has to hold, if any column can.
+    pub class: Option<Class>,
+    /// The source's own type, if that is of this backend. A file can claim anything here.
+    pub own_type: Option<String>,
+    /// The most characters that the source's column holds.
+    pub length: Option<u32>,
+    /// The number of columns in the key, if it is one of them.
+    pub key_columns: usize,
+    pub comment: String,
 }
 
 /// Which columns are read as the server's text, although their types have Arrow counterparts.
@@ -79,8 +107,8 @@ pub enum AsText {
     All,
 }
 
-/// A value that its column's Arrow type can't hold: NaN in a decimal, infinity, or a zero date.
-/// The table can be read again with that column [`AsText`].
+/// A value that its column's Arrow type can't hold: NaN in a decimal, infinity, a zero date, or an
+/// array of several dimensions. The table can be read again with that column [`AsText`].
 #[derive(Debug, thiserror::Error)]
 #[error("column {0:?} holds a value that its Arrow type can't")]
 pub struct Misfit(pub String);
@@ -108,82 +136,115 @@ impl AsText {
     }
 }
 
-impl Column {
-    pub fn new(name: impl Into<String>, class: Class, sql_type: impl Into<String>) -> Column {
-        Column {
-            name: name.into(),
-            class,
-            sql_type: sql_type.into(),
-            collation: None,
-            nullable: true,
-            role: Role::Plain,
+impl Class {
+    pub fn is_text(&self) -> bool {
+        matches!(self, Class::Text | Class::Padded)
+    }
+
+    /// A field for its values, which with `as_text` can hold any that the server may have.
+    pub fn field(&self, name: &str, as_text: bool) -> Field {
+        use DataType::{Time64, Timestamp, Utf8};
+        const MICROSECOND: TimeUnit = TimeUnit::Microsecond;
+        let plain = |data_type| Field::new(name, data_type, true);
+        let text = |tag: Tag| tag.on(plain(Utf8));
+        let item = |class: &Class| class.field(Field::LIST_FIELD_DEFAULT_NAME, false);
+        match (self, as_text) {
+            (Class::Number, _) | (Class::Decimal(..=38, _), true) => text(Tag::Number),
+            (Class::Date | Class::Timestamp, true) => text(Tag::WallClock),
+            (Class::Instant, true) => text(Tag::Instant),
+            (Class::Time, true) => text(Tag::TimeOfDay),
+            (Class::Elapsed, true) => text(Tag::Elapsed),
+            (Class::Array(class), true) => with_items(text(Tag::Array), &item(class)),
+            (Class::Array(class), _) => plain(DataType::List(Arc::new(item(class)))),
+            (Class::Range(class), _) => with_items(text(Tag::Range), &item(class)),
+            (Class::Multirange(class), _) => with_items(text(Tag::Multirange), &item(class)),
+            (Class::Boolean, _) => plain(DataType::Boolean),
+            (Class::Flag, _) => Tag::Flag.on(plain(DataType::Int16)),
+            (Class::Integer(data_type), _) => plain(data_type.clone()),
+            (&Class::Decimal(digits @ ..=38, scale), _) => {
+                plain(DataType::Decimal128(digits, scale))
+            }
+            (&Class::Decimal(digits, scale), _) => plain(DataType::Decimal256(digits, scale)),
+            (Class::Float32, _) => plain(DataType::Float32),
+            (Class::Float64, _) => plain(DataType::Float64),
+            (Class::Text, _) => verbatim(plain(Utf8)),
+            (Class::Padded, _) => verbatim(text(Tag::Padded)),
+            (Class::Other | Class::Any, _) => plain(Utf8),
+            (Class::Json, _) => text(Tag::Json),
+            (Class::BitString, _) => text(Tag::BitString),
+            (Class::ZonedTime, _) => text(Tag::ZonedTime),
+            (Class::Interval, _) => text(Tag::Interval),
+            (Class::Binary, _) => plain(DataType::Binary),
+            (Class::Uuid, _) => Tag::Uuid.on(plain(DataType::FixedSizeBinary(16))),
+            (Class::Date, _) => plain(DataType::Date32),
+            (Class::Timestamp, _) => plain(Timestamp(MICROSECOND, None)),
+            (Class::Instant, _) => plain(Timestamp(MICROSECOND, Some("UTC".into()))),
+            (Class::Time, _) => plain(Time64(MICROSECOND)),
+            (Class::Elapsed, _) => may_leave_the_day(plain(Time64(MICROSECOND))),
         }
-    }
-
-    pub fn definition(&self, dialect: Dialect) -> String {
-        let collation =
-            self.collation.as_ref().map(|name| format!(" COLLATE {name}")).unwrap_or_default();
-        // Without it, MySQL may give a TIMESTAMP a default and update it on every write.
-        let null = if dialect == Dialect::MySql && self.class == Class::Instant && self.nullable {
-            " NULL"
-        } else {
-            ""
-        };
-        // A SQLite type is any text at all, so all but the plain ones are quoted.
-        let is_plain = |sql_type: &str| sql_type.is_empty() || SIMPLE_TYPE.is_match(sql_type);
-        let sql_type = if dialect == Dialect::Sqlite && !is_plain(&self.sql_type) {
-            dialect.quote(&self.sql_type)
-        } else {
-            self.sql_type.clone()
-        };
-        format!("{} {sql_type}{collation}{null}", dialect.quote(&self.name))
-    }
-
-    /// The field of a PostgreSQL or MySQL column.
-    pub fn field(&self, dialect: Dialect, as_text: &AsText) -> Field {
-        use DataType::{Timestamp, Utf8};
-        let (data_type, tag) = match (&self.class, as_text.covers(&self.name)) {
-            (Class::Number, _) | (Class::Decimal(..), true) if dialect == Dialect::Postgres => {
-                (Utf8, Some(Tag::Number))
-            }
-            (Class::Date | Class::Timestamp, true) => (Utf8, Some(Tag::WallClock)),
-            (Class::Instant, true) => (Utf8, Some(Tag::Instant)),
-            (Class::Time, true) => (Utf8, Some(Tag::TimeOfDay)),
-            (Class::Boolean, _) => (DataType::Boolean, None),
-            (Class::Flag, _) => (DataType::Int16, Some(Tag::Flag)),
-            (Class::Integer(data_type), _) => (data_type.clone(), None),
-            (&Class::Decimal(precision @ ..=38, scale), _) => {
-                (DataType::Decimal128(precision, scale), None)
-            }
-            (&Class::Decimal(precision, scale), _) => {
-                (DataType::Decimal256(precision, scale), None)
-            }
-            (Class::Number, _) => (Utf8, Some(Tag::Number)),
-            (Class::Float32, _) => (DataType::Float32, None),
-            (Class::Float64, _) => (DataType::Float64, None),
-            (Class::Text | Class::Other | Class::Any, _) => (Utf8, None),
-            (Class::Padded, _) => (Utf8, Some(Tag::Padded)),
-            (Class::Json, _) => (Utf8, Some(Tag::Json)),
-            (Class::BitString, _) => (Utf8, Some(Tag::BitString)),
-            (Class::Binary, _) => (DataType::Binary, None),
-            (Class::Uuid, _) => (DataType::FixedSizeBinary(16), Some(Tag::Uuid)),
-            (Class::Date, _) => (DataType::Date32, None),
-            (Class::Timestamp, _) => (Timestamp(TimeUnit::Microsecond, None), None),
-            (Class::Instant, _) => (Timestamp(TimeUnit::Microsecond, Some("UTC".into())), None),
-            (Class::Time, _) => (DataType::Time64(TimeUnit::Microsecond), None),
-        };
-        self.field_of(dialect, data_type, tag)
-    }
-
-    pub fn field_of(&self, dialect: Dialect, data_type: DataType, tag: Option<Tag>) -> Field {
-        let source_type = format!("{}:{}", dialect.name(), self.sql_type);
-        let field =
-            Field::new(&self.name, data_type, true).with_metadata([(SOURCE_TYPE, source_type)]);
-        tag.into_iter().fold(field, |field, tag| tag.on(field))
     }
 }
 
-/// The dialect and type of the column that a field came from. A file can claim anything here.
+impl NewColumn {
+    /// The error if no type will do.
+    pub fn unfit(&self) -> tabdelta_core::BoxError {
+        format!("no column can hold the type of {:?}; leave it out with --exclude", self.name)
+            .into()
+    }
+}
+
+impl Column {
+    pub fn new(name: impl Into<String>, class: Class, sql_type: impl Into<String>) -> Column {
+        let sql_type = sql_type.into();
+        Column {
+            name: name.into(),
+            class,
+            base_type: sql_type.clone(),
+            sql_type,
+            collation: None,
+            nullable: true,
+            role: Role::Plain,
+            default: String::new(),
+            comment: String::new(),
+        }
+    }
+
+    /// A column of tabdelta's own, for whole numbers.
+    pub fn counter(name: &str) -> Column {
+        Column::new(name, Class::Integer(DataType::Int64), "bigint")
+    }
+
+    /// The field that carries it.
+    pub fn field(&self, backend: &dyn Backend, as_text: &AsText) -> Field {
+        self.label(backend, self.class.field(&self.name, as_text.covers(&self.name)))
+    }
+
+    /// Records in a field that it came from this column.
+    pub fn label(&self, backend: &dyn Backend, mut field: Field) -> Field {
+        let source_type = format!("{}:{}", backend.name(), self.sql_type);
+        field.metadata_mut().insert(SOURCE_TYPE.to_string(), source_type);
+        field
+    }
+
+    /// This column as a digest or a change set has it. One that holds the server's bare text for it
+    /// can be compared only with the same.
+    pub fn as_stored(&self, backend: &dyn Backend, stored: &Field) -> Column {
+        let is_bare_text = stored.data_type().is_string()
+            && Tag::of(stored).is_none()
+            && source_type(stored) == Some((backend.name(), &self.sql_type));
+        match is_bare_text && !self.class.is_text() && !backend.traits().is_loosely_typed {
+            true => Column { class: Class::Other, ..self.clone() },
+            false => self.clone(),
+        }
+    }
+}
+
+/// The backend and type of the column that a field came from. A file can claim anything here.
 pub(crate) fn source_type(field: &Field) -> Option<(&str, &str)> {
     field.metadata().get(SOURCE_TYPE)?.split_once(':')
+}
+
+/// The most characters that a type of text holds, if it says.
+pub(crate) fn length_of(sql_type: &str) -> Option<u32> {
+    LENGTH.captures(sql_type)?[1].parse().ok()
 }

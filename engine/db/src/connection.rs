@@ -1,52 +1,31 @@
-//! What the readers and the loader need of a database.
+//! What the readers and the loader ask of a live database. Rows cross this boundary as Arrow.
+//!
+//! No call waits long for a lock. It fails with `Setback::Busy`, and the caller tries again.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, SchemaRef};
-use tabdelta_core::{Progress, fold_name};
+use tabdelta_core::{Interrupt, Progress};
 
+use crate::Result;
 use crate::address::{Address, TableName};
-use crate::column::{AsText, Column};
-use crate::datum::Datum;
-use crate::dialect::Dialect;
-use crate::error::Result;
-
-/// How often a wait looks for a cancellation.
-pub(crate) const POLL: Duration = Duration::from_millis(50);
+use crate::backend::Backend;
+use crate::catalog::{Surroundings, Table};
+use crate::column::{AsText, Column, NewColumn};
+use crate::feed::Feed;
 
 pub(crate) type Row = Vec<Option<String>>;
+
+/// Takes the batches of a read.
+pub(crate) type Emit<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Access {
     Read,
     Write,
-    /// As `Write`, and a missing SQLite file is made.
+    /// As `Write`, and a missing file is made.
     Create,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Table {
-    /// Its quoted and qualified name.
-    pub sql: String,
-    pub schema: String,
-    pub name: String,
-    pub columns: Vec<Column>,
-    pub primary_key: Vec<String>,
-    /// Why it can't be a target, if it can't.
-    pub unfit: Option<String>,
-}
-
-#[derive(Debug)]
-pub(crate) struct ForeignKey {
-    /// The quoted names of the referring table and of the referred one.
-    pub child: String,
-    pub parent: String,
-    /// Each referring column and the column that it refers to.
-    pub columns: Vec<(String, String)>,
-    /// Whether deleting a parent deletes or changes its children.
-    pub cascades: bool,
 }
 
 /// One read. `from` follows the word FROM, and calls the rows `t`.
@@ -57,6 +36,17 @@ pub(crate) struct Select {
     pub schema: SchemaRef,
 }
 
+/// Which state of the database a snapshot shows.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Moment<'a> {
+    /// Any from now on.
+    Any,
+    /// One whose place in the database's log is known.
+    Logged,
+    /// The one that [`Connection::export_snapshot`] has given this name.
+    Shared(&'a str),
+}
+
 /// What reading a table in parallel takes: more connections, and a predicate for each of all.
 #[derive(Default)]
 pub(crate) struct Ranges {
@@ -64,8 +54,14 @@ pub(crate) struct Ranges {
     pub predicates: Vec<String>,
 }
 
+/// A table that a schema lists, and those of its tables that it inherits from.
+pub(crate) type Listing = (String, Vec<String>);
+
 pub(crate) trait Connection: Send {
-    fn dialect(&self) -> Dialect;
+    fn backend(&self) -> &'static dyn Backend;
+
+    /// What ends its running statement from another thread. It must not end a commit.
+    fn interrupt(&self) -> Option<&Arc<Interrupt>>;
 
     /// Runs one statement, and returns the number of rows that it matched.
     fn execute(&mut self, sql: &str) -> Result<u64>;
@@ -73,22 +69,55 @@ pub(crate) trait Connection: Send {
     /// Runs a small query, and returns its values as text.
     fn query(&mut self, sql: &str) -> Result<Vec<Row>>;
 
-    /// The schema of an unqualified new table, and the table if it exists.
-    fn find_table(&mut self, name: &TableName) -> Result<(String, Option<Table>)>;
+    // The catalog.
+
+    /// The schema of an unqualified name, and the schema and name of the table if it exists.
+    fn resolve(&mut self, name: &TableName) -> Result<(String, Option<[String; 2]>)>;
+
+    /// The table of this exact name. With `own_rows_only`, those that inherit are no part of it.
+    fn table(&mut self, schema: &str, name: &str, own_rows_only: bool) -> Result<Table>;
 
     /// The columns of `SELECT * FROM from`.
     fn describe(&mut self, from: &str) -> Result<Vec<Column>>;
 
-    /// The foreign keys from and to a table.
-    fn foreign_keys(&mut self, table: &Table) -> Result<Vec<ForeignKey>>;
+    fn surroundings(&mut self, table: &Table) -> Result<Surroundings>;
 
-    /// Whether `foreign_keys` can see those of every table in a schema.
-    fn sees_whole_schema(&mut self, _schema: &str) -> bool {
-        true
+    /// The tables of a schema, or of the default one, without views and partitions.
+    fn list(&mut self, schema: Option<&str>) -> Result<Vec<Listing>>;
+
+    /// Whether this user may read and change a table's rows.
+    fn may_write(&mut self, _table: &Table) -> Result<bool> {
+        Ok(true)
     }
 
-    /// Starts a read-only transaction in which every read of `from` sees one state.
-    fn begin_snapshot(&mut self, from: &str) -> Result<()>;
+    /// The columns that can hold these, in a table that has the `existing` ones too.
+    fn plan_columns(&mut self, new: &[NewColumn], existing: &[Column]) -> Result<Vec<Column>>;
+
+    // Reading.
+
+    /// Starts a read-only transaction in which nobody can swap or alter what these select from, and
+    /// every read sees one state. Fails with `Setback::Changed` if someone got in between.
+    fn hold(&mut self, froms: &[String], moment: Moment<'_>) -> Result<()>;
+
+    /// Fails with `Setback::Changed` unless all that was read since was that state.
+    fn confirm_held(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// A name under which other connections can have this snapshot, while this one lasts.
+    fn export_snapshot(&mut self) -> Result<String> {
+        Err("this database can't share a snapshot".into())
+    }
+
+    /// What tells this database from any other, by whatever address it is reached.
+    fn database_id(&mut self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// The tables that hold a table's rows, if no others are touched when it is read, or written.
+    fn reach(&mut self, _table: &Table, _is_written: bool) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
 
     /// Shares the snapshot among at most this many connections.
     fn split(&mut self, _table: &Table, _connections: usize) -> Result<Ranges> {
@@ -97,27 +126,49 @@ pub(crate) trait Connection: Send {
 
     /// The fields that will carry these columns.
     fn fields(&mut self, _from: &str, columns: &[Column], as_text: &AsText) -> Result<Vec<Field>> {
-        Ok(columns.iter().map(|column| column.field(self.dialect(), as_text)).collect())
+        Ok(columns.iter().map(|column| column.field(self.backend(), as_text)).collect())
     }
 
     /// Streams rows to `emit`. It returns `Ok` only after the server has said that there are no more.
-    fn read(
-        &mut self,
-        select: &Select,
-        emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<()>;
+    fn read(&mut self, select: &Select, emit: Emit<'_>) -> Result<()>;
 
-    /// Adds rows, given column by column, to a staging table in the fastest way that there is.
-    fn copy_in(&mut self, table: &str, columns: &[Column], values: &[Vec<Datum<'_>>])
-    -> Result<()>;
+    /// The number of rows `t`, and the wrapping sum of a number that changes with these of their columns.
+    fn checksum(&mut self, from: &str, columns: &[Column]) -> Result<[u64; 2]>;
 
-    /// Takes the lock that keeps other loads of this table out, until the connection closes.
-    fn try_lock(&mut self, table: &str) -> Result<bool>;
+    // Writing.
 
-    /// Returns `false` if readers are in the way and it should be tried again.
-    fn try_commit(&mut self) -> Result<bool> {
-        self.execute("COMMIT").map(|_| true)
+    /// Takes the lock that keeps other loads from this name, until the commit.
+    fn lock(&mut self, name: &str) -> Result<()>;
+
+    /// Adds rows to a temporary table, in the fastest way that there is.
+    fn copy_in(&mut self, table: &str, feeds: &[Feed], arrays: &[ArrayRef]) -> Result<()>;
+
+    /// Starts the writes, after this many tries that found a lock taken.
+    fn begin_writes(&mut self, tries: u32) -> Result<()>;
+
+    /// Takes back all since, and frees its locks. Temporary tables that were filled before it stay.
+    fn undo_writes(&mut self) -> Result<()>;
+
+    /// Keeps other writers from a table, or at least from the rows `t` of these joins.
+    fn exclude_writers(&mut self, table: &Table, joins: &[String]) -> Result<()>;
+
+    /// Runs a statement that changes a user's table, as it would run for any client.
+    fn change(&mut self, sql: &str) -> Result<u64> {
+        self.execute(sql)
     }
+
+    /// Runs the checks and triggers that were deferred.
+    fn run_deferred(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Takes whatever lock the commit will need.
+    fn prepare_commit(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Ends the transaction, if there is one. Later statements each have their own.
+    fn commit(&mut self) -> Result<()>;
 }
 
 impl dyn Connection + '_ {
@@ -126,12 +177,29 @@ impl dyn Connection + '_ {
         Ok(self.query(sql)?.into_iter().flatten().next().flatten())
     }
 
+    /// The values of a query's only row, with NULL as empty text.
+    pub fn values<const N: usize>(&mut self, sql: &str) -> Result<[String; N]> {
+        Ok(texts(self.query(sql)?.concat()))
+    }
+
     pub fn count(&mut self, from: &str) -> Result<u64> {
         Ok(self.value(&format!("SELECT count(*) FROM {from}"))?.unwrap_or_default().parse()?)
     }
 
     pub fn any(&mut self, from: &str) -> Result<bool> {
         Ok(!self.query(&format!("SELECT 1 FROM {from} LIMIT 1"))?.is_empty())
+    }
+
+    /// For [`Connection::checksum`], given the number for a row.
+    pub fn count_and_sum(&mut self, from: &str, number: &str) -> Result<[u64; 2]> {
+        let [rows, sum] =
+            self.values(&format!("SELECT count(*), coalesce(sum({number}), 0) FROM {from}"))?;
+        Ok([rows.parse()?, sum.parse::<u128>()? as u64])
+    }
+
+    pub fn find_table(&mut self, name: &TableName) -> Result<Option<Table>> {
+        let found = self.resolve(name)?.1;
+        found.map(|[schema, exact]| self.table(&schema, &exact, name.own_rows_only)).transpose()
     }
 }
 
@@ -149,60 +217,20 @@ impl Shared {
     }
 }
 
-pub(crate) fn connect(address: &Address, access: Access) -> Result<Box<dyn Connection>> {
-    Ok(match address.dialect {
-        Dialect::Postgres => Box::new(crate::postgres::Postgres::connect(address)?),
-        Dialect::MySql => Box::new(crate::mysql::MySql::connect(address, access)?),
-        Dialect::Sqlite => Box::new(crate::sqlite::Sqlite::open(address, access)?),
-    })
-}
-
-/// Tries until `attempt` succeeds, fails, or the job is cancelled.
-pub(crate) fn persist(
+/// A connection whose statements end on the server when the job is cancelled.
+pub(crate) fn connect(
+    address: &Address,
+    access: Access,
     progress: &Progress,
-    mut attempt: impl FnMut() -> Result<bool>,
-) -> Result<()> {
-    while !attempt()? {
-        progress.check()?;
-        std::thread::sleep(POLL);
-    }
-    Ok(())
-}
-
-/// Of catalog rows that start with a schema and a name, the one that was meant: the exact match,
-/// else the only one that differs in case.
-pub(crate) fn choose_table(rows: Vec<Row>, typed: &TableName) -> Result<Option<Row>> {
-    let matching = |same: &dyn Fn(&str, &str) -> bool| -> Vec<&Row> {
-        let is =
-            |found: &Option<String>, typed: &str| same(found.as_deref().unwrap_or_default(), typed);
-        rows.iter()
-            .filter(|row| {
-                is(&row[1], &typed.name) && typed.schema.iter().all(|schema| is(&row[0], schema))
-            })
-            .collect()
-    };
-    match (&matching(&|a, b| a == b)[..], &matching(&|a, b| fold_name(a) == fold_name(b))[..]) {
-        ([row], _) | (_, [row]) => Ok(Some((*row).clone())),
-        (_, []) => Ok(None),
-        _ => Err("several tables have that name but for its case; spell it exactly".into()),
-    }
+) -> Result<Box<dyn Connection>> {
+    let connection = address.backend.connect(address, access)?;
+    connection.interrupt().inspect(|interrupt| progress.on_cancel(interrupt));
+    progress.check()?;
+    Ok(connection)
 }
 
 /// A catalog row's values, with NULL as empty text.
 pub(crate) fn texts<const N: usize>(row: Row) -> [String; N] {
     let mut values = row.into_iter();
     std::array::from_fn(|_| values.next().flatten().unwrap_or_default())
-}
-
-/// Gathers rows of: the constraint, the child's schema and name, the parent's, a column of each,
-/// and 1 if it cascades. A constraint's rows come together.
-pub(crate) fn group_foreign_keys(dialect: Dialect, rows: Vec<Row>) -> Vec<ForeignKey> {
-    let rows: Vec<[String; 8]> = rows.into_iter().map(texts).collect();
-    let key = |rows: &[[String; 8]]| ForeignKey {
-        child: dialect.qualified(&rows[0][1], &rows[0][2]),
-        parent: dialect.qualified(&rows[0][3], &rows[0][4]),
-        columns: rows.iter().map(|row| (row[5].clone(), row[6].clone())).collect(),
-        cascades: rows[0][7] == "1",
-    };
-    rows.chunk_by(|a, b| a[..3] == b[..3]).map(key).collect()
 }

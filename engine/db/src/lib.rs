@@ -1,31 +1,39 @@
-//! Databases for tabdelta: PostgreSQL, MySQL or MariaDB, and SQLite.
+//! Databases for tabdelta.
 //!
-//! An [`Address`] names a table or a query, and a [`DatabaseSource`] reads it from one snapshot.
-//! A [`Session`] holds a target's lock and its transaction. A [`Load`] stages changes in it, checks
-//! them, and writes them, phase by phase. A [`Capture`] narrows a source to the keys that have moved.
+//! An [`Address`] names a table or a query. A [`Snapshot`] holds some of those in one state, and
+//! opens each as a [`DatabaseSource`]. A [`DatabaseDestination`] loads tables by way of temporary
+//! ones. A [`Capture`] narrows a source to the keys that have moved.
+//!
+//! All that is about one kind of database is in its own folder, behind the trait in `backend`.
+//! The rest asks what a backend can do, and never which it is.
 
 mod address;
-mod builder;
+mod backend;
+mod batcher;
 mod capture;
+mod catalog;
 mod column;
 mod connection;
 mod datum;
-mod dialect;
-mod error;
+mod deadline;
+mod feed;
+mod listing;
 mod load;
 mod mysql;
 mod postgres;
-mod schema;
+mod snapshot;
 mod source;
 mod sqlite;
+mod syntax;
 mod tab_separated;
 
 pub use address::Address;
 pub use capture::{Capture, CaptureStatus, Captured, Consumption, Moved, Position, Prepared};
 pub use column::{AsText, Misfit};
-pub use error::Refusal;
-pub use load::{
-    Changes, Load, LoadOptions, Locked, MaxDeletes, Mode, Session, Target, write_together,
-};
-pub use schema::{Listed, Snapshot, list_tables};
+pub use listing::{Listed, list_tables};
+pub use load::DatabaseDestination;
+pub use snapshot::{SharedMoment, Snapshot};
 pub use source::{DatabaseSource, ReadOptions};
+pub use sqlite::share_process_with_another_sqlite;
+
+type Result<T, E = tabdelta_core::BoxError> = std::result::Result<T, E>;

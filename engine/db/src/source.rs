@@ -1,21 +1,29 @@
 //! A table, view or query as a source for the engine.
 
 use std::collections::VecDeque;
-
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::time::Duration;
 
-use arrow_array::{RecordBatch, new_null_array};
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use tabdelta_core::{Progress, ReadError, Source, Split, Splits, catch_panic, pick_rows};
+use tabdelta_core::{
+    Progress, ReadError, Reading, Source, Split, Splits, Tag, catch_panic, fold_name, pick_rows,
+};
+use tabdelta_load::Patience;
 
-use crate::address::Address;
+use crate::Result;
+use crate::backend::Backend;
 use crate::column::{AsText, Column};
-use crate::connection::{Access, Connection, POLL, Ranges, Select, Shared, Table, connect};
-use crate::error::Result;
+use crate::connection::{Ranges, Select, Shared};
+use crate::snapshot::Snapshot;
 
 /// Batches that a connection may read ahead of the engine.
 const READ_AHEAD: usize = 2;
+
+/// How often the wait for a batch looks for a cancellation.
+const POLL: Duration = Duration::from_millis(50);
 
 /// How to read a database.
 #[derive(Clone, Debug)]
@@ -24,8 +32,20 @@ pub struct ReadOptions {
     pub connections: usize,
     /// The columns that are read as text.
     pub as_text: AsText,
-    /// Lets a cancellation end the wait for a slow server.
-    pub progress: Arc<Progress>,
+    /// Of these, only `null` counts, and only for dates that are no day of the calendar.
+    pub reading: Reading,
+    /// The columns of the digest that the rows will be compared with, if there is one.
+    pub digest: Option<SchemaRef>,
+    /// How to wait for locks.
+    pub patience: Patience,
+}
+
+impl ReadOptions {
+    pub(crate) fn as_stored(&self, backend: &dyn Backend, column: &Column) -> Column {
+        let mut stored = self.digest.iter().flat_map(|schema| schema.fields());
+        let stored = stored.find(|field| fold_name(field.name()) == fold_name(&column.name));
+        stored.map_or(column.clone(), |field| column.as_stored(backend, field))
+    }
 }
 
 /// Rows from one snapshot of a database. Each pass sees the same rows, in any order.
@@ -37,73 +57,14 @@ pub struct DatabaseSource {
     primary_key: Vec<String>,
     /// Each connection, and what it selects from.
     parts: Vec<(Shared, String)>,
+    snapshot: Option<Snapshot>,
+    reading: Reading,
     progress: Arc<Progress>,
 }
 
 impl DatabaseSource {
-    /// Connects, and takes the snapshot.
-    pub fn open(address: &Address, options: &ReadOptions) -> Result<Self, ReadError> {
-        let mut connection = connect(address, Access::Read)?;
-        if let Some(from) = address.query_as_table() {
-            connection.begin_snapshot(&from)?;
-            let columns = connection.describe(&from)?;
-            return Ok(Self::within(
-                address.to_string(),
-                Shared::new(connection),
-                from,
-                columns,
-                options,
-            )?);
-        }
-        let table = find_table(&mut *connection, address)?;
-        Ok(Self::of_table(
-            address.to_string(),
-            connection,
-            &table,
-            table.columns.clone(),
-            "TRUE",
-            options,
-        )?)
-    }
-
-    /// The rows of a table that meet `filter`, on as many connections as help.
-    pub(crate) fn of_table(
-        name: String,
-        mut connection: Box<dyn Connection>,
-        table: &Table,
-        columns: Vec<Column>,
-        filter: &str,
-        options: &ReadOptions,
-    ) -> Result<Self> {
-        connection.begin_snapshot(&format!("{} t WHERE {filter}", table.sql))?;
-        Self::in_snapshot(name, Shared::new(connection), table, columns, filter, options)
-    }
-
-    /// The same, for a connection that has its snapshot already.
-    pub(crate) fn in_snapshot(
-        name: String,
-        connection: Shared,
-        table: &Table,
-        columns: Vec<Column>,
-        filter: &str,
-        options: &ReadOptions,
-    ) -> Result<Self> {
-        let from = format!("{} t WHERE {filter}", table.sql);
-        let Ranges { helpers, predicates } = connection.lock().split(table, options.connections)?;
-        let source = Self::within(name, connection, from, columns, options)?;
-        let mut source = DatabaseSource { primary_key: table.primary_key.clone(), ..source };
-        let from = source.parts[0].1.clone();
-        source.parts.extend(helpers.into_iter().map(|helper| (Shared::new(helper), from.clone())));
-        source
-            .parts
-            .iter_mut()
-            .zip(predicates)
-            .for_each(|((_, from), range)| *from += &format!(" AND {range}"));
-        Ok(source)
-    }
-
     /// Rows as one connection sees them, in whatever transaction it has.
-    pub(crate) fn within(
+    pub(crate) fn new(
         name: String,
         connection: Shared,
         from: String,
@@ -111,13 +72,8 @@ impl DatabaseSource {
         options: &ReadOptions,
     ) -> Result<Self> {
         let fields = connection.lock().fields(&from, &columns, &options.as_text)?;
-        let empty = Self::empty(name, options);
-        Ok(DatabaseSource {
-            columns,
-            schema: Arc::new(Schema::new(fields)),
-            parts: vec![(connection, from)],
-            ..empty
-        })
+        let (schema, parts) = (Arc::new(Schema::new(fields)), vec![(connection, from)]);
+        Ok(DatabaseSource { columns, schema, parts, ..Self::empty(name, options) })
     }
 
     pub(crate) fn empty(name: String, options: &ReadOptions) -> Self {
@@ -127,9 +83,28 @@ impl DatabaseSource {
             schema: Arc::new(Schema::empty()),
             primary_key: Vec::new(),
             parts: Vec::new(),
-
-            progress: options.progress.clone(),
+            snapshot: None,
+            reading: options.reading.clone(),
+            progress: options.patience.progress.clone(),
         }
+    }
+
+    /// Has the snapshot vouch for what is read.
+    pub(crate) fn within(self, snapshot: Snapshot) -> Self {
+        DatabaseSource { snapshot: Some(snapshot), ..self }
+    }
+
+    /// Gives it a table's key, and shares its rows among more connections.
+    pub(crate) fn of_table(mut self, primary_key: Vec<String>, ranges: Ranges) -> Self {
+        let from = self.parts[0].1.clone();
+        for helper in ranges.helpers {
+            helper.interrupt().inspect(|interrupt| self.progress.on_cancel(interrupt));
+            self.parts.push((Shared::new(helper), from.clone()));
+        }
+        for ((_, from), range) in self.parts.iter_mut().zip(ranges.predicates) {
+            *from += &format!(" AND {range}");
+        }
+        DatabaseSource { primary_key, ..self }
     }
 
     /// Adds columns that the table does not have yet.
@@ -149,17 +124,16 @@ impl DatabaseSource {
         let select = Select { from, columns, schema: Arc::new(self.schema.project(read)?) };
         let absent: Vec<String> =
             absent.iter().map(|&at| self.schema.field(at).name().clone()).collect();
-        let (sender, receiver) = sync_channel(READ_AHEAD);
+        let (reading, (sender, receiver)) = (self.reading.clone(), sync_channel(READ_AHEAD));
 
         // It is not joined, so that a failed job never waits for a slow server.
         std::thread::Builder::new().spawn(move || {
             let mut emit = |batch| {
-                Ok(sender
-                    .send(Ok(Some(with_nulls(batch, &absent)?)))
-                    .map_err(|_| "nobody is listening")?)
+                let batch = with_nulls(&batch, &select.schema, &reading, &absent)?;
+                Ok(sender.send(Ok(Some(batch))).map_err(|_| "nobody is listening")?)
             };
             let ended = catch_panic(|| connection.lock().read(&select, &mut emit));
-            // The owner may now close the connection, which frees a SQLite file for a writer.
+            // The owner may now close the connection, which frees a file for its writer.
             drop(connection);
             let _ = sender.send(ended.unwrap_or_else(|panic| Err(panic.into())).map(|()| None));
         })?;
@@ -192,25 +166,35 @@ impl DatabaseSource {
     }
 }
 
-pub(crate) fn find_table(connection: &mut dyn Connection, address: &Address) -> Result<Table> {
-    let name = address.table.as_ref().ok_or("name a table after #, or give a --query")?;
-    Ok(connection
-        .find_table(name)?
-        .1
-        .ok_or("there is no such table or view, or this user may not see it")?)
-}
-
-fn with_nulls(batch: RecordBatch, names: &[String]) -> Result<RecordBatch> {
-    let read = batch
-        .schema_ref()
-        .fields()
-        .iter()
-        .map(|field| field.name())
-        .zip(batch.columns().iter().cloned());
-    let nulls = names.iter().map(|name| (name, new_null_array(&DataType::Null, batch.num_rows())));
+/// Makes NULL of the odd dates that stand for it, and adds the columns that are `absent`.
+fn with_nulls(
+    batch: &RecordBatch,
+    schema: &Schema,
+    reading: &Reading,
+    absent: &[String],
+) -> Result<RecordBatch> {
+    let read = schema.fields().iter().zip(batch.columns()).map(|(field, array)| {
+        let nulls = reading.nulls(field.name());
+        let is_odd =
+            !nulls.is_empty() && matches!(Tag::of(field), Some(Tag::WallClock | Tag::Instant));
+        (field.name(), if is_odd { without(array, &nulls) } else { array.clone() })
+    });
+    let nulls = absent.iter().map(|name| (name, new_null_array(&DataType::Null, batch.num_rows())));
     Ok(RecordBatch::try_from_iter_with_nullable(
         read.chain(nulls).map(|(name, array)| (name, array, true)),
     )?)
+}
+
+/// `0000-00-00` names the zero date with or without its time. A real date is never made NULL, since
+/// it is text only while its column happens to hold an odd one.
+fn without(dates: &ArrayRef, nulls: &[String]) -> ArrayRef {
+    let day = |text: &'_ str| text.split(' ').next().unwrap_or_default().to_string();
+    let is_odd = |day: &String| day.contains("-00") || day.ends_with("infinity");
+    let days: Vec<String> = nulls.iter().map(|null| day(null)).filter(is_odd).collect();
+    let dates = dates.as_string::<i32>().iter();
+    Arc::new(StringArray::from_iter(
+        dates.map(|date| date.filter(|date| !days.contains(&day(date)))),
+    ))
 }
 
 impl Source for DatabaseSource {
@@ -243,7 +227,7 @@ impl Source for DatabaseSource {
     }
 
     fn confirm_intact(&self) -> Result<(), ReadError> {
-        Ok(())
+        Ok(self.snapshot.as_ref().map_or(Ok(()), Snapshot::confirm)?)
     }
 
     fn primary_key(&self) -> Vec<String> {

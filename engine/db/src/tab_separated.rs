@@ -1,4 +1,4 @@
-//! The text that PostgreSQL's COPY and MySQL's LOAD DATA both read.
+//! Rows as text with tabs and backslash escapes, which servers load in bulk.
 
 use std::io::Write;
 

@@ -20,7 +20,7 @@ import_exception!(tabdelta.errors, CommitError);
 const POLL: Duration = Duration::from_millis(50);
 
 pub fn raise(error: Error) -> PyErr {
-    let message = tabdelta_cli::without_secrets(&error.to_string());
+    let message = tabdelta::without_secrets(&error.to_string());
     match error {
         Error::InvalidOptions(_) | Error::NoKey { .. } | Error::NeedsTimezone { .. } => {
             OptionsError::new_err(message)
@@ -38,6 +38,11 @@ pub fn raise(error: Error) -> PyErr {
         Error::Write { .. } | Error::TempFile { .. } => WriteError::new_err(message),
         Error::Load { .. } => LoadError::new_err(message),
         Error::Commit { .. } => CommitError::new_err(message),
+        Error::Unfinished { cause, .. } => match *cause {
+            Error::Commit { .. } => CommitError::new_err(message),
+            Error::Load { .. } => LoadError::new_err(message),
+            _ => WriteError::new_err(message),
+        },
         _ => TabdeltaError::new_err(message),
     }
 }
@@ -53,28 +58,33 @@ pub fn run<T: Send + 'static>(
     std::thread::Builder::new().spawn(move || {
         sender.send(catch_panic(job).unwrap_or_else(|panic| Err(Error::Internal(panic)))).is_ok()
     })?;
+    let (notifier, notices) = channel();
+    progress.listen(move |notice| drop(notifier.send(notice.to_string())));
     let mut interruption = None;
+    let interrupted = |signal: PyErr| match progress.effects() {
+        Some(effects) => signal
+            .value(python)
+            .setattr("args", (format!("too late: {effects}"),))
+            .err()
+            .unwrap_or(signal),
+        None => signal,
+    };
     loop {
+        for notice in notices.try_iter() {
+            let logger = python.import("logging")?.call_method1("getLogger", ("tabdelta",))?;
+            logger.call_method1("warning", ("%s", notice))?;
+        }
         let waiting = &mut receiver;
         match (python.detach(move || waiting.recv_timeout(POLL)), interruption.take()) {
             (Err(RecvTimeoutError::Timeout), earlier) => match (python.check_signals(), earlier) {
                 (Ok(()), earlier) => interruption = earlier,
-                (Err(second), Some(_)) => return Err(second),
+                (Err(second), Some(_)) => return Err(interrupted(second)),
                 (Err(first), None) => {
-                    progress.cancel();
+                    python.detach(|| progress.cancel());
                     interruption = Some(first);
                 }
             },
-            (ended, Some(interruption)) => {
-                let has_finished = matches!(ended, Ok(Ok(_) | Err(Error::Commit { .. })));
-                if has_finished {
-                    interruption.value(python).setattr(
-                        "args",
-                        ("too late: the job had reached its commit or its output",),
-                    )?;
-                }
-                return Err(interruption);
-            }
+            (_, Some(interruption)) => return Err(interrupted(interruption)),
             (ended, None) => return ended.unwrap_or(Err(Error::Cancelled)).map_err(raise),
         }
     }

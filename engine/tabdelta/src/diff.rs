@@ -31,10 +31,14 @@ pub struct Diff<'a> {
     mask: Vec<String>,
     feed: Option<(FeedFormat, Mutex<Box<dyn Write + Send + 'a>>)>,
     runtime: Runtime,
+    /// The moments at which a job file has its tables read.
+    #[cfg(feature = "db")]
+    moments: Vec<Arc<tabdelta_db::SharedMoment>>,
 }
 
-/// What is published after the change set.
+/// What is published once both tables have been read whole.
 struct Pending {
+    change_set: Option<(ChangeSetWriter, Summary)>,
     reports: Vec<Hidden>,
     feed: Option<Feed>,
     digest: Option<Hidden>,
@@ -69,6 +73,8 @@ impl<'a> Diff<'a> {
             mask: Vec::new(),
             feed: None,
             runtime: Runtime::default(),
+            #[cfg(feature = "db")]
+            moments: Vec::new(),
         }
     }
 
@@ -138,8 +144,7 @@ impl<'a> Diff<'a> {
         let writer = ChangeSetWriter::create(folder, self.overwrite, &diff)?;
         let (summary, pending) =
             self.compare(diff, Some(&sink.into_iter().chain([&writer as _]).collect::<Vec<_>>()))?;
-        self.runtime.progress.enter(Stage::Publish);
-        writer.publish(&summary, &self.runtime.progress).map(|()| (summary, pending))
+        Ok((summary.clone(), Pending { change_set: Some((writer, summary)), ..pending }))
     }
 
     /// Opens both tables and checks the options against them, but compares nothing.
@@ -157,6 +162,12 @@ impl<'a> Diff<'a> {
     pub(crate) fn share(mut self, part: &'a ReportPart) -> Self {
         self.parts.push(part);
         self
+    }
+
+    /// Reads its tables at the same moments as other entries of a job.
+    #[cfg(feature = "db")]
+    pub(crate) fn at(self, moments: &[Arc<tabdelta_db::SharedMoment>]) -> Self {
+        Diff { moments: moments.into(), ..self }
     }
 
     /// Runs, and hands the changed rows to `sink`. They count only if this returns `Ok`.
@@ -223,20 +234,31 @@ impl<'a> Diff<'a> {
             file.write(&[Entry { name: name.clone(), outcome: Ok(review.finish(&summary)) }])
         };
         let reports = reviews.into_iter().map(report).collect::<Result<_>>()?;
-        Ok((summary, Pending { reports, feed, digest }))
+        Ok((summary, Pending { change_set: None, reports, feed, digest }))
     }
 
     /// The digest is published last: if it were ahead of the changes, they would be lost for good.
-    fn publish(&self, Pending { reports, feed, digest }: Pending) -> Result<()> {
-        reports.into_iter().try_for_each(Hidden::publish)?;
-        if let Some((feed, (_, out))) = feed.zip(self.feed.as_ref()) {
-            match feed.publish(&mut *out.lock().unwrap_or_else(PoisonError::into_inner)) {
-                // A reader such as `head` has seen all that it wants.
-                Err(cause) if cause.kind() == ErrorKind::BrokenPipe && digest.is_none() => {}
-                written => written.map_err(|cause| Error::write("the changes", cause))?,
-            }
+    fn publish(&self, pending: Pending, rejects: Option<Hidden>) -> Result<()> {
+        let (Pending { change_set, reports, feed, digest }, progress) =
+            (pending, &self.runtime.progress);
+        let mut point = progress.commit_point();
+        if let Some((writer, summary)) = change_set {
+            progress.enter(Stage::Publish);
+            writer.publish_at(&summary, &mut point)?;
         }
-        digest.map_or(Ok(()), Hidden::publish)
+        rejects.into_iter().chain(reports).try_for_each(|file| file.publish_at(&mut point))?;
+        if let Some((feed, (_, out))) = feed.zip(self.feed.as_ref()) {
+            point.step("printing the changes".into(), || {
+                match feed.publish(&mut *out.lock().unwrap_or_else(PoisonError::into_inner)) {
+                    // A reader such as `head` has seen all that it wants.
+                    Err(cause) if cause.kind() == ErrorKind::BrokenPipe && digest.is_none() => {
+                        Ok(())
+                    }
+                    written => written.map_err(|cause| Error::write("the changes", cause)),
+                }
+            })?;
+        }
+        digest.map_or(Ok(()), |digest| digest.publish_at(&mut point))
     }
 
     fn run<T: Send>(
@@ -248,12 +270,12 @@ impl<'a> Diff<'a> {
         let attempt = |attempt: &Attempt<'_>| {
             let [old, new] = self.open(attempt)?;
             let (outcome, pending) = job(tabdelta_core::Diff::new(&*old, &*new, options)?)?;
-            self.new.write_rejects(&*new, options)?.map_or(Ok(()), Hidden::publish)?;
-            self.publish(pending).map(|()| outcome)
+            self.publish(pending, self.new.write_rejects(&*new, options)?).map(|()| outcome)
         };
-        runtime.install(|| {
-            Attempt::run(runtime, can_repeat && old.can_reopen() && new.can_reopen(), attempt)
-        })
+        let first = Attempt::first(runtime, can_repeat && old.can_reopen() && new.can_reopen());
+        #[cfg(feature = "db")]
+        let first = first.sharing(self.moments.clone());
+        runtime.install(|| first.repeat(attempt))
     }
 
     fn open(&self, attempt: &Attempt<'_>) -> Result<[Arc<dyn Source + 'a>; 2]> {
@@ -281,6 +303,13 @@ impl<'a> Diff<'a> {
                 rayon::join(|| open(Side::Old, &options.key), || open(Side::New, &options.key));
             (old?, new?)
         };
+        #[cfg(feature = "db")]
+        let new = match self.new.address() {
+            Some(_) if old.digest().is_some() && has_text_for_values(&*old, &*new) => {
+                self.new.open(Side::New, &options.key, options, &attempt.against(old.schema()))?
+            }
+            _ => new,
+        };
         let names = |source: &Arc<dyn Source + 'a>| {
             source.schema().fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>()
         };
@@ -289,6 +318,16 @@ impl<'a> Diff<'a> {
         let new = if names(&old) == old_names { with_names(new, &old_names) } else { new };
         Ok([old, new])
     }
+}
+
+/// Whether a digest has text in a column where a table has other values, as it may for arrays and money.
+#[cfg(feature = "db")]
+fn has_text_for_values(digest: &dyn Source, table: &dyn Source) -> bool {
+    let (stored, own) = (digest.schema(), table.schema());
+    let mut texts = stored.fields().iter().filter(|field| field.data_type().is_string());
+    texts.any(|text| {
+        own.field_with_name(text.name()).is_ok_and(|field| !field.data_type().is_string())
+    })
 }
 
 #[derive(Default)]

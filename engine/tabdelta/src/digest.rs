@@ -28,8 +28,7 @@ pub fn digest(
         let (mut summary, digest, _) = run_and_digest(diff, None, file, &runtime.progress)?;
         summary.rules.old_reading = Default::default();
         summary.rules.conventions.retain(|convention| convention.side == Side::New);
-        runtime.progress.check()?;
-        digest.publish().map(|()| summary)
+        digest.publish_at(&mut runtime.progress.commit_point()).map(|()| summary)
     };
     if options.timezone.is_some() || options.columns.iter().any(|rule| rule.timezone.is_some()) {
         return Err(Error::InvalidOptions(

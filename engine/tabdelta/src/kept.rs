@@ -27,6 +27,11 @@ impl KeptRows {
             diff.kinds().iter().map(|kind| Arc::new(Rows::of_side(diff, kind.side()))).collect(),
         )
     }
+
+    #[cfg(feature = "db")]
+    pub fn into_sources<'a>(self) -> Vec<Arc<dyn Source + 'a>> {
+        self.0.into_iter().map(|rows| rows as _).collect()
+    }
 }
 
 impl Sink for KeptRows {

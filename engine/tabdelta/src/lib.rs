@@ -42,6 +42,8 @@
 //! # Ok::<(), tabdelta::Error>(())
 //! ```
 
+#[cfg(feature = "db")]
+mod attempt;
 mod diff;
 mod digest;
 pub mod flags;
@@ -54,9 +56,8 @@ mod net;
 mod rebuild;
 mod report;
 mod runtime;
+mod secrets;
 mod show;
-#[cfg(feature = "db")]
-mod state;
 mod table;
 mod table_file;
 #[cfg(feature = "sql")]
@@ -70,13 +71,12 @@ pub use digest::digest;
 pub use job::{JobFlags, Outcome, Status, first_job_file, job_captures, run_job};
 pub use kept::Kept;
 #[cfg(feature = "db")]
-pub use load::{CaptureSetup, LoadSummary, Loader, Output};
+pub use load::{CaptureSetup, LoadSummary, Loader, Output, State};
 pub use net::Net;
 pub use rebuild::Rebuild;
 pub use runtime::Runtime;
+pub use secrets::without_secrets;
 pub use show::show;
-#[cfg(feature = "db")]
-pub use state::State;
 pub use tabdelta_core::{
     Batches, BoxError, Budget, CellChange, ChangeKind, ChangedCells, ChangedRow, ColumnChanges,
     ColumnRule, Convention, Counts, DateOrder, Duplicate, Error, Held, Kind, Options, Pairs, Place,
@@ -85,11 +85,16 @@ pub use tabdelta_core::{
     TableName, TextFormat, TimeTolerance, Tolerance, Tuning, catch_panic, first_rows, read_all,
 };
 #[cfg(feature = "db")]
-pub use tabdelta_db::{Capture, CaptureStatus, LoadOptions, MaxDeletes, Mode, Refusal};
+#[doc(hidden)]
+pub use tabdelta_db::share_process_with_another_sqlite;
+#[cfg(feature = "db")]
+pub use tabdelta_db::{Capture, CaptureStatus};
 pub use tabdelta_files::{
     ChangeSet, Column, DIGEST_VERSION, FORMAT_VERSION, Manifest, Part, Schemas, clear_for_parts,
     join_parts,
 };
+#[cfg(feature = "db")]
+pub use tabdelta_load::{LoadOptions, MaxDeletes, Mode, Refusal};
 pub use tabdelta_report::{FeedFormat, RowFormat, RowWriter};
 pub use table::Table;
 #[cfg(feature = "sql")]

@@ -47,8 +47,9 @@ impl Rebuild<'_> {
             let kept = self.unchanged_rows(&changes, attempt)?;
             self.runtime.progress.enter(Stage::Publish);
             let hidden = self.write_rows(&changes, &kept, file)?;
-            self.runtime.progress.check()?;
-            hidden.publish().map(|()| changes.manifest().summary.clone())
+            hidden
+                .publish_at(&mut self.runtime.progress.commit_point())
+                .map(|()| changes.manifest().summary.clone())
         };
         self.runtime.install(|| Attempt::run(&self.runtime, self.base.can_reopen(), attempt))
     }

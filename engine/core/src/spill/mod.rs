@@ -21,7 +21,7 @@ pub(crate) use buckets::Buckets;
 pub(crate) use by_row::ByRow;
 pub(crate) use sorter::Sorter;
 pub(crate) use spool::Spool;
-pub use store::{RowStore, Rows};
+pub use store::Rows;
 
 /// A file takes one write at a time, so threads have their own, up to this many.
 const FILES: usize = 8;

@@ -7,17 +7,11 @@ use arrow_schema::SchemaRef;
 
 use super::Spool;
 use crate::pipeline::lock;
-use crate::{
-    ChangeKind, Diff, Options, ReadError, Result, RowId, Side, Sink, Source, Split, Splits,
-    pick_rows,
-};
+use crate::{Diff, Options, ReadError, Result, RowId, Side, Source, Split, Splits, pick_rows};
 
 /// Small batches are joined up to this many rows or bytes, since each has a fixed cost later.
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 2 << 20;
-
-/// A sink that keeps a diff's rows, in memory and then in a temporary file.
-pub struct RowStore([Rows; 4]);
 
 /// A table that is kept in memory and then in a temporary file.
 pub struct Rows {
@@ -34,24 +28,6 @@ struct Intake {
     rows: usize,
     bytes: usize,
     stored: u32,
-}
-
-impl RowStore {
-    /// An empty store for the rows of this diff.
-    pub fn new(diff: &Diff<'_>) -> Self {
-        RowStore(ChangeKind::ALL.map(|kind| Rows::of_side(diff, kind.side())))
-    }
-
-    /// The rows of a kind, once the diff has ended.
-    pub fn source(&self, kind: ChangeKind) -> &dyn Source {
-        &self.0[kind as usize]
-    }
-}
-
-impl Sink for RowStore {
-    fn write(&self, kind: ChangeKind, batch: RecordBatch) -> Result<()> {
-        self.0[kind as usize].push(batch)
-    }
 }
 
 impl Rows {

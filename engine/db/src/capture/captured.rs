@@ -1,15 +1,16 @@
 //! One run of a capture: before its snapshot, in it, and after the target's commit.
 
 use tabdelta_core::Budget;
+use tabdelta_load::Patience;
 
-use super::horizon::Horizon;
+use super::log_table::LogTable;
 use super::position::Position;
-use super::{Capture, Found, Watched, binlog, log_table, shape, slot, timestamp, trigger};
+use super::{Capture, Found, Horizon, Log, LogPoint, Watched, shape, timestamp, trigger};
+use crate::Result;
 use crate::address::Address;
-use crate::connection::{Access, Connection, connect, texts};
-use crate::dialect::Dialect;
-use crate::error::Result;
-use crate::schema::Snapshot;
+use crate::column::Column;
+use crate::connection::{Access, Connection, connect};
+use crate::snapshot::Snapshot;
 use crate::source::{DatabaseSource, ReadOptions};
 
 /// Below this many moved keys, a full comparison is never worth falling back on for speed.
@@ -23,10 +24,9 @@ pub struct Prepared {
 
 enum Before {
     Timestamp(timestamp::Cursor, Horizon),
-    LogTable(log_table::Log),
+    LogTable(LogTable),
     Trigger,
-    Slot,
-    Binlog(Option<binlog::Point>),
+    Log(&'static dyn Log, Option<LogPoint>),
 }
 
 /// What a capture found in its snapshot.
@@ -54,6 +54,7 @@ pub struct Moved {
 /// Frees what the source has kept for a target.
 pub struct Consumption {
     address: Address,
+    patience: Patience,
     statements: Box<dyn Iterator<Item = String> + Send>,
 }
 
@@ -63,26 +64,23 @@ impl Prepared {
         pair: [&Address; 2],
         method: &Capture,
         key: &[String],
-        options: &ReadOptions,
+        patience: &Patience,
     ) -> Result<Prepared> {
-        let (watched, mut connection) =
-            Watched::open(pair, method, key, Access::Read, &options.progress)?;
+        let (watched, mut connection) = Watched::open(pair, method, key, Access::Read, patience)?;
         let connection = &mut *connection;
         watched.check_installed(connection)?;
         let before = match method {
             Capture::Timestamp { cursor, overlap, finds_deletes } => Before::Timestamp(
                 timestamp::Cursor::new(&watched, cursor, *overlap, *finds_deletes)?,
-                Horizon::observe(connection)?,
+                watched.watcher.horizon(connection)?,
             ),
-            Capture::LogTable { table, cursor } => Before::LogTable(log_table::Log::observe(
-                &watched,
-                connection,
-                table,
-                cursor.as_deref(),
-            )?),
-            Capture::Trigger => Before::Trigger,
-            Capture::Log if watched.dialect() == Dialect::Postgres => Before::Slot,
-            Capture::Log => Before::Binlog(binlog::settled_point(&watched, connection)?),
+            Capture::LogTable { table, cursor } => {
+                Before::LogTable(LogTable::observe(&watched, connection, table, cursor.as_deref())?)
+            }
+            Capture::Trigger | Capture::Log => match watched.log() {
+                Some(log) => Before::Log(log, log.settled_point(&watched, connection)?),
+                None => Before::Trigger,
+            },
         };
         Ok(Prepared { watched, before })
     }
@@ -122,14 +120,27 @@ impl Prepared {
             }
             Before::LogTable(log) => log.find(&watched, connection, place)?,
             Before::Trigger => trigger::find(&watched, connection, place)?,
-            Before::Slot => slot::find(&watched, connection, place, budget)?,
-            Before::Binlog(point) => binlog::find(&watched, connection, point, place, budget)?,
+            Before::Log(log, point) => log.find(&watched, connection, point, place, budget)?,
         };
         let keys = match last.and_then(|last| Ok((keys?, last.rows))) {
             Ok((keys, rows)) => match unfit_keys(&watched, connection, &keys, rows)? {
                 Some(why) => Err(why.into()),
                 None if watched.method == Capture::Log => Ok((watched.key.clone(), keys)),
-                None => Ok((connection.describe(&keys)?, keys)),
+                None => {
+                    // The table says more about its columns than a query's result does.
+                    let own = |(found, own): (Column, &Column)| {
+                        if found.sql_type == own.sql_type { own.clone() } else { found }
+                    };
+                    Ok((
+                        connection
+                            .describe(&keys)?
+                            .into_iter()
+                            .zip(&watched.key)
+                            .map(own)
+                            .collect(),
+                        keys,
+                    ))
+                }
             },
             Err(why) => Err(why),
         };
@@ -137,14 +148,7 @@ impl Prepared {
 
         let (name, table) = (watched.address.to_string(), &watched.table);
         let read = |columns, filter: &str, options: &ReadOptions| {
-            DatabaseSource::in_snapshot(
-                name.clone(),
-                snapshot.connection.clone(),
-                table,
-                columns,
-                filter,
-                options,
-            )
+            snapshot.rows(name.clone(), table, columns, filter, options)
         };
         let (rows, moved) = match keys {
             Err(why) => (read(table.columns.clone(), "TRUE", options)?, Err(why)),
@@ -155,20 +159,15 @@ impl Prepared {
                     &filter,
                     &ReadOptions { connections: 1, ..options.clone() },
                 )?;
-                let keys = DatabaseSource::within(
-                    name.clone(),
-                    snapshot.connection.clone(),
-                    keys,
-                    columns,
-                    options,
-                )?;
+                let keys = snapshot.select(name.clone(), keys, columns, options)?;
                 let all_keys = hides_deletes
                     .then(|| read(watched.key.clone(), "TRUE", options))
                     .transpose()?;
                 (rows, Ok(Moved { keys, all_keys }))
             }
         };
-        let consumption = Consumption { address: watched.address.clone(), statements: consumption };
+        let (address, patience) = (watched.address.clone(), watched.patience.clone());
+        let consumption = Consumption { address, patience, statements: consumption };
         Ok(Captured { rows, moved, next: Position::new(source, next), note, consumption })
     }
 }
@@ -180,20 +179,14 @@ fn unfit_keys(
     keys: &str,
     rows: u64,
 ) -> Result<Option<&'static str>> {
-    if watched.dialect() == Dialect::Postgres {
-        // The planner's default would scan a cached table rather than use its key.
-        connection.execute("SET LOCAL random_page_cost = 1.1")?;
-    }
+    watched.watcher.expect_lookups(connection)?;
     let is_whole = watched
         .key
         .iter()
-        .map(|column| format!("t.{} IS NOT NULL", watched.dialect().quote(&column.name)));
+        .map(|column| format!("t.{} IS NOT NULL", watched.backend().quote(&column.name)));
     let is_whole = is_whole.collect::<Vec<_>>().join(" AND ");
-    let [all, whole] = texts(
-        connection
-            .query(&format!("SELECT count(*), count(CASE WHEN {is_whole} THEN 1 END) FROM {keys}"))?
-            .concat(),
-    );
+    let [all, whole] = connection
+        .values(&format!("SELECT count(*), count(CASE WHEN {is_whole} THEN 1 END) FROM {keys}"))?;
     Ok(match all.parse::<u64>()? {
         _ if all != whole => Some("a changed row has NULL in its key"),
         moved if moved > FEW_KEYS.max(rows / 2) => Some("so many rows have changed"),
@@ -208,7 +201,12 @@ impl Consumption {
         if statements.peek().is_none() {
             return Ok(());
         }
-        let mut connection = connect(&self.address, Access::Write)?;
-        statements.try_for_each(|sql| connection.execute(&sql).map(drop))
+        // The load has happened, so a signal no longer stops this.
+        let patience = Patience { progress: Default::default(), ..self.patience };
+        let mut connection = connect(&self.address, Access::Write, &patience.progress)?;
+        connection.commit()?;
+        let what = format!("a lock on {}", self.address);
+        statements
+            .try_for_each(|sql| patience.persist(&what, |_| connection.execute(&sql).map(drop)))
     }
 }

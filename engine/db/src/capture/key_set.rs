@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tabdelta_core::Budget;
 
 /// Each key as a JSON list of texts, or why the keys can't be known.
-pub(super) struct KeySet {
+pub(crate) struct KeySet {
     keys: Result<BTreeSet<String>, String>,
     bytes_left: usize,
 }

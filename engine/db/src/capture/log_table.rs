@@ -1,14 +1,12 @@
 //! Capture by a table in which the application notes each changed key under a rising number.
 
-use super::horizon::{Horizon, now};
-use super::position::Place;
-use super::{Found, NO_START, Watched, column};
+use super::{Found, Horizon, NO_START, Place, Watched, column};
+use crate::Result;
 use crate::address::TableName;
 use crate::column::Class;
 use crate::connection::{Connection, texts};
-use crate::error::Result;
 
-pub(super) struct Log {
+pub(super) struct LogTable {
     table: String,
     sequence: String,
     /// The highest number before the snapshot, and a time by which it had been given out.
@@ -16,18 +14,15 @@ pub(super) struct Log {
     horizon: Horizon,
 }
 
-impl Log {
+impl LogTable {
     pub fn observe(
         watched: &Watched,
         connection: &mut dyn Connection,
         name: &str,
         cursor: Option<&str>,
-    ) -> Result<Log> {
-        let mut find = |schema: &str, name: &str| {
-            Ok(connection
-                .find_table(&TableName { schema: Some(schema.into()), name: name.into() })?
-                .1)
-        };
+    ) -> Result<LogTable> {
+        let mut find =
+            |schema: &str, name: &str| connection.find_table(&TableName::exact(schema, name));
         let found: Result<_> = match (find(&watched.table.schema, name), name.split_once('.')) {
             (Ok(None), Some((schema, name))) => find(schema, name),
             (found, _) => found,
@@ -50,13 +45,18 @@ impl Log {
             )
             .into());
         }
-        let sequence = format!("t.{}", watched.dialect().quote(&sequence.name));
+        let sequence = format!("t.{}", watched.backend().quote(&sequence.name));
         let highest = connection
             .value(&format!("SELECT max({sequence}) FROM {} t", log.sql))?
             .map(|number| number.parse())
             .transpose()?;
-        let candidate = highest.zip(Some(now(connection)?));
-        Ok(Log { table: log.sql, sequence, candidate, horizon: Horizon::observe(connection)? })
+        let candidate = highest.zip(Some(watched.watcher.now(connection)?));
+        Ok(LogTable {
+            table: log.sql,
+            sequence,
+            candidate,
+            horizon: watched.watcher.horizon(connection)?,
+        })
     }
 
     pub fn find(
@@ -65,7 +65,7 @@ impl Log {
         connection: &mut dyn Connection,
         last: Option<&Place>,
     ) -> Result<Found> {
-        let Log { table, sequence, .. } = &self;
+        let LogTable { table, sequence, .. } = &self;
         let ends: [String; 2] = texts(connection.query(&format!("SELECT (SELECT min({sequence}) FROM {table} t), (SELECT max({sequence}) FROM {table} t)"))?.concat());
         let [lowest, highest] = ends.map(|number| number.parse::<i64>().ok());
         // An empty log gives no number, and then only one that starts at 1 is known to be whole.

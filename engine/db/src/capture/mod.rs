@@ -5,34 +5,34 @@
 //! too many does no harm, so a method has just one duty: never to pass a change that the snapshot
 //! can't see yet.
 
-mod binlog;
-mod binlog_keys;
 mod captured;
-mod cascades;
-mod horizon;
 mod key_set;
 mod log_table;
-mod pgoutput;
 mod position;
 mod setup;
 mod shape;
-mod slot;
 mod timestamp;
-mod trigger;
+pub(crate) mod trigger;
+mod watcher;
 
 use std::time::Duration;
 
 pub use captured::{Captured, Consumption, Moved, Prepared};
+pub(crate) use key_set::KeySet;
+pub(crate) use position::Place;
 pub use position::Position;
 pub use setup::CaptureStatus;
 use tabdelta_core::find_column;
+use tabdelta_load::Patience;
+pub(crate) use timestamp::time_literal;
+pub(crate) use watcher::{Horizon, Log, LogPoint, Triggers, Watcher};
 
+use crate::Result;
 use crate::address::Address;
+use crate::backend::Backend;
+use crate::catalog::Table;
 use crate::column::Column;
-use crate::connection::{Access, Connection, Table, connect};
-use crate::dialect::Dialect;
-use crate::error::Result;
-use crate::source::find_table;
+use crate::connection::{Access, Connection, connect};
 
 /// How to learn which rows of a source have moved.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +56,7 @@ pub enum Capture {
     },
     /// By triggers that fill a table of tabdelta's.
     Trigger,
-    /// By PostgreSQL's logical decoding, or MySQL's row binlog.
+    /// By the database's own log of changes.
     Log,
 }
 
@@ -73,30 +73,31 @@ impl Capture {
 }
 
 /// A source's table, as one target captures it.
-struct Watched {
-    address: Address,
-    method: Capture,
-    table: Table,
-    key: Vec<Column>,
+pub(crate) struct Watched {
+    pub address: Address,
+    pub method: Capture,
+    pub table: Table,
+    pub key: Vec<Column>,
     /// The name of whatever is installed for it.
-    name: String,
-    progress: std::sync::Arc<tabdelta_core::Progress>,
+    pub name: String,
+    pub patience: Patience,
+    watcher: &'static dyn Watcher,
 }
 
 /// What a method found in a snapshot.
-struct Found {
+pub(crate) struct Found {
     /// What follows FROM to give rows `t` with the moved keys, or why they can't be known.
-    keys: Result<String, String>,
-    next: position::Place,
+    pub keys: Result<String, String>,
+    pub next: Place,
     /// Whether rows can have gone without their keys being among those.
-    hides_deletes: bool,
-    note: Option<String>,
+    pub hides_deletes: bool,
+    pub note: Option<String>,
     /// What to run on the source once the target has committed.
-    consumption: Box<dyn Iterator<Item = String> + Send>,
+    pub consumption: Box<dyn Iterator<Item = String> + Send>,
 }
 
 impl Found {
-    fn new(keys: Result<String, String>, next: position::Place) -> Found {
+    pub fn new(keys: Result<String, String>, next: Place) -> Found {
         Found {
             keys,
             next,
@@ -108,31 +109,36 @@ impl Found {
 }
 
 /// Why a method has no keys when it was given no place to start from. The caller knows better.
-const NO_START: &str = "there is no position to start from";
+pub(crate) const NO_START: &str = "there is no position to start from";
+
+fn watcher_of(backend: &'static dyn Backend) -> Result<&'static dyn Watcher> {
+    Ok(backend.watcher().ok_or("changes can't be captured from this kind of database")?)
+}
 
 impl Watched {
-    /// Without a `key`, the table's primary key is taken.
+    /// Without a `key`, the table's primary key is taken. The connection is in no transaction.
     fn open(
         [from, to]: [&Address; 2],
         method: &Capture,
         key: &[String],
         access: Access,
-        progress: &std::sync::Arc<tabdelta_core::Progress>,
+        patience: &Patience,
     ) -> Result<(Watched, Box<dyn Connection>)> {
-        let mut connection = connect(from, access)?;
-        let table = find_table(&mut *connection, from)?;
-        match (method, from.dialect) {
-            (Capture::Log, Dialect::Sqlite) => {
-                return Err("SQLite has no log to read; use --capture trigger".into());
-            }
-            (Capture::Log | Capture::Trigger, _) if table.unfit.is_some() => {
-                return Err(format!(
-                    "--capture {} needs a table with transactions, and no view",
-                    method.name()
-                )
-                .into());
-            }
-            _ => {}
+        let watcher = watcher_of(from.backend)?;
+        let (table, connection) = patience.persist(&format!("a lock on {from}"), |_| {
+            let mut connection = connect(from, access, &patience.progress)?;
+            let table = connection.find_table(from.named_table()?)?;
+            connection.commit().map(|()| (table, connection))
+        })?;
+        let table = table.ok_or(crate::snapshot::NO_TABLE)?;
+        if *method == Capture::Log && watcher.log().is_none() {
+            return Err("this kind of database has no log to read; use --capture trigger".into());
+        } else if matches!(method, Capture::Log | Capture::Trigger) && table.unfit.is_some() {
+            return Err(format!(
+                "--capture {} needs a table with transactions, and no view",
+                method.name()
+            )
+            .into());
         }
         let key = if key.is_empty() { &table.primary_key } else { key };
         if key.is_empty() {
@@ -140,7 +146,8 @@ impl Watched {
         }
         let key =
             key.iter().map(|name| column(&table, "-k", name).cloned()).collect::<Result<_>>()?;
-        let name = installed_name([from, to], &table.schema, &table.name);
+        let (name, patience) =
+            (installed_name([from, to], &table.schema, &table.name), patience.clone());
         Ok((
             Watched {
                 address: from.clone(),
@@ -148,19 +155,25 @@ impl Watched {
                 table,
                 key,
                 name,
-                progress: progress.clone(),
+                patience,
+                watcher,
             },
             connection,
         ))
     }
 
-    fn dialect(&self) -> Dialect {
-        self.address.dialect
+    fn backend(&self) -> &'static dyn Backend {
+        self.address.backend
+    }
+
+    /// The log that it is captured by, if it is.
+    fn log(&self) -> Option<&'static dyn Log> {
+        self.watcher.log().filter(|_| self.method == Capture::Log)
     }
 
     /// The key's columns in SQL, each behind `prefix`.
-    fn key_list(&self, prefix: &str) -> String {
-        self.dialect().list(prefix, self.key.iter().map(|column| &column.name))
+    pub fn key_list(&self, prefix: &str) -> String {
+        self.backend().list(prefix, self.key.iter().map(|column| &column.name))
     }
 
     /// The keys of the rows `t` of a table that meet a condition.
@@ -174,14 +187,15 @@ fn column<'a>(table: &'a Table, option: &'static str, name: &str) -> Result<&'a 
     Ok(&table.columns[find_column(option, name, &names, &table.name)?])
 }
 
-/// The path of a SQLite file depends on where a command runs, so only its last part counts.
+/// The path of a file depends on where a command runs, so only its last part counts.
 fn database_name(address: &Address) -> Option<&str> {
     address.database.as_deref()?.rsplit('/').next()
 }
 
 /// Each target consumes its own changes. Logins are left out, since an owner may install for another user.
 fn installed_name([from, to]: [&Address; 2], schema: &str, table: &str) -> String {
-    let database = from.database.as_deref().filter(|_| from.dialect == Dialect::Postgres);
+    let spans = from.backend.watcher().is_some_and(|watcher| watcher.names_span_databases());
+    let database = from.database.as_deref().filter(|_| spans);
     let (port, target) = (to.port.map(|port| port.to_string()), to.table.as_ref());
     let parts = [
         database,
@@ -197,7 +211,7 @@ fn installed_name([from, to]: [&Address; 2], schema: &str, table: &str) -> Strin
     format!("tabdelta_{:016x}", xxhash_rust::xxh3::xxh3_64(pair.as_bytes()))
 }
 
-fn not_installed(what: impl std::fmt::Display) -> tabdelta_core::BoxError {
+pub(crate) fn not_installed(what: impl std::fmt::Display) -> tabdelta_core::BoxError {
     format!("{what}; run `tabdelta capture install` with the same --from, --to, --capture and -k")
         .into()
 }

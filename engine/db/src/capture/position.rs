@@ -17,12 +17,15 @@ pub struct Position {
     pub rows: u64,
     /// The runs since the last full comparison, that one included.
     pub runs: u32,
+    /// Whether that comparison found every key spelled in the target as a load would spell it.
+    #[serde(default)]
+    pub has_plain_keys: bool,
     pub(super) place: Place,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "method", rename_all = "kebab-case")]
-pub(super) enum Place {
+pub(crate) enum Place {
     /// No change that is still to come has an earlier cursor, in seconds from 1970.
     Timestamp {
         mark: Option<i64>,
@@ -56,6 +59,7 @@ impl Position {
             target: String::new(),
             rows: 0,
             runs: 1,
+            has_plain_keys: false,
             place,
         }
     }

@@ -1,16 +1,13 @@
 //! Installing a capture on a source, looking at it, and removing it.
 
-use std::sync::Arc;
-
 use serde::Serialize;
-use tabdelta_core::Progress;
+use tabdelta_load::Patience;
 
 use super::position::Position;
-use super::{Capture, Watched, binlog, installed_name, slot, trigger};
+use super::{Capture, Watched, installed_name, trigger, watcher_of};
+use crate::Result;
 use crate::address::Address;
 use crate::connection::{Access, Connection, connect};
-use crate::dialect::Dialect;
-use crate::error::Result;
 
 /// The state of a capture on its source.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -30,58 +27,55 @@ pub struct CaptureStatus {
 }
 
 impl Capture {
-    fn installs(&self, dialect: Dialect) -> bool {
-        matches!((self, dialect), (Capture::Trigger, _) | (Capture::Log, Dialect::Postgres))
-    }
-
     /// The statements that make it work, which are none if it does. With `runs`, they are run too.
     pub fn install(
         &self,
         pair: [&Address; 2],
         key: &[String],
         runs: bool,
-        progress: &Arc<Progress>,
+        patience: &Patience,
     ) -> Result<Vec<String>> {
-        let (watched, mut connection) = Watched::open(
-            pair,
-            self,
-            key,
-            if runs { Access::Write } else { Access::Read },
-            progress,
-        )?;
-        let connection = &mut *connection;
-        let creation = match watched.check_installed(connection) {
-            Err(_) if *self == Capture::Trigger => trigger::creation(&watched, connection)?,
-            Err(_) if self.installs(watched.dialect()) => slot::creation(&watched, connection)?,
-            checked => return checked.map(|()| Vec::new()),
+        let access = if runs { Access::Write } else { Access::Read };
+        let (watched, mut connection) = Watched::open(pair, self, key, access, patience)?;
+        let (connection, from) = (&mut *connection, &watched.address);
+        let creation = match (watched.check_installed(connection), watched.log()) {
+            (Err(_), _) if *self == Capture::Trigger => trigger::creation(&watched, connection)?,
+            (Err(_), Some(log)) if log.is_installed() => log.creation(&watched, connection)?,
+            (checked, _) => return checked.map(|()| Vec::new()),
         };
-        let statements =
-            [self.dismantling(connection, &watched.table.schema, &watched.name)?, creation]
-                .concat();
-        self.carry_out(connection, statements, runs).inspect_err(|_| {
+        let dismantling = |connection: &mut dyn Connection| {
+            self.dismantling(connection, &watched.table.schema, &watched.name)
+        };
+        let statements = [dismantling(connection)?, creation].concat();
+        self.carry_out(from, connection, statements, runs, patience).inspect_err(|_| {
             // Half an installation would burden the source, and serve nobody.
-            let _ = connection.execute("ROLLBACK");
-            if watched.dialect() == Dialect::MySql || *self == Capture::Log {
-                let _ = self
-                    .dismantling(connection, &watched.table.schema, &watched.name)
-                    .and_then(|undo| self.carry_out(connection, undo, true));
+            if !self.is_one_transaction(from) {
+                let _ = dismantling(connection)
+                    .and_then(|undo| self.carry_out(from, connection, undo, true, patience));
             }
         })
     }
 
     /// The statements that remove what was installed, even if the table has gone. With `runs`, they are run too.
-    pub fn remove(&self, pair @ [from, _]: [&Address; 2], runs: bool) -> Result<Vec<String>> {
-        let mut connection = connect(from, if runs { Access::Write } else { Access::Read })?;
-        let typed = from.table.as_ref().ok_or("name a table after #")?;
-        let (default_schema, table) = connection.find_table(typed)?;
+    pub fn remove(
+        &self,
+        pair @ [from, _]: [&Address; 2],
+        runs: bool,
+        patience: &Patience,
+    ) -> Result<Vec<String>> {
+        let mut connection =
+            connect(from, if runs { Access::Write } else { Access::Read }, &patience.progress)?;
+        connection.commit()?;
+        let typed = from.named_table()?;
+        let (default_schema, found) = connection.resolve(typed)?;
         let schema =
-            table.map(|table| table.schema).or(typed.schema.clone()).unwrap_or(default_schema);
+            found.map(|[schema, _]| schema).or(typed.schema.clone()).unwrap_or(default_schema);
         let statements = self.dismantling(
             &mut *connection,
             &schema,
             &installed_name(pair, &schema, &typed.name),
         )?;
-        self.carry_out(&mut *connection, statements, runs)
+        self.carry_out(from, &mut *connection, statements, runs, patience)
     }
 
     /// How it stands, for a target at this position.
@@ -90,23 +84,21 @@ impl Capture {
         pair: [&Address; 2],
         key: &[String],
         last: Option<&Position>,
-        progress: &Arc<Progress>,
+        patience: &Patience,
     ) -> Result<CaptureStatus> {
-        let (watched, mut connection) = Watched::open(pair, self, key, Access::Read, progress)?;
-        let (connection, dialect) = (&mut *connection, watched.dialect());
+        let (watched, mut connection) = Watched::open(pair, self, key, Access::Read, patience)?;
+        let (connection, log) = (&mut *connection, watched.log());
         let problem = watched.check_installed(connection).err().map(|problem| problem.to_string());
-        let [lag_bytes, held_bytes] = match (self, dialect) {
-            (Capture::Log, Dialect::Postgres) => slot::backlog(&watched, connection)?,
-            (Capture::Log, _) if problem.is_none() => {
-                binlog::backlog(connection, last.map(|last| &last.place))?
-            }
-            _ => [None; 2],
+        let is_installed = *self == Capture::Trigger || log.is_some_and(|log| log.is_installed());
+        let [lag_bytes, held_bytes] = match log.filter(|_| is_installed || problem.is_none()) {
+            Some(log) => log.backlog(&watched, connection, last.map(|last| &last.place))?,
+            None => [None; 2],
         };
         Ok(CaptureStatus {
             pending_entries: (*self == Capture::Trigger && problem.is_none())
                 .then(|| trigger::pending(&watched, connection))
                 .transpose()?,
-            name: self.installs(dialect).then_some(watched.name),
+            name: is_installed.then_some(watched.name),
             has_position: last.is_some(),
             problem,
             lag_bytes,
@@ -120,43 +112,53 @@ impl Capture {
         schema: &str,
         name: &str,
     ) -> Result<Vec<String>> {
-        match self {
-            Capture::Trigger => trigger::removal(connection, schema, name),
-            _ if self.installs(connection.dialect()) => slot::removal(connection, name),
+        match (self, watcher_of(connection.backend())?.log()) {
+            (Capture::Trigger, _) => trigger::removal(connection, schema, name),
+            (Capture::Log, Some(log)) => log.removal(connection, name),
             _ => Ok(Vec::new()),
         }
     }
 
+    fn is_one_transaction(&self, from: &Address) -> bool {
+        *self == Capture::Trigger && !from.backend.traits().commits_definitions
+    }
+
+    /// Returns the statements as a script has them.
     fn carry_out(
         &self,
+        from: &Address,
         connection: &mut dyn Connection,
-        mut statements: Vec<String>,
+        statements: Vec<String>,
         runs: bool,
+        patience: &Patience,
     ) -> Result<Vec<String>> {
-        // MySQL commits every definition, and a slot can't be made in a transaction that has written.
-        if *self == Capture::Trigger
-            && connection.dialect() != Dialect::MySql
-            && !statements.is_empty()
-        {
-            statements.insert(
-                0,
-                if connection.dialect() == Dialect::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" }
-                    .into(),
-            );
-            statements.push("COMMIT".into());
+        let (what, is_one) =
+            (format!("a lock on {from}"), self.is_one_transaction(from) && !statements.is_empty());
+        if runs && is_one {
+            patience.persist(&what, |tries| {
+                connection.begin_writes(tries)?;
+                let outcome =
+                    statements.iter().try_for_each(|sql| connection.execute(sql).map(drop));
+                outcome
+                    .and_then(|()| connection.commit())
+                    .or_else(|cause| connection.undo_writes().and(Err(cause)))
+            })?;
+        } else if runs {
+            statements.iter().try_for_each(|sql| {
+                patience.persist(&what, |_| connection.execute(sql).map(drop))
+            })?;
         }
-        statements.iter().filter(|_| runs).try_for_each(|sql| connection.execute(sql).map(drop))?;
-        Ok(statements)
+        let [begin, commit] = ["BEGIN", "COMMIT"].map(|sql| is_one.then(|| sql.to_string()));
+        Ok(begin.into_iter().chain(statements).chain(commit).collect())
     }
 }
 
 impl Watched {
     pub(super) fn check_installed(&self, connection: &mut dyn Connection) -> Result<()> {
-        match (&self.method, self.dialect()) {
-            (Capture::Trigger, _) => trigger::check(self, connection),
-            (Capture::Log, Dialect::Postgres) => slot::check(self, connection),
-            (Capture::Log, _) => binlog::check(self, connection),
-            _ => Ok(()),
+        match self.log() {
+            _ if self.method == Capture::Trigger => trigger::check(self, connection),
+            Some(log) => log.check(self, connection),
+            None => Ok(()),
         }
     }
 }

@@ -4,13 +4,10 @@ use std::time::Duration;
 
 use chrono::DateTime;
 
-use super::horizon::{Horizon, now};
-use super::position::Place;
-use super::{Found, NO_START, Watched, column};
+use super::{Found, Horizon, NO_START, Place, Watched, column};
+use crate::Result;
 use crate::column::{Class, Column};
 use crate::connection::Connection;
-use crate::dialect::Dialect;
-use crate::error::Result;
 
 const OVERLAP: Duration = Duration::from_secs(60);
 
@@ -35,7 +32,7 @@ impl Cursor {
     ) -> Result<Cursor> {
         let column = column(&watched.table, "--cursor", name)?.clone();
         let default = match column.class {
-            _ if watched.dialect() == Dialect::Sqlite => OVERLAP + CLOCK_CHANGE,
+            _ if watched.backend().traits().is_loosely_typed => OVERLAP + CLOCK_CHANGE,
             Class::Instant => OVERLAP,
             Class::Timestamp | Class::Date => OVERLAP + CLOCK_CHANGE,
             _ => {
@@ -58,50 +55,29 @@ impl Cursor {
         horizon: &Horizon,
         last: Option<&Place>,
     ) -> Result<Found> {
-        let (dialect, table) = (watched.dialect(), &watched.table.sql);
-        let name = format!("t.{}", dialect.quote(&self.column.name));
-        let (time, highest) = match dialect {
-            Dialect::Postgres => (name.clone(), format!("floor(extract(epoch FROM max({name})))")),
-            Dialect::MySql => {
-                (name.clone(), format!("timestampdiff(SECOND, '1970-01-01', max({name}))"))
-            }
-            Dialect::Sqlite => {
-                (format!("unixepoch({name}, 'auto')"), format!("max(unixepoch({name}, 'auto'))"))
-            }
-        };
-        let literal = |seconds: i64| match (
-            dialect,
-            DateTime::from_timestamp(seconds.max(0), 0).unwrap_or_default().naive_utc(),
-        ) {
-            (Dialect::Sqlite, _) if self.column.class == Class::Date => {
-                (seconds - seconds.rem_euclid(86_400)).to_string()
-            }
-            (Dialect::Sqlite, _) => seconds.to_string(),
-            (_, time) if self.column.class == Class::Date => format!("'{}'", time.date()),
-            (_, time) => format!("'{time}'"),
-        };
+        let (watcher, table, column) = (watched.watcher, &watched.table.rows, &self.column);
+        let is = |operator, seconds| watcher.compare_time(column, operator, seconds);
         let mark = if let Some(Place::Timestamp { mark }) = last { *mark } else { None };
         // A time in the future must not carry the mark along.
+        let day = if column.class == Class::Date { 86_400 } else { 0 };
+        let future = watcher.now(connection)? as i64 + 2 + day;
         let since = format!(
-            "{time} BETWEEN {} AND {}",
-            literal(mark.unwrap_or(EARLIEST)),
-            literal(now(connection)? as i64 + 1)
+            "{} AND {}",
+            is(">=", mark.unwrap_or(EARLIEST)),
+            is("<", future - future.checked_rem(day).unwrap_or(0))
         );
         let highest = connection
-            .value(&format!("SELECT {highest} FROM {table} t WHERE {since}"))?
+            .value(&format!("SELECT {} FROM {table} t WHERE {since}", watcher.latest(column)))?
             .map(|seconds| seconds.parse::<i64>())
             .transpose()?;
-        let now = now(connection)?;
+        let now = watcher.now(connection)?;
         let reached = highest
             .zip(horizon.0.ok())
             .map(|(highest, oldest)| highest - (now - oldest).ceil() as i64);
         let moved = mark.map_or("TRUE".into(), |mark| {
             let start = mark.saturating_sub(self.overlap.as_secs_f64().ceil() as i64);
-            format!(
-                "{time} >= {} OR {time} IS NULL OR {time} < {}",
-                literal(start),
-                literal(EARLIEST)
-            )
+            let name = watched.backend().quote(&column.name);
+            format!("{} OR t.{name} IS NULL OR {}", is(">=", start), is("<", EARLIEST))
         });
         let keys = last.map(|_| watched.keys_of(table, &moved)).ok_or(NO_START.into());
         Ok(Found {
@@ -110,4 +86,10 @@ impl Cursor {
             ..Found::new(keys, Place::Timestamp { mark: mark.max(reached) })
         })
     }
+}
+
+/// Seconds from 1970 as the text of a time in UTC, or of its day for a column of dates.
+pub(crate) fn time_literal(column: &Column, seconds: i64) -> String {
+    let time = DateTime::from_timestamp(seconds.max(0), 0).unwrap_or_default().naive_utc();
+    if column.class == Class::Date { time.date().to_string() } else { time.to_string() }
 }

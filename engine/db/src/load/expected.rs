@@ -1,10 +1,12 @@
 //! Whether the table holds the rows that the changes start from, or those that they end with.
 
-use tabdelta_core::{BoxError, Source, Summary, first_difference, key_of};
+use tabdelta_core::{BoxError, Source, Summary, first_difference, key_of, quoted};
+use tabdelta_load::{Origin, Refusal};
 
-use super::stage::Staged;
-use super::{Load, Mode, Target};
-use crate::error::{Refusal, Result};
+use super::staged::Staged;
+use super::target::DatabaseTarget;
+use super::write::Load;
+use crate::Result;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Compare {
@@ -12,63 +14,57 @@ enum Compare {
     Values,
 }
 
+/// Whether the table is looked at before it is written, or after.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum When {
+    Before,
+    After,
+}
+
 impl Load<'_> {
     /// Refuses stale changes, and notices ones that were applied already.
-    pub(super) fn check_expected(&mut self) -> Result<()> {
-        let stale = self.stale()?;
+    pub fn check_expected(&mut self) -> Result<()> {
+        let (stale, changes) = (self.stale()?, self.changes());
         // In these cases, a table that has the changes can look like one that awaits them.
-        let is_ambiguous =
-            self.changes.before.is_none() || self.target.options.mode == Mode::Upsert;
-        self.is_applied = !self.changes.are_fresh
-            && !self.is_idle()
+        let is_ambiguous = changes.before.is_none() || !self.target.policy().takes_deletes();
+        self.is_applied = changes.origin == Origin::Elsewhere
             && (stale.is_some() || is_ambiguous)
-            && self.unapplied()?.is_none();
+            && self.unapplied(When::Before)?.is_none();
         stale.filter(|_| !self.is_applied).map_or(Ok(()), Err)
-    }
-
-    pub(super) fn refuse_changes_to_nothing(&self) -> Result<()> {
-        match self.updates.rows + self.deletes.rows + self.changes.counts.unchanged {
-            0 => Ok(()),
-            _ => Err("the table does not exist, and the change set has only some of its rows; make it with sync --create".into()),
-        }
     }
 
     /// Why the changes don't fit the table, if they don't.
     fn stale(&self) -> Result<Option<BoxError>> {
-        let (target, changes) = (self.target, &self.changes);
+        let (target, changes, staged) = (self.target, self.changes(), self.staged);
+        let compare = |staged, filter: &str, (expected, compare)| {
+            self.compare(staged, When::Before, filter, expected, compare)
+        };
         let old_versions = changes
             .before
             .map_or((changes.updates, Compare::Keys), |before| (before, Compare::Values));
-        for (staged, (expected, compare)) in
-            [(&self.deletes, (changes.deletes, Compare::Values)), (&self.updates, old_versions)]
+        for (staged, expected) in
+            [(&staged.deletes, (changes.deletes, Compare::Values)), (&staged.updates, old_versions)]
         {
-            let Some(found) = self.compare(staged, "TRUE", expected, compare)? else { continue };
-            let (absent, differing, other) =
-                (&found.sample.inserts, &found.sample.updates, &found.sample.deletes);
-            if let Some(row) = absent.first().or(differing.first()) {
-                let example = key_of(row);
-                return Ok(Some(
-                    if changes.are_fresh {
-                        Refusal::Unmatched { example }
-                    } else {
-                        Refusal::Stale { example }
-                    }
-                    .into(),
-                ));
-            } else if let Some(row) = other.first() {
+            let Some(Summary { sample, .. }) = compare(staged, "TRUE", expected)? else { continue };
+            if let Some(example) = sample.inserts.first().or(sample.updates.first()).map(key_of) {
+                return Ok(Some(match changes.origin {
+                    Origin::Elsewhere => Refusal::Stale { example }.into(),
+                    _ => Refusal::Unmatched { example }.into(),
+                }));
+            } else if let Some(row) = sample.deletes.first() {
                 return Ok(Some(target.merged_keys(key_of(row))));
             }
         }
         let present =
-            |filter: &str| self.compare(&self.inserts, filter, changes.inserts, Compare::Keys);
+            |filter: &str| compare(&staged.inserts, filter, (changes.inserts, Compare::Keys));
         let Some(found) = present("TRUE")? else { return Ok(None) };
-        // A row that is about to be deleted counts too: its key was only respelled, as 1 to 1.0 in
-        // a text file, and deleting it would lose the table's own columns.
-        if found.counts.unchanged > 0 && target.options.mode != Mode::Upsert {
+        // A row that is about to be deleted counts too: a text file has only respelled its key, as 1
+        // to 1.0, and deleting it would lose the table's own columns.
+        if found.counts.unchanged > 0 && target.policy().takes_deletes() {
             return Ok(Some(Refusal::Present(found.counts.unchanged).into()));
         }
         let staying = if found.counts.deletes > 0 {
-            present(&self.deletes.lacks(target, "t"))?
+            present(&staged.deletes.lacks(target, "t"))?
         } else {
             None
         };
@@ -78,28 +74,27 @@ impl Load<'_> {
     }
 
     /// A change that the table does not have, if there is one.
-    pub(super) fn unapplied(&self) -> Result<Option<String>> {
+    pub fn unapplied(&self, when: When) -> Result<Option<String>> {
+        let (changes, staged) = (self.changes(), self.staged);
         for (staged, expected) in
-            [(&self.updates, self.changes.updates), (&self.inserts, self.changes.inserts)]
+            [(&staged.updates, changes.updates), (&staged.inserts, changes.inserts)]
         {
-            if let Some(example) = self
-                .compare(staged, "TRUE", expected, Compare::Values)?
-                .as_ref()
-                .and_then(first_difference)
-            {
+            let found = self.compare(staged, when, "TRUE", expected, Compare::Values)?;
+            if let Some(example) = found.as_ref().and_then(first_difference) {
                 return Ok(Some(example));
             }
         }
-        let deleted = self.compare(&self.deletes, "TRUE", self.changes.deletes, Compare::Keys)?;
-        Ok(deleted
-            .filter(|found| found.counts.unchanged > 0)
-            .map(|found| format!("{} of the deleted keys", found.counts.unchanged)))
+        let deleted =
+            self.compare(&staged.deletes, when, "TRUE", changes.deletes, Compare::Keys)?;
+        let left = deleted.map(|found| found.counts.unchanged).filter(|left| *left > 0);
+        Ok(left.map(|left| format!("{left} of the deleted keys")))
     }
 
     /// Compares the live rows that have a staged key, as OLD, with `expected`.
     fn compare(
         &self,
         staged: &Staged,
+        when: When,
         filter: &str,
         expected: &dyn Source,
         compare: Compare,
@@ -109,24 +104,48 @@ impl Load<'_> {
         }
         let target = self.target;
         let wanted = target.columns.iter().enumerate().filter(|(at, column)| {
-            target.key.contains(at)
-                || (compare == Compare::Values && !column.is_ignored && target.has(&column.to))
+            let exists = when == When::After || target.has(&column.to);
+            target.key.contains(at) || compare == Compare::Values && !column.is_ignored && exists
         });
-        let held = target.read(
-            format!("{} AND {filter}", staged.joined(target)),
-            wanted.map(|(_, column)| column.to.clone()).collect(),
-        )?;
-        let key = target.key_columns().map(|column| column.name.clone()).collect();
-        target.compare(&held, expected, target.keyed_by(key, &held.schema())).map(Some)
+        let is_live =
+            if when == When::After { target.markers.is_live() } else { target.was_live() };
+        let from = staged.joined(target, &format!("{is_live} AND {filter}"));
+        let held = target.read(from, wanted.map(|(_, column)| column.to.clone()).collect())?;
+        target.compare(&held, expected, target.by_key(&held.schema())).map(Some)
     }
 }
 
-impl Target<'_> {
-    pub(super) fn merged_keys(&self, example: String) -> BoxError {
-        Refusal::MergedKeys {
-            columns: self.key_columns().map(|column| column.name.clone()).collect(),
-            example,
+impl DatabaseTarget {
+    /// Refuses keys that differ in the source but not under the table's collation.
+    pub fn refuse_merged_keys(&self, staged: &Staged) -> Result<()> {
+        if staged.rows < 2
+            || self.key.is_empty()
+            || !self.may_merge_keys() && !self.backend().traits().is_loosely_typed
+        {
+            return Ok(());
         }
-        .into()
+        let from =
+            format!("{} t GROUP BY {} HAVING count(*) > 1", staged.name, self.key_list("t."));
+        self.first_key(&from)?.map_or(Ok(()), |example| Err(self.merged_keys(example)))
+    }
+
+    /// The key of the first row `t` of `from`, as a message shows it.
+    pub fn first_key(&self, from: &str) -> Result<Option<String>> {
+        let found = self
+            .session
+            .connection
+            .lock()
+            .query(&format!("SELECT {} FROM {from} LIMIT 1", self.key_list("t.")))?;
+        let pair = |(column, value): (&crate::column::Column, &Option<String>)| {
+            format!("{}={}", column.name, quoted(value.as_deref()))
+        };
+        Ok(found
+            .first()
+            .map(|values| crate::syntax::joined(self.key_columns().zip(values).map(pair), ", ")))
+    }
+
+    fn merged_keys(&self, example: String) -> BoxError {
+        let columns = self.key_columns().map(|column| column.name.clone()).collect();
+        Refusal::MergedKeys { columns, example }.into()
     }
 }

@@ -1,4 +1,9 @@
-//! Loading changes into a table.
+//! A database as the destination of a load.
+//!
+//! Changes go into temporary tables (`staged`) under the table's own spelling of their keys
+//! (`spelling`). Then, with other writers kept out, the guards run (`expected`, `guards`,
+//! `references`), and set-based statements make the mode's writes (`statements`) in an order that
+//! the constraints allow (`order`). `write` leads through those steps.
 //!
 //! The loader has no rules of comparison of its own. To learn whether a column holds a value
 //! exactly, or whether the table still has the rows that a change replaces, it reads them back and
@@ -7,219 +12,112 @@
 mod by_key;
 mod create;
 mod expected;
-mod generation;
 mod guards;
 mod markers;
-mod options;
+mod order;
+mod position;
+mod references;
 mod script;
 mod session;
-mod stage;
+mod spelling;
+mod staged;
 mod statements;
 mod target;
-mod together;
+mod verify;
+mod write;
 
-use tabdelta_core::{Counts, Source, Stage};
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::sync::Arc;
 
-pub use options::{LoadOptions, MaxDeletes, Mode};
-pub use session::{Locked, Session};
-pub use target::Target;
-pub use together::write_together;
+use tabdelta_core::{Error, Result, Stage};
+use tabdelta_load::{Delivery, Destination, LoadOptions, Target, Written};
 
-use crate::connection::ForeignKey;
-use crate::dialect::Dialect;
-use crate::error::Refusal;
-use stage::Staged;
-use statements::{Phase, Statement};
+use crate::address::Address;
+use crate::source::ReadOptions;
+use session::{Session, failed};
+use target::DatabaseTarget;
 
-/// The rows to load. Each source can be read more than once.
-#[derive(Clone, Copy)]
-pub struct Changes<'a> {
-    /// Rows to add.
-    pub inserts: &'a dyn Source,
-    /// The new versions of changed rows.
-    pub updates: &'a dyn Source,
-    /// Rows to remove.
-    pub deletes: &'a dyn Source,
-    /// The old versions of changed rows, if they are known.
-    pub before: Option<&'a dyn Source>,
-    /// How many rows each has.
-    pub counts: Counts,
-    /// Whether they come from comparing this very table, under its lock.
-    pub are_fresh: bool,
+/// Some tables of one database, and the connection that loads them.
+pub struct DatabaseDestination {
+    session: Arc<Session>,
+    tables: Vec<DatabaseTarget>,
 }
 
-/// Changes on their way into one table.
-///
-/// The phases are, in order: [`Load::stage`], [`Session::begin`], [`Load::check`],
-/// [`Load::alter`], [`write_together`], [`Load::finish`] and [`Session::commit`]. Loads of related
-/// tables can share a session.
-pub struct Load<'a> {
-    target: &'a Target<'a>,
-    changes: Changes<'a>,
-    inserts: Staged,
-    updates: Staged,
-    deletes: Staged,
-    /// How many of the inserts meet a row that is still in the table, and overwrite it.
-    returning: u64,
-    /// How many rows a reload removes.
-    cleared: u64,
-    /// How many rows broke each foreign key beforehand, where the server does not enforce them.
-    orphans: Vec<u64>,
-    is_applied: bool,
-}
-
-impl<'a> Load<'a> {
-    /// Copies the changes to temporary tables, and checks that every value arrived exactly.
-    pub fn stage(target: &'a Target<'a>, changes: Changes<'a>) -> tabdelta_core::Result<Self> {
-        target.attempt(Stage::Load, || {
-            let Counts { inserts, updates, deletes, .. } = changes.counts;
-            let deletes = if target.options.mode == Mode::Upsert { 0 } else { deletes };
-            if changes.are_fresh {
-                target.options.max_deletes.allow(deletes, changes.counts.old_rows())?;
+impl DatabaseDestination {
+    /// Connects, and with `locks` waits until no other load has any of the tables. Take the sources'
+    /// snapshots after this, so that a load that waited never writes older data.
+    pub fn open(
+        tables: &[(&Address, &LoadOptions)],
+        locks: bool,
+        read: ReadOptions,
+    ) -> Result<Self> {
+        let (first, patience) = (tables[0].0, read.patience.clone());
+        let may_create = tables.iter().any(|(_, options)| options.create);
+        patience.progress.enter(Stage::Lock);
+        let open = |_| {
+            let session = Arc::new(Session::open(first, may_create, read.clone())?);
+            if locks {
+                let names = tables.iter().map(|(address, _)| Ok(session.find(address)?.0.sql));
+                let names = names.collect::<crate::Result<BTreeSet<_>>>()?;
+                names.iter().try_for_each(|name| session.connection.lock().lock(name))?;
             }
-            Ok(Load {
-                inserts: Staged::create(target, "inserts", changes.inserts, inserts, false)?,
-                updates: Staged::create(target, "updates", changes.updates, updates, false)?,
-                deletes: Staged::create(target, "deletes", changes.deletes, deletes, true)?,
-                target,
-                changes,
-                returning: 0,
-                cleared: 0,
-                orphans: Vec::new(),
-                is_applied: false,
-            })
-        })
-    }
-
-    /// Runs every guard. Unless this is a dry run, the table is kept from other writers from here on.
-    /// Cascades into the tables that are loaded `together` with it are checked as they are written.
-    pub fn check(&mut self, together: &[Target<'_>]) -> tabdelta_core::Result<()> {
-        let target = self.target;
-        target.attempt(Stage::Load, || {
-            self.inserts.refuse_merged_keys(target)?;
-            if !target.exists {
-                return self.refuse_changes_to_nothing();
-            }
-            if target.dialect() == Dialect::Postgres && !target.options.dry_run && !self.is_idle() {
-                target
-                    .session
-                    .execute(&format!("LOCK TABLE {} IN EXCLUSIVE MODE", target.table.sql))?;
-            }
-            match target.options.mode {
-                Mode::Reload => self.check_reload()?,
-                _ => self.check_rows()?,
-            }
-            if !self.is_idle() {
-                self.refuse_cascades(|key| {
-                    key.is_to_itself() || together.iter().all(|other| other.table.sql != key.child)
-                })?;
-                self.orphans = self.count_orphans()?;
-            }
-            Ok(())
-        })
-    }
-
-    /// Creates the table or adds its missing columns. MySQL commits when it does that, so it must
-    /// come before any load in the session writes.
-    pub fn alter(&self) -> tabdelta_core::Result<()> {
-        self.target.attempt(Stage::Load, || {
-            self.definitions()
-                .into_iter()
-                .try_for_each(|(sql, undo)| self.target.session.define(&sql, Some(undo)))
-        })
-    }
-
-    /// Checks the foreign keys that the server did not, and moves sequences past the new keys.
-    pub fn finish(&self) -> tabdelta_core::Result<()> {
-        self.target.attempt(Stage::Load, || {
-            for ((key, before), after) in
-                self.target.foreign_keys.iter().zip(&self.orphans).zip(self.count_orphans()?)
-            {
-                if after > *before {
-                    return Err(Refusal::Orphans(key.child.clone()).into());
-                }
-            }
-            self.sequence_updates()
-                .iter()
-                .try_for_each(|sql| self.target.session.execute(sql).map(drop))
-        })
-    }
-
-    /// Checks that the table now holds every changed row as it should.
-    pub fn verify(&self) -> tabdelta_core::Result<()> {
-        self.target.attempt(Stage::Verify, || {
-            self.unapplied()?.map_or(Ok(()), |example| Err(Refusal::Unverified { example }.into()))
-        })
-    }
-
-    /// Whether [`Load::check`] found that the table has these changes already.
-    pub fn is_applied(&self) -> bool {
-        self.is_applied
-    }
-
-    /// What the load does to the table's rows.
-    pub fn counts(&self) -> Counts {
-        let Counts { unchanged, .. } = self.changes.counts;
-        match self.is_applied {
-            true => Counts { unchanged: self.changes.counts.new_rows(), ..Counts::default() },
-            false => Counts {
-                inserts: self.inserts.rows,
-                updates: self.updates.rows,
-                deletes: self.deletes.rows + self.cleared,
-                unchanged,
-            },
-        }
-    }
-
-    /// The statements that change the table, in order.
-    pub fn plan(&self) -> Vec<String> {
-        let definitions = self.definitions().into_iter().map(|(sql, _)| sql);
-        definitions.chain(self.statements().into_iter().map(|statement| statement.sql)).collect()
-    }
-
-    /// Whether it leaves every row as it is.
-    pub fn is_idle(&self) -> bool {
-        let counts = self.counts();
-        counts.inserts + counts.updates + counts.deletes == 0
-            && (self.target.options.mode != Mode::Reload || self.is_applied)
-    }
-
-    fn run(&self, is_due: impl Fn(Phase) -> bool) -> tabdelta_core::Result<()> {
-        let session = self.target.session;
-        self.target.attempt(Stage::Load, || {
-            let due: Vec<Statement> =
-                self.statements().into_iter().filter(|statement| is_due(statement.phase)).collect();
-            let confirm = |statement: &Statement, touched| match touched == statement.rows {
-                true => Ok(()),
-                false => Err(Refusal::RowCount {
-                    statement: statement.sql.clone(),
-                    expected: statement.rows,
-                    touched,
-                }
-                .into()),
+            let look = |&(address, options): &(&Address, &LoadOptions)| {
+                DatabaseTarget::look(&session, address, options)
+                    .map_err(|cause| failed(address, cause))
             };
-            if let Some(sql) = self.as_one_statement(&due) {
-                let touched = session.connection.lock().query(&sql)?.concat();
-                return due.iter().zip(touched).try_for_each(|(statement, rows)| {
-                    confirm(statement, rows.unwrap_or_default().parse()?)
-                });
-            }
-            due.iter()
-                .try_for_each(|statement| confirm(statement, session.execute(&statement.sql)?))
-        })
+            Ok(DatabaseDestination {
+                tables: tables.iter().map(look).collect::<Result<_>>()?,
+                session,
+            })
+        };
+        // Between tries it holds nothing, so that two loads never wait for each other.
+        let what = format!("another load of {first}, or a lock on it");
+        patience.persist(&what, open).map_err(|cause| failed(first, cause))
+    }
+
+    fn failed(&self, cause: tabdelta_core::BoxError) -> Error {
+        failed(&self.tables[0].address, cause)
+    }
+
+    fn waiting_for_readers(&self) -> String {
+        format!("the readers of {}", self.tables[0].address)
     }
 }
 
-impl ForeignKey {
-    fn is_to_itself(&self) -> bool {
-        self.child == self.parent
+impl Destination for DatabaseDestination {
+    fn targets(&mut self) -> Vec<&mut dyn Target> {
+        self.tables.iter_mut().map(|table| table as _).collect()
     }
 
-    /// That the row `c` refers to the row `t`.
-    fn links(&self, dialect: Dialect) -> String {
-        let link = |(child, parent): &(String, String)| {
-            format!("t.{} = c.{}", dialect.quote(parent), dialect.quote(child))
-        };
-        self.columns.iter().map(link).collect::<Vec<_>>().join(" AND ")
+    fn write(
+        &mut self,
+        deliveries: &[Delivery<'_>],
+        script: Option<&mut (dyn Write + Send)>,
+    ) -> Result<Vec<Written>> {
+        write::write(&self.session, &mut self.tables, deliveries, script)
+            .map_err(|cause| self.failed(cause))
+    }
+
+    fn prepare_commit(&mut self) -> Result<()> {
+        // While it waits, new readers wait behind it.
+        let prepare = |_| self.session.connection.lock().prepare_commit();
+        let patience = &self.session.read.patience;
+        patience
+            .persist_or_restart(&self.waiting_for_readers(), prepare)
+            .map_err(|cause| self.failed(cause))
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.session.keep_definitions();
+        let commit = || self.session.connection.lock().commit();
+        // A file that refuses a commit is as it was. A server may have committed before it fell silent.
+        if self.session.backend.traits().is_one_file {
+            let committed =
+                self.session.read.patience.persist(&self.waiting_for_readers(), |_| commit());
+            return committed.map_err(|cause| self.failed(cause));
+        }
+        commit()
+            .map_err(|cause| Error::Commit { target: self.tables[0].address.to_string(), cause })
     }
 }

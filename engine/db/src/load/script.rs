@@ -1,78 +1,73 @@
 //! A load as a script of plain statements, for a person to review and run.
 
 use std::io::Write;
-use std::sync::atomic::Ordering::Relaxed;
 
-use tabdelta_core::{Counts, Stage};
+use tabdelta_core::{Counts, Source, read_all};
 
-use super::Load;
-use crate::dialect::Dialect;
-use crate::error::Result;
+use super::order::Plan;
+use super::statements::Phase;
+use super::write::Load;
+use crate::Result;
+use crate::feed::{Feed, with_datums};
 
 impl Load<'_> {
-    /// Writes the statements that the load would run, with its rows as literals. Call it after
-    /// [`Load::check`]: the script repeats none of the checks.
-    pub fn write_script(&self, out: &mut dyn Write) -> tabdelta_core::Result<()> {
-        self.target.attempt(Stage::Load, || {
-            let Counts { inserts, updates, deletes, .. } = self.counts();
-            writeln!(out, "-- inserts: {inserts}, updates: {updates}, deletes: {deletes}")?;
-            if !self.is_applied {
-                writeln!(out, "-- Run this with a client that stops at the first error: psql -v ON_ERROR_STOP=1, mysql, or sqlite3 -bail.")?;
-                self.script(&mut |sql| Ok(writeln!(out, "{sql};")?))?;
-            }
-            Ok(out.flush()?)
-        })
+    /// Writes the statements that the load would run, with its rows as literals. The script repeats
+    /// none of the checks.
+    pub fn write_script(&self, plan: &Plan, out: &mut dyn Write) -> Result<()> {
+        let Counts { inserts, updates, deletes, .. } = self.counts();
+        writeln!(out, "-- inserts: {inserts}, updates: {updates}, deletes: {deletes}")?;
+        if !self.is_applied {
+            writeln!(
+                out,
+                "-- Run this with a client that stops at the first error: psql -v ON_ERROR_STOP=1, mysql, or sqlite3 -bail."
+            )?;
+            self.script(plan, &mut |sql| Ok(writeln!(out, "{sql};")?))?;
+        }
+        Ok(out.flush()?)
     }
 
-    fn script(&self, emit: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
-        let (target, dialect) = (self.target, self.target.dialect());
-        let enforces = u8::from(!target.session.is_unenforced.load(Relaxed));
-        let settings = match dialect {
-            Dialect::Postgres => {
-                vec!["SET client_encoding = 'UTF8'".into(), crate::postgres::TEXT_FORMS.into()]
+    fn script(&self, plan: &Plan, emit: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
+        let (target, backend) = (self.target, self.target.backend());
+        let frame = backend.script_frame(&target.table.schema);
+        let mut start = [
+            frame.before_rows,
+            self.definitions().into_iter().map(|definition| definition.sql).collect(),
+        ];
+        if backend.traits().commits_definitions {
+            start.reverse();
+        }
+        frame.opening.iter().chain(start.iter().flatten()).try_for_each(|sql| emit(sql))?;
+        for staged in &plan.tables {
+            emit(&backend.create_scratch(&staged.name, &staged.columns, &staged.index))?;
+            let rows = target.read(format!("{} t", staged.name), staged.columns.clone())?;
+            let schema = rows.schema();
+            let feeds = schema.fields().iter().zip(&staged.columns);
+            let feeds: Vec<Feed> =
+                feeds.map(|(from, to)| Feed::plain(from.as_ref().clone(), to.clone())).collect();
+            for batch in read_all(&rows) {
+                let batch = batch.map_err(|error| error.cause)?;
+                let inserts = with_datums(backend, &feeds, batch.columns(), |values| {
+                    Ok(backend.inserts(&staged.name, values))
+                })?;
+                inserts.iter().try_for_each(|sql| emit(sql))?;
             }
-            Dialect::MySql => vec![
-                format!("SET NAMES utf8mb4, time_zone = '+00:00', foreign_key_checks = {enforces}"),
-                crate::mysql::WRITE_MODE.into(),
-                format!("USE {}", dialect.quote(&target.table.schema)),
-            ],
-            Dialect::Sqlite => vec![format!("PRAGMA foreign_keys = {enforces}")],
-        };
-        let mut opening = [
-            dialect.begin().iter().map(|&sql| sql.into()).collect(),
-            self.definitions().into_iter().map(|(sql, _)| sql).collect::<Vec<_>>(),
-        ];
-        if dialect == Dialect::MySql {
-            opening.reverse();
+            backend
+                .index_scratch(&staged.name, &staged.index, staged.is_probed)
+                .iter()
+                .try_for_each(|sql| emit(sql))?;
         }
-        settings.iter().chain(opening.iter().flatten()).try_for_each(|sql| emit(sql))?;
-        let all = [
-            (&self.deletes, self.changes.deletes),
-            (&self.updates, self.changes.updates),
-            (&self.inserts, self.changes.inserts),
+        let phases = [Phase::Early, Phase::Main, Phase::Late].into_iter();
+        let writes = phases.flat_map(|phase| {
+            plan.statements.iter().filter(move |statement| statement.phase == phase)
+        });
+        let rest = [
+            frame.after_rows,
+            writes.map(|statement| statement.sql.clone()).collect(),
+            self.sequence_updates(),
+            target.position_updates(&target.position_table()?, None),
+            plan.tables.iter().map(|staged| backend.drop_scratch(&staged.name)).collect(),
+            vec!["COMMIT".into()],
         ];
-        let filled = || all.iter().filter(|(staged, _)| staged.rows > 0);
-        for (staged, source) in filled() {
-            emit(&staged.definition(target))?;
-            staged.convert(target, *source, |values| {
-                dialect.inserts(&staged.name, values).iter().try_for_each(|sql| emit(sql))
-            })?;
-            staged.preparation(target).iter().try_for_each(|sql| emit(sql))?;
-        }
-        let statements = self.statements();
-        let writes = self
-            .as_one_statement(&statements)
-            .map_or(statements.into_iter().map(|statement| statement.sql).collect(), |sql| {
-                vec![sql]
-            });
-        let temporary = if dialect == Dialect::MySql { "TEMPORARY " } else { "" };
-        let drops = filled().map(|(staged, _)| format!("DROP {temporary}TABLE {}", staged.name));
-        writes
-            .into_iter()
-            .chain(self.sequence_updates())
-            .chain(target.mark_removal()?)
-            .chain(["COMMIT".into()])
-            .chain(drops)
-            .try_for_each(|sql| emit(&sql))
+        rest.iter().flatten().try_for_each(|sql| emit(sql))
     }
 }

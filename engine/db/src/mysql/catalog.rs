@@ -1,160 +1,152 @@
 //! What MySQL says about its tables.
 
-use arrow_schema::DataType;
-use mysql::consts::{ColumnFlags, ColumnType};
+use tabdelta_load::Setback;
 
-use super::DIALECT;
+use super::{BACKEND, is_mariadb, types};
+use crate::Result;
 use crate::address::TableName;
-use crate::column::{Class, Column, Role};
-use crate::connection::{Connection, ForeignKey, Table, choose_table, group_foreign_keys, texts};
-use crate::error::Result;
+use crate::catalog::{Surroundings, Table, UniqueKey, choose_table};
+use crate::column::{Column, Role};
+use crate::connection::{Connection, Row, texts};
 
-pub(super) fn find_table(
+pub(super) fn resolve(
     connection: &mut dyn Connection,
     typed: &TableName,
-) -> Result<(String, Option<Table>)> {
+) -> Result<(String, Option<[String; 2]>)> {
     let current = connection.value("SELECT DATABASE()")?;
-    let schema = typed
-        .schema
-        .clone()
-        .or(current.clone())
-        .ok_or("name a database in the URL, or before the table")?;
+    let schema = typed.schema.clone().or(current.clone());
+    let schema = schema.ok_or("name a database in the URL, or before the table")?;
     if current.is_none() {
-        connection.execute(&format!("USE {}", DIALECT.quote(&schema)))?;
+        connection.execute(&format!("USE {}", BACKEND.quote(&schema)))?;
     }
     let found = connection.query(&format!(
-        "SELECT table_schema, table_name, table_type, engine,
-            (SELECT transactions FROM information_schema.engines e WHERE e.engine = t.engine)
-        FROM information_schema.tables t WHERE table_schema = {} AND lower(table_name) = lower({})",
-        DIALECT.text(&schema),
-        DIALECT.text(&typed.name)
+        "SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema = {} AND lower(table_name) = lower({})",
+        BACKEND.text(&schema),
+        BACKEND.text(&typed.name)
     ))?;
-    let Some([schema, name, kind, engine, transactions]) = choose_table(found, typed)?.map(texts)
-    else {
-        return Ok((schema, None));
-    };
-    let sql = DIALECT.qualified(&schema, &name);
-    // The catalog's own comparison of names may ignore case, so these ask the table itself.
-    let column = |[name, sql_type, collation, nullable, _, _, extra]: [String; 7]| {
+    Ok((schema, choose_table(found, typed)?))
+}
+
+/// The catalog's row of a table, whose own comparison of names may ignore case.
+fn about<const N: usize>(
+    connection: &mut dyn Connection,
+    table: &Table,
+    what: &str,
+) -> Result<[String; N]> {
+    let rows = connection.query(&format!(
+        "SELECT {what}, table_name FROM information_schema.tables t WHERE table_schema = {} AND table_name = {}",
+        BACKEND.text(&table.schema),
+        BACKEND.text(&table.name)
+    ))?;
+    let row = rows.into_iter().find(|row| row[N].as_ref() == Some(&table.name));
+    Ok(texts(row.ok_or(Setback::Changed("it was dropped or renamed"))?))
+}
+
+pub(super) fn table(connection: &mut dyn Connection, schema: &str, name: &str) -> Result<Table> {
+    let named = Table::named(BACKEND, schema, name);
+    let column = |[name, sql_type, collation, nullable, _, default, extra, _, comment]: [String;
+                      9]| {
         // MySQL also says DEFAULT_GENERATED, of a column whose default is an expression.
-        let is_generated = extra.split([' ', ',']).any(|word| word == "GENERATED");
+        let role = match extra.split([' ', ',']).any(|word| word == "GENERATED") {
+            true => Role::Generated,
+            false if extra.to_lowercase().contains("on update") => Role::Restamped,
+            false => Role::Plain,
+        };
+        let collation = Some(collation).filter(|name| !name.is_empty() && name != "NULL");
         Column {
-            collation: Some(collation)
-                .filter(|name| !name.is_empty() && name != "NULL")
-                .map(|name| DIALECT.quote(&name)),
+            collation: collation.map(|name| BACKEND.quote(&name)),
             nullable: nullable == "YES",
-            role: if is_generated { Role::Generated } else { Role::Plain },
-            ..Column::new(name, class(&sql_type), sql_type)
+            role,
+            default,
+            ..types::column(&name, &sql_type, comment)
         }
     };
-    let columns = connection
-        .query(&format!("SHOW FULL COLUMNS FROM {sql}"))?
-        .into_iter()
-        .map(texts)
-        .map(column)
-        .collect();
-    let indexed = connection.query(&format!("SHOW KEYS FROM {sql}"))?.into_iter().map(texts);
-    let primary_key = indexed
-        .filter(|[_, _, index, _, _]| index == "PRIMARY")
-        .map(|[.., column]| column)
-        .collect();
+    let columns = connection.query(&format!("SHOW FULL COLUMNS FROM {}", named.sql))?;
+    let indexed =
+        connection.query(&format!("SHOW KEYS FROM {}", named.sql))?.into_iter().map(texts);
+    let primary = indexed.filter(|[_, _, index, _, _]| index == "PRIMARY");
+    let transactions =
+        "(SELECT transactions FROM information_schema.engines e WHERE e.engine = t.engine)";
+    let [kind, engine, transactions] =
+        about(connection, &named, &format!("table_type, engine, {transactions}"))?;
     let unfit = match () {
         _ if kind.contains("VIEW") => Some("it is a view, and only tables can be loaded".into()),
         _ => (transactions != "YES")
             .then(|| format!("its storage engine, {engine}, can't roll back; change it to InnoDB")),
     };
-    Ok((schema.clone(), Some(Table { sql, schema, name, columns, primary_key, unfit })))
+    Ok(Table {
+        columns: columns.into_iter().map(texts).map(column).collect(),
+        primary_key: primary.map(|[.., column]| column).collect(),
+        unfit,
+        ..named
+    })
 }
 
-/// A column of a query's result.
-pub(super) fn describe(column: &mysql::Column) -> Column {
-    use ColumnType::*;
-    const BINARY: u16 = 63;
-    let (length, places) = (column.column_length(), u32::from(column.decimals()));
-    let is_unsigned = column.flags().contains(ColumnFlags::UNSIGNED_FLAG);
-    let integer = |name: &str| format!("{name}{}", if is_unsigned { " unsigned" } else { "" });
-    let timed = |name: &str| format!("{name}({})", places.min(6));
-    let is_text = column.character_set() != BINARY;
-    let sql_type = match column.column_type() {
-        MYSQL_TYPE_TINY => integer(if length == 1 { "tinyint(1)" } else { "tinyint" }),
-        MYSQL_TYPE_SHORT | MYSQL_TYPE_YEAR => integer("smallint"),
-        MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG => integer("int"),
-        MYSQL_TYPE_LONGLONG => integer("bigint"),
-        MYSQL_TYPE_FLOAT => "float".into(),
-        MYSQL_TYPE_DOUBLE => "double".into(),
-        // The length counts the point and the sign.
-        MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
-            let digits = length.saturating_sub(u32::from(places > 0) + u32::from(!is_unsigned));
-            format!("decimal({},{places})", digits.clamp(places.max(1), 65))
-        }
-        MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => "date".into(),
-        MYSQL_TYPE_DATETIME | MYSQL_TYPE_DATETIME2 => timed("datetime"),
-        MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2 => timed("timestamp"),
-        MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2 => timed("time"),
-        MYSQL_TYPE_BIT => format!("bit({length})"),
-        MYSQL_TYPE_JSON => "json".into(),
-        MYSQL_TYPE_STRING if is_text && length <= 4 * 255 => format!("char({})", length / 4),
-        MYSQL_TYPE_VAR_STRING if is_text && length <= 4 * 1000 => {
-            format!("varchar({})", length / 4)
-        }
-        MYSQL_TYPE_NULL => "longtext".into(),
-        _ => if is_text { "longtext" } else { "longblob" }.into(),
+/// All but the foreign keys.
+pub(super) fn surroundings(connection: &mut dyn Connection, table: &Table) -> Result<Surroundings> {
+    let indexed =
+        connection.query(&format!("SHOW KEYS FROM {}", table.sql))?.into_iter().map(texts);
+    let unique: Vec<[String; 15]> = indexed.filter(|row| row[1] == "0").collect();
+    // MySQL gives a functional part's expression last, with its quotes escaped.
+    let part = |[_, _, _, _, column, _, _, prefix, .., expression]: &[String; 15]| match () {
+        _ if column.is_empty() => format!("({})", expression.replace("\\'", "'")),
+        _ if prefix.is_empty() => BACKEND.quote(column),
+        _ => format!("left({}, {prefix})", BACKEND.quote(column)),
     };
-    Column::new(column.name_str(), class(&sql_type), sql_type)
-}
-
-pub(super) fn foreign_keys(
-    connection: &mut dyn Connection,
-    table: &Table,
-) -> Result<Vec<ForeignKey>> {
-    let (schema, name) = (DIALECT.text(&table.schema), DIALECT.text(&table.name));
-    let rows = connection.query(&format!(
-        "SELECT k.constraint_name, k.table_schema, k.table_name, referenced_table_schema, k.referenced_table_name,
-            column_name, referenced_column_name, coalesce((
-                SELECT max(delete_rule IN ('CASCADE', 'SET NULL', 'SET DEFAULT')) FROM information_schema.referential_constraints r
-                WHERE r.constraint_schema = k.constraint_schema AND r.constraint_name = k.constraint_name
-                    AND r.table_name = k.table_name), 1)
-        FROM information_schema.key_column_usage k WHERE k.referenced_table_name IS NOT NULL
-            AND (k.table_schema = {schema} AND k.table_name = {name} OR referenced_table_schema = {schema} AND k.referenced_table_name = {name})
-        ORDER BY 2, 3, 1"
-    ))?;
-    Ok(group_foreign_keys(DIALECT, rows))
-}
-
-pub(crate) fn class(sql_type: &str) -> Class {
-    use DataType::*;
-    let name = sql_type.split(['(', ' ']).next().unwrap_or_default();
-    let modifier = sql_type.split(['(', ')']).nth(1).unwrap_or_default();
-    let integer = |signed, unsigned| {
-        Class::Integer(if sql_type.contains("unsigned") { unsigned } else { signed })
+    let unique_key = |parts: &[[String; 15]]| UniqueKey {
+        parts: parts.iter().map(part).collect(),
+        predicate: None,
+        nulls_are_distinct: true,
     };
-    match name {
-        "tinyint" | "bit" if modifier == "1" => Class::Flag,
-        "tinyint" => integer(Int8, UInt8),
-        "smallint" => integer(Int16, UInt16),
-        "year" => Class::Integer(Int16),
-        "mediumint" | "int" => integer(Int32, UInt32),
-        "bigint" => integer(Int64, UInt64),
-        "bit" => Class::Integer(UInt64),
-        "float" => Class::Float32,
-        "double" => Class::Float64,
-        "decimal" => match modifier
-            .split_once(',')
-            .map(|(precision, scale)| (precision.parse(), scale.parse()))
-        {
-            Some((Ok(precision), Ok(scale))) => Class::Decimal(precision, scale),
-            _ => Class::Number,
-        },
-        "char" => Class::Padded,
-        "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" => Class::Text,
-        "json" => Class::Json,
-        "uuid" => Class::Uuid,
-        "date" => Class::Date,
-        "datetime" => Class::Timestamp,
-        "timestamp" => Class::Instant,
-        "time" => Class::Time,
-        "enum" | "set" | "inet4" | "inet6" => Class::Other,
-        // Geometries and vectors go in and out as their stored bytes.
-        _ => Class::Binary,
+    let [created] = about(connection, table, "unix_timestamp(create_time)")?;
+    Ok(Surroundings {
+        unique_keys: unique.chunk_by(|a, b| a[2] == b[2]).map(unique_key).collect(),
+        may_alter_rows: may_have_triggers(connection, table)?
+            || may_shift_instants(connection, table)?,
+        stamp: innodb_ids(connection, table).map_or(created, |ids| format!("{ids:?}")),
+        ..Surroundings::default()
+    })
+}
+
+/// The catalog may show triggers only to a user who could make them.
+fn may_have_triggers(connection: &mut dyn Connection, table: &Table) -> Result<bool> {
+    let (schema, name) = (BACKEND.text(&table.schema), BACKEND.text(&table.name));
+    let is_ours = "privilege_type = 'TRIGGER' AND replace(grantee, '''', '') = current_user()";
+    connection.any(&format!(
+        "DUAL WHERE EXISTS (SELECT 1 FROM information_schema.triggers WHERE event_object_schema = {schema} AND event_object_table = {name})
+        OR NOT EXISTS (SELECT 1 FROM information_schema.user_privileges WHERE {is_ours})
+            AND NOT EXISTS (SELECT 1 FROM information_schema.schema_privileges WHERE {is_ours} AND table_schema = {schema})"
+    ))
+}
+
+/// The server may copy a TIMESTAMP by way of the session's zone, in which an hour can come twice.
+fn may_shift_instants(connection: &mut dyn Connection, table: &Table) -> Result<bool> {
+    let offset = |month| format!("unix_timestamp(concat(year(now()), '-{month}-01')) % 86400");
+    Ok(table.columns.iter().any(types::follows_the_session)
+        && connection.any(&format!("DUAL WHERE {} <> {}", offset("01"), offset("07")))?)
+}
+
+/// A pattern for the table's name in InnoDB, which spells other characters in a code of its own.
+pub(super) fn innodb_name(table: &Table) -> String {
+    let pattern = |name: &str| {
+        name.replace(|character: char| !character.is_ascii_alphanumeric() && character != '_', "%")
+    };
+    format!("{}/{}", pattern(&table.schema), pattern(&table.name)).to_lowercase()
+}
+
+/// InnoDB gives a table or a partition a new id when it is truncated. To match too many does no harm.
+pub(super) fn innodb_ids(connection: &mut dyn Connection, table: &Table) -> Result<Vec<Row>> {
+    let name = innodb_name(table);
+    let catalog = if is_mariadb(connection)? { "innodb_sys_tables" } else { "innodb_tables" };
+    let mut ids = connection
+        .query(&format!("SELECT table_id FROM information_schema.{catalog} WHERE lower(name) LIKE '{name}' OR lower(name) LIKE '{name}#p#%'"))
+        .map_err(|cause| format!("it takes the PROCESS privilege to notice a TRUNCATE ({cause})"))?;
+    ids.sort();
+    match ids.is_empty() {
+        true => {
+            Err("capture needs an InnoDB table, and the PROCESS privilege to notice a TRUNCATE"
+                .into())
+        }
+        false => Ok(ids),
     }
 }

@@ -2,12 +2,8 @@
 //!
 //! connectorx would round decimals and panic on zero dates, so those are selected as text.
 
-use std::sync::Arc;
-
+use arrow_array::ArrayRef;
 use arrow_array::builder::*;
-use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, FixedSizeBinaryArray, RecordBatch};
-use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field};
 use connectorx::sources::mysql::{MySQLBinarySourceParser, MySQLSourceError, MySQLTypeSystem};
 use connectorx::sources::{PartitionParser, Produce};
@@ -15,17 +11,13 @@ use mysql::Conn;
 use mysql::prelude::Queryable;
 use tabdelta_core::BoxError;
 
-use super::{DIALECT, explain};
-use crate::builder::{Batcher, Builder};
+use super::{BACKEND, explain, types};
+use crate::Result;
+use crate::batcher::{Batcher, Builder, cast_exactly};
 use crate::column::{Class, Column, Misfit};
-use crate::connection::Select;
-use crate::error::Result;
+use crate::connection::{Emit, Select};
 
-pub(super) fn read(
-    connection: &mut Conn,
-    select: &Select,
-    emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
-) -> Result<()> {
+pub(super) fn read(connection: &mut Conn, select: &Select, emit: Emit<'_>) -> Result<()> {
     let expressions: Vec<String> = select.columns.iter().map(expression).collect();
     let rows = connection
         .exec_iter(format!("SELECT {} FROM {}", expressions.join(", "), select.from), ())
@@ -33,7 +25,7 @@ pub(super) fn read(
     // The parser uses the types only to count the columns.
     let mut parser =
         MySQLBinarySourceParser::new(rows, &vec![MySQLTypeSystem::Blob(true); expressions.len()]);
-    let mut batcher = Batcher::new(&select.schema, builder, convert, emit);
+    let mut batcher = Batcher::new(select, builder, convert, emit);
     loop {
         let (rows, is_last) = parser.fetch_next().map_err(unwrap)?;
         for _ in 0..rows {
@@ -48,17 +40,21 @@ pub(super) fn read(
     }
 }
 
-fn expression(column: &Column) -> String {
-    let name = format!("t.{}", DIALECT.quote(&column.name));
+pub(super) fn expression(column: &Column) -> String {
+    let name = format!("t.{}", BACKEND.quote(&column.name));
     match column.class {
         _ if column.sql_type.starts_with("bit") => format!("CAST({name} AS UNSIGNED)"),
-        Class::Date | Class::Timestamp | Class::Time => format!("CAST({name} AS CHAR)"),
+        Class::Date | Class::Timestamp | Class::Elapsed => format!("CAST({name} AS CHAR)"),
+        // Its count of seconds is the same in every zone, also in the hour that comes twice.
+        Class::Instant if types::follows_the_session(column) => format!(
+            "CONCAT(IF(unix_timestamp({name}) > 0, CAST(TIMESTAMP '1970-01-01 00:00:00' + INTERVAL unix_timestamp({name}) SECOND AS CHAR), CAST({name} AS CHAR)), '+00:00')"
+        ),
         Class::Instant => format!("CONCAT({name}, '+00:00')"),
         _ => name,
     }
 }
 
-fn builder(field: &Field) -> Builder {
+fn builder(_: &Column, field: &Field) -> Builder {
     match field.data_type() {
         DataType::UInt64 => Builder::UInt64(UInt64Builder::new()),
         DataType::Float32 => Builder::Float32(Float32Builder::new()),
@@ -88,37 +84,11 @@ fn append(
     Ok(0)
 }
 
-fn convert(array: ArrayRef, field: &Field) -> Result<ArrayRef> {
-    let cast = |array: &ArrayRef, data_type| {
-        cast_with_options(array, data_type, &CastOptions { safe: false, ..CastOptions::default() })
-    };
-    let unreadable = |cause| format!("column {:?} can't be read: {cause}", field.name());
-    match (array.data_type(), field.data_type()) {
-        (DataType::Binary, DataType::FixedSizeBinary(_)) => {
-            let parse = |text: Option<&[u8]>| {
-                text.map(|text| uuid::Uuid::try_parse_ascii(text).map(uuid::Uuid::into_bytes))
-                    .transpose()
-            };
-            let uuids: Vec<_> = array
-                .as_binary::<i32>()
-                .iter()
-                .map(parse)
-                .collect::<Result<_, _>>()
-                .map_err(|_| "a UUID can't be read")?;
-            Ok(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(
-                uuids.into_iter(),
-                16,
-            )?))
-        }
-        (DataType::Binary, time) if time.is_temporal() => {
-            Ok(cast(&cast(&array, &DataType::Utf8)?, time)
-                .map_err(|_| Misfit(field.name().clone()))?)
-        }
-        (DataType::Binary, decimal) if decimal.is_numeric() => {
-            Ok(cast(&cast(&array, &DataType::Utf8)?, decimal).map_err(unreadable)?)
-        }
-        (_, declared) => Ok(cast(&array, declared).map_err(unreadable)?),
-    }
+fn convert(array: ArrayRef, _: &Column, field: &Field) -> Result<ArrayRef> {
+    cast_exactly(&array, field.data_type()).map_err(|cause| match field.data_type().is_temporal() {
+        true => Misfit(field.name().clone()).into(),
+        false => format!("column {:?} can't be read: {cause}", field.name()).into(),
+    })
 }
 
 fn unwrap(error: MySQLSourceError) -> BoxError {

@@ -1,116 +1,159 @@
 //! PostgreSQL.
 
+mod capture;
 mod catalog;
 mod connect;
+mod odd_values;
+mod parameters;
+mod passfile;
 mod read;
+mod service;
+mod session;
+mod settings;
 mod snapshot;
+mod text_forms;
+mod tls;
+mod types;
 
-use std::io::Write;
-
-use arrow_array::RecordBatch;
-use postgres::{Client, SimpleQueryMessage};
 use tabdelta_core::BoxError;
+use tabdelta_load::Setback;
 
-use crate::address::{Address, TableName};
-use crate::column::Column;
-use crate::connection::{Connection, ForeignKey, Ranges, Row, Select, Table};
+use crate::Result;
+use crate::address::Address;
+use crate::backend::{Backend, ScriptFrame, Traits};
+use crate::capture::Watcher;
+use crate::column::{Column, Role};
+use crate::connection::{Access, Connection};
 use crate::datum::Datum;
-use crate::dialect::Dialect;
-use crate::error::Result;
-use crate::tab_separated;
+use crate::syntax::{Join, joined, needs_escape, plain_text, table_parts};
 
-const DIALECT: Dialect = Dialect::Postgres;
+pub(crate) struct Postgres;
 
-/// Pins every setting that shapes a value's text.
-pub(crate) const TEXT_FORMS: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = 'postgres';
-SET extra_float_digits = 3; SET bytea_output = 'hex'; SET lc_monetary = 'C'; SET xmloption = 'content';
-SET standard_conforming_strings = on; SET array_nulls = on";
+const BACKEND: &dyn Backend = &Postgres;
 
-/// Turns hidden rows into an error, keeps the order of rows steady, and lets a session wait.
-const SESSION: &str = "SET row_security = off; SET jit = off; SET synchronize_seqscans = off;
-    SET idle_in_transaction_session_timeout = 0;
-    SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout'";
-
-pub(crate) struct Postgres {
-    client: Client,
-    address: Address,
-}
-
-impl Postgres {
-    pub fn connect(address: &Address) -> Result<Self> {
-        let mut client = connect::connect(address)?;
-        client.batch_execute(&format!("{TEXT_FORMS}; {SESSION}")).map_err(explain)?;
-        Ok(Postgres { client, address: address.clone() })
-    }
-}
-
-impl Connection for Postgres {
-    fn dialect(&self) -> Dialect {
-        DIALECT
+impl Backend for Postgres {
+    fn schemes(&self) -> &'static [&'static str] {
+        &["postgresql", "postgres"]
     }
 
-    fn execute(&mut self, sql: &str) -> Result<u64> {
-        self.client.execute(sql, &[]).map_err(explain)
+    fn traits(&self) -> Traits {
+        Traits { shares_snapshots: true, ..Traits::default() }
     }
 
-    fn query(&mut self, sql: &str) -> Result<Vec<Row>> {
-        let row = |message| match message {
-            SimpleQueryMessage::Row(row) => {
-                Some((0..row.len()).map(|at| row.get(at).map(String::from)).collect())
-            }
-            _ => None,
+    fn identity(&self, address: &Address) -> Result<String> {
+        Ok(settings::Settings::resolve(address)?.identity())
+    }
+
+    fn connect(&self, address: &Address, _: Access) -> Result<Box<dyn Connection>> {
+        Ok(Box::new(session::Session::open(address)?))
+    }
+
+    fn watcher(&self) -> Option<&dyn Watcher> {
+        Some(&Postgres)
+    }
+
+    fn kept_of<'a>(&self, name: &'a str) -> &'a str {
+        &name[..name.floor_char_boundary(63)]
+    }
+
+    fn text(&self, text: &str) -> String {
+        plain_text(text).unwrap_or_else(|| {
+            let escaped = text.chars().map(|character| match character {
+                '\'' => "''".into(),
+                _ if needs_escape(character) => format!("\\u{:04x}", u32::from(character)),
+                _ => character.to_string(),
+            });
+            format!("E'{}'", escaped.collect::<String>())
+        })
+    }
+
+    fn literal(&self, datum: &Datum<'_>) -> String {
+        let standard = datum.standard_literal(|text| self.text(text));
+        match datum {
+            // A quoted literal fits any column, but a bare number only some.
+            Datum::Integer(_) | Datum::Real(_) => format!("'{standard}'"),
+            Datum::Blob(bytes) => format!("decode('{}', 'hex')", hex::encode(bytes)),
+            _ => standard,
+        }
+    }
+
+    fn adapt<'a>(&self, column: &Column, datum: Datum<'a>) -> Result<Datum<'a>, &'static str> {
+        types::adapt(column, datum)
+    }
+
+    fn same(&self, left: &str, right: &str) -> String {
+        format!("ARRAY[{left}] = ARRAY[{right}]")
+    }
+
+    fn differs(&self, left: &str, right: &str) -> String {
+        format!("{left}::text COLLATE \"C\" IS DISTINCT FROM {right}::text COLLATE \"C\"")
+    }
+
+    fn commenting(&self, table: &str, column: &Column) -> Option<String> {
+        let (name, comment) = (self.quote(&column.name), self.text(&column.comment));
+        (!column.comment.is_empty())
+            .then(|| format!("COMMENT ON COLUMN {table}.{name} IS {comment}"))
+    }
+
+    fn create_scratch(&self, name: &str, columns: &[Column], _: &[Column]) -> String {
+        // Behind a pooler, the session goes to another client after the commit.
+        format!(
+            "CREATE TEMPORARY TABLE {name} ({}) ON COMMIT DROP",
+            table_parts(self, columns, &[])
+        )
+    }
+
+    fn index_scratch(&self, name: &str, index: &[Column], is_probed: bool) -> Vec<String> {
+        let index = BACKEND.list("", index.iter().map(|column| &column.name));
+        let probing = is_probed.then(|| format!("CREATE INDEX ON {name} ({index})"));
+        probing.into_iter().chain([format!("ANALYZE {name} ({index})")]).collect()
+    }
+
+    fn delete(&self, Join { table, staged, condition, .. }: &Join<'_>) -> String {
+        format!("DELETE FROM {table} t USING {staged} s WHERE {condition}")
+    }
+
+    fn insert_clauses(&self, columns: &[&Column], _: &str) -> [String; 2] {
+        let is_fixed = |column: &&Column| matches!(column.role, Role::Serial { always: true, .. });
+        let overriding = if columns.iter().any(is_fixed) { " OVERRIDING SYSTEM VALUE" } else { "" };
+        [overriding.into(), String::new()]
+    }
+
+    /// It never moves the sequence back.
+    fn advance_sequence(&self, table: &str, column: &Column) -> Option<String> {
+        let Role::Serial { sequence, .. } = &column.role else { return None };
+        let (name, literal) = (self.quote(&column.name), self.text(sequence));
+        Some(format!(
+            "SELECT setval({literal}, highest) FROM (SELECT max({name}) AS highest FROM {table}) t, pg_sequence \
+            WHERE seqrelid = {literal}::regclass AND seqincrement > 0 AND \
+            CASE WHEN highest <= pg_sequence_last_value({literal}) THEN false ELSE highest >= nextval({literal}) END"
+        ))
+    }
+
+    fn script_frame(&self, _: &str) -> ScriptFrame {
+        let set = |value: fn(&str) -> String| {
+            let each = text_forms::PLAIN
+                .map(|(name, plain)| format!("SET LOCAL {name} = {}", value(plain)));
+            joined(each, "; ")
         };
-        Ok(self.client.simple_query(sql).map_err(explain)?.into_iter().filter_map(row).collect())
-    }
-
-    fn find_table(&mut self, name: &TableName) -> Result<(String, Option<Table>)> {
-        catalog::find_table(self, name)
-    }
-
-    fn describe(&mut self, from: &str) -> Result<Vec<Column>> {
-        let statement = self.client.prepare(&format!("SELECT * FROM {from}")).map_err(explain)?;
-        catalog::describe(self, statement.columns())
-    }
-
-    fn foreign_keys(&mut self, table: &Table) -> Result<Vec<ForeignKey>> {
-        catalog::foreign_keys(self, table)
-    }
-
-    fn begin_snapshot(&mut self, from: &str) -> Result<()> {
-        snapshot::begin(self, from)
-    }
-
-    fn split(&mut self, table: &Table, connections: usize) -> Result<Ranges> {
-        snapshot::share(self, table, connections)
-    }
-
-    fn read(
-        &mut self,
-        select: &Select,
-        emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<()> {
-        read::read(&mut self.client, select, emit)
-    }
-
-    fn copy_in(&mut self, table: &str, _: &[Column], values: &[Vec<Datum<'_>>]) -> Result<()> {
-        let mut copy = self.client.copy_in(&format!("COPY {table} FROM STDIN")).map_err(explain)?;
-        copy.write_all(&tab_separated::encode(values, "\\\\x"))?;
-        copy.finish().map(drop).map_err(explain)
-    }
-
-    fn try_lock(&mut self, table: &str) -> Result<bool> {
-        let key = xxhash_rust::xxh3::xxh3_64(format!("tabdelta {table}").as_bytes()) as i64;
-        Ok(self
-            .client
-            .query_one("SELECT pg_try_advisory_lock($1)", &[&key])
-            .map_err(explain)?
-            .get(0))
+        ScriptFrame {
+            opening: vec!["SET client_encoding = 'UTF8'".into()],
+            before_rows: vec![
+                "BEGIN ISOLATION LEVEL READ COMMITTED".into(),
+                session::WRITING.into(),
+                set(|plain| BACKEND.text(plain)),
+            ],
+            after_rows: vec![set(|_| "DEFAULT".into())],
+        }
     }
 }
 
 /// The driver's own message is only "db error".
 fn explain(error: postgres::Error) -> BoxError {
+    use postgres::error::SqlState;
+    const BUSY: [SqlState; 2] = [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED];
     match (error.as_db_error(), std::error::Error::source(&error)) {
+        (Some(server), _) if BUSY.contains(server.code()) => Setback::Busy.into(),
         (Some(server), _) => {
             let details = [server.detail(), server.where_().and_then(|place| place.lines().next())];
             details

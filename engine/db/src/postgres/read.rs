@@ -3,59 +3,47 @@
 //! connectorx would round decimals and clamp dates, so those columns are declared to it as the
 //! integers and bytes that they are on the wire, and decoded here.
 
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
 use arrow_array::builder::*;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal64Type, Decimal128Type, Int32Type, Int64Type};
-use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field};
 use connectorx::sources::postgres::{
     PostgresBinarySourcePartitionParser, PostgresSourceError, PostgresTypeSystem,
 };
 use connectorx::sources::{PartitionParser, Produce};
-use postgres::Client;
 use postgres::binary_copy::BinaryCopyOutIter;
 use postgres::types::Type;
-use std::ops::Range;
-use std::sync::Arc;
 use tabdelta_core::BoxError;
 
-use super::{DIALECT, explain};
-use crate::builder::{Batcher, Builder};
+use super::odd_values::{lists, times_as_text};
+use super::session::Session;
+use super::{BACKEND, explain};
+use crate::Result;
+use crate::batcher::{Batcher, Builder};
 use crate::column::{Class, Column, Misfit};
-use crate::connection::Select;
-use crate::error::Result;
+use crate::connection::{Emit, Select};
 
 /// Days from 1970 to 2000, where PostgreSQL counts from.
 const EPOCH_DAYS: i64 = 10_957;
-const DAY_MICROSECONDS: i64 = 86_400_000_000;
+pub(super) const DAY_MICROSECONDS: i64 = 86_400_000_000;
 
 /// The years 1 to 9999, in days from 2000. Other programs disagree about the rest.
 const PLAIN_DAYS: Range<i64> = -730_119..2_921_940;
 
-pub(super) fn read(
-    client: &mut Client,
-    select: &Select,
-    emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
-) -> Result<()> {
-    let fields = select.schema.fields();
-    let expressions: Vec<String> = select
-        .columns
-        .iter()
-        .zip(fields)
-        .map(|(column, field)| expression(column, field))
-        .collect();
-    let copy = format!(
-        "COPY (SELECT {} FROM {}) TO STDOUT (FORMAT binary)",
-        expressions.join(", "),
-        select.from
-    );
-    let wire: Vec<Type> = fields.iter().map(|field| layout(field).0).collect();
-    let rows = BinaryCopyOutIter::new(client.copy_out(&copy).map_err(explain)?, &wire);
+pub(super) fn read(session: &mut Session, select: &Select, emit: Emit<'_>) -> Result<()> {
+    let (fields, statement) = (select.schema.fields(), statement(session, select)?);
+    let columns = select.columns.iter().zip(fields);
+    let wire: Vec<Type> = columns.map(|(column, field)| layout(column, field).0).collect();
+    let rows = BinaryCopyOutIter::new(session.client.copy_out(&statement).map_err(explain)?, &wire);
     let mut parser = PostgresBinarySourcePartitionParser::new(
         rows,
         &wire.iter().map(PostgresTypeSystem::from).collect::<Vec<_>>(),
     );
-    let mut batcher = Batcher::new(&select.schema, |field| layout(field).1, convert, emit);
+    let mut batcher = Batcher::new(select, |column, field| layout(column, field).1, convert, emit);
     loop {
         let (rows, is_last) = parser.fetch_next().map_err(unwrap)?;
         for _ in 0..rows {
@@ -72,25 +60,53 @@ pub(super) fn read(
     }
 }
 
-fn expression(column: &Column, field: &Field) -> String {
-    let name = format!("t.{}", DIALECT.quote(&column.name));
-    match (&column.class, field.data_type()) {
-        // A cast is not always the type's own text: inet gains a mask, and xml keeps a declaration.
-        (Class::Other, _) => format!("CASE WHEN num_nonnulls({name}) = 1 THEN concat({name}) END"),
-        (_, DataType::Utf8) => format!("{name}::text"),
-        _ => name,
+fn statement(session: &mut Session, select: &Select) -> Result<String> {
+    let (mut expressions, mut switches_settings) = (Vec::new(), false);
+    for (column, field) in select.columns.iter().zip(select.schema.fields()) {
+        let name = format!("t.{}", BACKEND.quote(&column.name));
+        let is_text = layout(column, field).0 == Type::TEXT;
+        expressions.push(match column.class {
+            Class::Decimal(..) if is_text => format!("{name}::numeric::text"),
+            Class::Decimal(..) if column.base_type == "money" => format!("{name}::numeric"),
+            // A cast is not always the type's own text: inet gains a mask, and xml keeps a declaration.
+            Class::Other
+            | Class::Array(_)
+            | Class::Range(_)
+            | Class::Multirange(_)
+            | Class::Interval => {
+                let plain = session.text_forms()?.shaping([column].into_iter()).plain_text(&name);
+                switches_settings |= plain.is_some();
+                let text = plain.unwrap_or(format!("concat({name})"));
+                format!("CASE WHEN num_nonnulls({name}) = 1 THEN {text} END")
+            }
+            _ if is_text => format!("{name}::text"),
+            _ => name,
+        });
     }
+    let from = match switches_settings {
+        // The OFFSET has a view's expressions worked out first.
+        true => {
+            let names = BACKEND.list("t.", select.columns.iter().map(|column| &column.name));
+            &format!("(SELECT {names} FROM {} OFFSET 0) t", select.from)
+        }
+        false => &select.from,
+    };
+    Ok(format!("COPY (SELECT {} FROM {from}) TO STDOUT (FORMAT binary)", expressions.join(", ")))
 }
 
 /// What a field's values look like on the wire, and what collects them.
-fn layout(field: &Field) -> (Type, Builder) {
-    match field.data_type() {
+fn layout(column: &Column, field: &Field) -> (Type, Builder) {
+    let data_type = match column.class {
+        Class::Date => &DataType::Int32,
+        Class::Timestamp | Class::Instant => &DataType::Int64,
+        Class::Array(_) => &DataType::Utf8,
+        _ => field.data_type(),
+    };
+    match data_type {
         DataType::Boolean => (Type::BOOL, Builder::Boolean(BooleanBuilder::new())),
         DataType::Int16 => (Type::INT2, Builder::Int16(Int16Builder::new())),
-        DataType::Int32 | DataType::Date32 => (Type::INT4, Builder::Int32(Int32Builder::new())),
-        DataType::Int64 | DataType::Timestamp(..) | DataType::Time64(_) => {
-            (Type::INT8, Builder::Int64(Int64Builder::new()))
-        }
+        DataType::Int32 => (Type::INT4, Builder::Int32(Int32Builder::new())),
+        DataType::Int64 | DataType::Time64(_) => (Type::INT8, Builder::Int64(Int64Builder::new())),
         DataType::Float32 => (Type::FLOAT4, Builder::Float32(Float32Builder::new())),
         DataType::Float64 => (Type::FLOAT8, Builder::Float64(Float64Builder::new())),
         DataType::Decimal128(..) => (Type::BYTEA, Builder::Decimal(Decimal128Builder::new())),
@@ -173,7 +189,7 @@ fn decimal(wire: &[u8], data_type: &DataType) -> Option<i128> {
     }
 }
 
-fn convert(array: ArrayRef, field: &Field) -> Result<ArrayRef> {
+fn convert(array: ArrayRef, column: &Column, field: &Field) -> Result<ArrayRef> {
     let misfit = || Misfit(field.name().clone());
     let shifted = |unit: i64, range: Range<i64>, epoch: i64| {
         move |count: i64| {
@@ -181,6 +197,10 @@ fn convert(array: ArrayRef, field: &Field) -> Result<ArrayRef> {
         }
     };
     let integers: ArrayRef = match *field.data_type() {
+        DataType::List(ref item) => return Ok(lists(&array, item).ok_or_else(misfit)?),
+        DataType::Utf8 if array.data_type().is_integer() => {
+            return Ok(times_as_text(&array, &column.class));
+        }
         DataType::Date32 => {
             let shift = shifted(1, PLAIN_DAYS, EPOCH_DAYS);
             Arc::new(array.as_primitive::<Int32Type>().try_unary::<_, Int32Type, _>(|days| {

@@ -1,96 +1,154 @@
 //! What SQLite says about its tables.
 
-use arrow_schema::DataType;
+use std::sync::LazyLock;
 
-use super::{DIALECT, Sqlite};
-use crate::address::TableName;
-use crate::column::{Class, Column, Role};
-use crate::connection::{Connection, ForeignKey, Table, choose_table, group_foreign_keys, texts};
-use crate::error::Result;
+use regex::Regex;
+use tabdelta_load::Setback;
 
-pub(super) fn find_table(sqlite: &mut Sqlite, typed: &TableName) -> Result<Option<Table>> {
-    let found = sqlite.query(
-        "SELECT schema, name, type, strict, wr FROM pragma_table_list WHERE schema = 'main'",
-    )?;
-    let Some([schema, name, kind, strict, without_rowid]) = choose_table(found, typed)?.map(texts)
-    else {
-        return Ok(None);
-    };
-    let rows = sqlite.query(&format!("SELECT name, type, \"notnull\", pk, hidden FROM pragma_table_xinfo({}, 'main') WHERE hidden <> 1", DIALECT.text(&name)))?;
-    let rows: Vec<[String; 5]> = rows.into_iter().map(texts).collect();
-    let mut key: Vec<(u32, &String)> = rows
-        .iter()
-        .filter_map(|row| Some((row[3].parse().ok().filter(|&place| place > 0)?, &row[0])))
-        .collect();
+use super::session::Session;
+use super::{BACKEND, types};
+use crate::Result;
+use crate::catalog::{ForeignKey, Surroundings, Table, UniqueKey};
+use crate::column::{Column, Role};
+use crate::connection::{Connection, texts};
+
+/// A quoted name or text, a comment, or any other character.
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?s)'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|."#).unwrap()
+});
+
+static CONFLICT_CLAUSE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)\bCONFLICT\s+(REPLACE|IGNORE)\b").unwrap());
+
+static DIRECTION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)\s(ASC|DESC)\s*$").unwrap());
+
+fn definition(connection: &mut dyn Connection, name: &str) -> Result<String> {
+    let asked = format!(
+        "SELECT sql FROM sqlite_schema WHERE name = {} AND type <> 'trigger'",
+        BACKEND.text(name)
+    );
+    Ok(connection.value(&asked)?.unwrap_or_default())
+}
+
+pub(super) fn table(session: &mut Session, name: &str) -> Result<Table> {
+    let (literal, sql) = (BACKEND.text(name), definition(session, name)?);
+    let found = session.query(&format!(
+        "SELECT type, strict, wr FROM pragma_table_list({literal}) WHERE schema = 'main'"
+    ))?;
+    let [kind, strict, without_rowid] =
+        texts(found.into_iter().next().ok_or(Setback::Changed("it was dropped or renamed"))?);
+    let rows = session.query(&format!(
+        "SELECT name, type, \"notnull\", pk, hidden, dflt_value FROM pragma_table_xinfo({literal}, 'main') WHERE hidden <> 1"
+    ))?;
+    let rows: Vec<[String; 6]> = rows.into_iter().map(texts).collect();
+    let place =
+        |row: &[String; 6]| Some((row[3].parse().ok().filter(|&place| place > 0)?, row[0].clone()));
+    let mut key: Vec<(u32, String)> = rows.iter().filter_map(place).collect();
     key.sort();
-    let mut columns = Vec::new();
-    for [column_name, declared, not_null, place, hidden] in &rows {
-        let collation = sqlite
-            .connection
-            .column_metadata(Some("main"), name.as_str(), column_name.as_str())
-            .ok()
-            .and_then(|metadata| metadata.1);
+    let column = |[own_name, declared, not_null, place, hidden, default]: [String; 6]| {
+        let metadata = session.connection.column_metadata(Some("main"), name, own_name.as_str());
+        let collation =
+            metadata.ok().and_then(|metadata| metadata.1).map(|name| name.to_string_lossy());
         // NULL in the rowid's alias would become the next number.
-        let is_rowid =
-            key.len() == 1 && without_rowid == "0" && declared.eq_ignore_ascii_case("integer");
-        columns.push(Column {
-            collation: collation
-                .map(|name| name.to_string_lossy())
-                .filter(|name| name != "BINARY")
-                .map(|name| DIALECT.quote(&name)),
-            nullable: not_null == "0" && !(place != "0" && is_rowid),
+        let is_rowid = place != "0"
+            && key.len() == 1
+            && without_rowid == "0"
+            && declared.eq_ignore_ascii_case("integer");
+        let comment = sql.split_once(&format!("{} /* ", BACKEND.quote(&own_name)));
+        let is_any = strict == "1" && declared.eq_ignore_ascii_case("any");
+        Column {
+            collation: collation.filter(|name| name != "BINARY").map(|name| BACKEND.quote(&name)),
+            nullable: not_null == "0" && !is_rowid,
             role: if hidden == "0" { Role::Plain } else { Role::Generated },
-            ..column(
-                column_name,
-                if strict == "1" && declared.eq_ignore_ascii_case("any") { "" } else { declared },
-            )
-        });
-    }
-    Ok(Some(Table {
-        sql: DIALECT.qualified(&schema, &name),
-        primary_key: key.into_iter().map(|(_, name)| name.clone()).collect(),
+            default,
+            comment: comment
+                .and_then(|(_, rest)| rest.split(" */").next())
+                .unwrap_or_default()
+                .into(),
+            ..types::column(&own_name, if is_any { "" } else { &declared })
+        }
+    };
+    Ok(Table {
+        columns: rows.into_iter().map(column).collect(),
+        primary_key: key.into_iter().map(|(_, name)| name).collect(),
         unfit: (kind != "table")
             .then(|| "it is a view or a virtual table, and only tables can be loaded".into()),
-        schema,
-        name,
-        columns,
-    }))
+        ..Table::named(BACKEND, "main", name)
+    })
 }
 
-/// Classes follow SQLite's rules of affinity, and then the conventions of declared types.
-pub(crate) fn column(name: &str, declared: &str) -> Column {
-    let upper = declared.to_uppercase();
-    let has = |words: &[&str]| words.iter().any(|word| upper.contains(word));
-    let class = match () {
-        _ if has(&["INT"]) => Class::Integer(DataType::Int64),
-        _ if has(&["CHAR", "CLOB", "TEXT"]) => Class::Text,
-        _ if upper.is_empty() => Class::Any,
-        _ if has(&["BLOB"]) => Class::Binary,
-        _ if has(&["REAL", "FLOA", "DOUB"]) => Class::Float64,
-        _ if has(&["BOOL"]) => Class::Flag,
-        _ if has(&["TIMESTAMPTZ", "WITH TIME ZONE"]) => Class::Instant,
-        _ if has(&["DATETIME", "TIMESTAMP"]) => Class::Timestamp,
-        _ if has(&["DATE"]) => Class::Date,
-        _ if has(&["TIME"]) => Class::Time,
-        _ if has(&["NUM", "DEC", "MONEY"]) => Class::Number,
-        // SQLite turns 007 into 7 in a STRING or a UUID column too, where that is a loss.
-        _ => Class::Other,
-    };
-    Column::new(name, class, declared)
-}
-
-pub(super) fn foreign_keys(
-    connection: &mut dyn Connection,
-    table: &Table,
-) -> Result<Vec<ForeignKey>> {
-    let rows = connection.query(&format!(
-        "SELECT k.id, 'main', child.name, 'main', parent.name, k.\"from\",
-            coalesce(k.\"to\", (SELECT name FROM pragma_table_info(parent.name) WHERE pk = k.seq + 1)),
-            k.on_delete IN ('CASCADE', 'SET NULL', 'SET DEFAULT')
-        FROM sqlite_schema child, pragma_foreign_key_list(child.name) k, sqlite_schema parent
+pub(super) fn surroundings(connection: &mut dyn Connection, table: &Table) -> Result<Surroundings> {
+    const ACTIONS: &str = "IN ('CASCADE', 'SET NULL', 'SET DEFAULT')";
+    let name = BACKEND.text(&table.name);
+    // A key may spell its columns in another case than their tables do.
+    let foreign_keys = connection.query(&format!(
+        "SELECT k.id, 'main', child.name, 'main', parent.name, k.\"from\", referred.name, k.on_delete {ACTIONS}, k.on_update {ACTIONS}
+        FROM sqlite_schema child, pragma_foreign_key_list(child.name) k, sqlite_schema parent, pragma_table_xinfo(parent.name) referred
         WHERE child.type = 'table' AND parent.type = 'table' AND parent.name = k.\"table\" COLLATE NOCASE
-            AND {} IN (child.name, parent.name) ORDER BY child.name, k.id",
-        DIALECT.text(&table.name)
+            AND coalesce(referred.name = k.\"to\" COLLATE NOCASE, referred.pk = k.seq + 1)
+            AND {name} IN (child.name, parent.name) ORDER BY child.name, k.id, k.seq"
     ))?;
-    Ok(group_foreign_keys(DIALECT, rows))
+    let indexes = connection
+        .query(&format!("SELECT name FROM pragma_index_list({name}) WHERE \"unique\""))?;
+    let indexes = indexes.into_iter().map(texts).map(|[index]| unique_key(connection, &index));
+    let mut unique_keys = indexes.collect::<Result<Vec<_>>>()?;
+    // The rowid's alias has no index.
+    let parts: Vec<String> = table.primary_key.iter().map(|name| BACKEND.quote(name)).collect();
+    unique_keys.extend((parts.len() == 1).then_some(UniqueKey {
+        parts,
+        predicate: None,
+        nulls_are_distinct: true,
+    }));
+    let has_conflict_clause = CONFLICT_CLAUSE.is_match(&definition(connection, &table.name)?);
+    Ok(Surroundings {
+        foreign_keys: ForeignKey::gather(BACKEND, foreign_keys),
+        unique_keys,
+        may_alter_rows: has_conflict_clause
+            || connection.any(&format!(
+                "sqlite_schema WHERE type = 'trigger' AND tbl_name = {name} COLLATE NOCASE"
+            ))?,
+        may_replace_rows: has_conflict_clause,
+        ..Surroundings::default()
+    })
+}
+
+fn unique_key(connection: &mut dyn Connection, index: &str) -> Result<UniqueKey> {
+    let (written, predicate) = split_index(&definition(connection, index)?);
+    let parts = connection.query(&format!(
+        "SELECT name, coll FROM pragma_index_xinfo({}) WHERE key",
+        BACKEND.text(index)
+    ))?;
+    let part = |(at, [name, collation]): (usize, [String; 2])| {
+        let value = match written.get(at).filter(|_| name.is_empty()) {
+            Some(expression) => format!("({})", DIRECTION.replace(expression, "")),
+            None => BACKEND.quote(&name),
+        };
+        if collation == "BINARY" {
+            value
+        } else {
+            format!("{value} COLLATE {}", BACKEND.quote(&collation))
+        }
+    };
+    let parts = parts.into_iter().map(texts).enumerate().map(part).collect();
+    Ok(UniqueKey { parts, predicate, nulls_are_distinct: true })
+}
+
+/// The parts and the predicate of a CREATE INDEX. No pragma gives an index's expressions.
+fn split_index(sql: &str) -> (Vec<String>, Option<String>) {
+    let (mut parts, mut depth) = (Vec::<String>::new(), 0);
+    for token in TOKEN.find_iter(sql) {
+        depth += i32::from(token.as_str() == "(") - i32::from(token.as_str() == ")");
+        match (token.as_str(), depth, parts.last_mut()) {
+            ("(" | ",", 1, _) => parts.push(String::new()),
+            (")", 0, _) => {
+                let rest = sql[token.end()..].trim_start();
+                let predicate =
+                    rest.split_at_checked(5).filter(|(word, _)| word.eq_ignore_ascii_case("where"));
+                return (parts, predicate.map(|(_, predicate)| format!("{predicate}\n")));
+            }
+            (text, _, Some(part)) => *part += text,
+            _ => {}
+        }
+    }
+    (parts, None)
 }

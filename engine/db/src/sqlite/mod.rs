@@ -1,164 +1,158 @@
 //! SQLite, which is built in.
 
+mod capture;
 mod catalog;
+mod locks;
+mod open;
 mod read;
+mod session;
+mod types;
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use arrow_schema::DataType;
+use tabdelta_core::BoxError;
+use tabdelta_load::Setback;
 
-use arrow_array::RecordBatch;
-use arrow_schema::Field;
-use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
-
-use crate::address::{Address, TableName};
-use crate::column::{AsText, Column};
-use crate::connection::{Access, Connection, ForeignKey, Row, Select, Table};
+use crate::Result;
+use crate::address::Address;
+use crate::backend::{Backend, ScriptFrame, Traits};
+use crate::capture::Watcher;
+use crate::column::{Class, Column};
+use crate::connection::{Access, Connection};
 use crate::datum::Datum;
-use crate::dialect::Dialect;
-use crate::error::Result;
+use crate::syntax::{Join, joined, table_parts};
 
-pub(crate) use catalog::column;
+pub use locks::share_process_with_another_sqlite;
 
-const DIALECT: Dialect = Dialect::Sqlite;
+pub(crate) struct Sqlite;
 
-/// How long a read waits for another program's commit.
-const PATIENCE: Duration = Duration::from_secs(60);
+const BACKEND: &dyn Backend = &Sqlite;
 
-pub(crate) struct Sqlite {
-    connection: rusqlite::Connection,
-    /// A file that this connection made. It is removed unless something is committed to it.
-    made: Option<PathBuf>,
-}
-
-impl Sqlite {
-    pub fn open(address: &Address, access: Access) -> Result<Self> {
-        // With its folder in front, no path is taken for `:memory:` or for a URI.
-        let path = Path::new(".").join(address.database.as_deref().unwrap_or_default());
-        let flags = match (access, path.exists()) {
-            (Access::Create, _) => {
-                OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE
-            }
-            (Access::Write, true) => OpenFlags::SQLITE_OPEN_READ_WRITE,
-            (Access::Read, true) => OpenFlags::SQLITE_OPEN_READ_ONLY,
-            (Access::Write, false) => {
-                return Err("the file does not exist; pass --create to make it".into());
-            }
-            (Access::Read, false) => return Err("the file does not exist".into()),
-        };
-        let made = Some(path.clone()).filter(|path| !path.exists());
-        let connection =
-            rusqlite::Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-        connection.busy_timeout(PATIENCE)?;
-        connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA cache_size = -8000")?;
-        Ok(Sqlite { connection, made })
+impl Backend for Sqlite {
+    fn schemes(&self) -> &'static [&'static str] {
+        &["sqlite"]
     }
 
-    /// Returns `false` if another connection is in the way.
-    fn attempt(&mut self, sql: &str) -> Result<bool> {
-        // The caller waits instead, where it can be cancelled.
-        self.connection.busy_timeout(Duration::ZERO)?;
-        match self.connection.execute_batch(sql) {
-            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => Ok(false),
-            outcome => Ok(outcome.map(|()| true)?),
+    fn traits(&self) -> Traits {
+        Traits {
+            is_one_file: true,
+            is_loosely_typed: true,
+            checks_each_row: true,
+            counts_breaches: true,
+            ..Traits::default()
+        }
+    }
+
+    fn identity(&self, address: &Address) -> Result<String> {
+        Ok(open::identity(address))
+    }
+
+    fn connect(&self, address: &Address, access: Access) -> Result<Box<dyn Connection>> {
+        Ok(Box::new(session::Session::open(address, access)?))
+    }
+
+    fn watcher(&self) -> Option<&dyn Watcher> {
+        Some(&Sqlite)
+    }
+
+    fn implied_class(&self, sql_type: &str, held: &DataType) -> Option<Class> {
+        types::implied_class(sql_type, held)
+    }
+
+    /// It would take an unknown name in double quotes for a string.
+    fn quote(&self, name: &str) -> String {
+        format!("`{}`", name.replace('`', "``"))
+    }
+
+    fn text(&self, text: &str) -> String {
+        let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
+        let piece = |piece: &str| match piece.char_indices().next_back() {
+            Some((end, last)) if last.is_control() => {
+                format!("({} || char({}))", quoted(&piece[..end]), u32::from(last))
+            }
+            _ => quoted(piece),
+        };
+        concatenated(&text.split_inclusive(char::is_control).map(piece).collect::<Vec<_>>())
+    }
+
+    fn literal(&self, datum: &Datum<'_>) -> String {
+        match datum {
+            Datum::Real(real) if real.is_infinite() => {
+                if *real < 0.0 { "-9e999" } else { "9e999" }.into()
+            }
+            _ => datum.standard_literal(|text| self.text(text)),
+        }
+    }
+
+    /// Times are text in more than one spelling, or numbers.
+    fn sortable_time(&self, time: &str) -> String {
+        format!("julianday({time}, 'auto')")
+    }
+
+    fn same(&self, left: &str, right: &str) -> String {
+        format!("{left} IS {right}")
+    }
+
+    fn differs(&self, left: &str, right: &str) -> String {
+        format!("{left} IS NOT {right} COLLATE BINARY")
+    }
+
+    /// The table's own SQL is kept as it was written, so it can carry a comment.
+    fn definition(&self, column: &Column) -> String {
+        let is_simple = types::SIMPLE_TYPE.is_match(&column.sql_type);
+        let clauses = [
+            (!column.comment.is_empty()).then(|| format!("/* {} */", column.comment)),
+            Some(if is_simple { column.sql_type.clone() } else { self.quote(&column.sql_type) }),
+            column.collation.as_ref().map(|name| format!("COLLATE {name}")),
+        ];
+        format!("{} {}", self.quote(&column.name), joined(clauses.into_iter().flatten(), " "))
+    }
+
+    fn create_scratch(&self, name: &str, columns: &[Column], _: &[Column]) -> String {
+        format!("CREATE TEMPORARY TABLE {name} ({})", table_parts(self, columns, &[]))
+    }
+
+    fn index_scratch(&self, name: &str, index: &[Column], _: bool) -> Vec<String> {
+        let index = BACKEND.list("", index.iter().map(|column| &column.name));
+        vec![format!("CREATE INDEX temp.{name}_index ON {name} ({index})")]
+    }
+
+    /// Only the form with IN can use the table's index.
+    fn delete(&self, Join { table, staged, condition, equal }: &Join<'_>) -> String {
+        let chosen = match equal {
+            Some((names, filter)) => {
+                let [ours, theirs] =
+                    ["t.", "s."].map(|prefix| BACKEND.list(prefix, names.iter().copied()));
+                format!("({ours}) IN (SELECT {theirs} FROM {staged} s WHERE {filter})")
+            }
+            None => format!("EXISTS (SELECT 1 FROM {staged} s WHERE {condition})"),
+        };
+        format!("DELETE FROM {table} AS t WHERE {chosen}")
+    }
+
+    fn script_frame(&self, _: &str) -> ScriptFrame {
+        ScriptFrame {
+            opening: vec!["PRAGMA foreign_keys = ON".into()],
+            before_rows: vec!["BEGIN IMMEDIATE".into(), session::DEFER.into()],
+            after_rows: Vec::new(),
         }
     }
 }
 
-impl Drop for Sqlite {
-    fn drop(&mut self) {
-        let _ = self.connection.execute_batch("ROLLBACK");
-        if let Some(path) = self.made.take()
-            && self.attempt("BEGIN IMMEDIATE").is_ok_and(|locked| locked)
-            && path.metadata().is_ok_and(|file| file.len() == 0)
-        {
-            let _ = std::fs::remove_file(path);
+/// As a balanced tree, because SQLite limits the depth of an expression.
+fn concatenated(pieces: &[String]) -> String {
+    match pieces {
+        [] => "''".into(),
+        [only] => only.clone(),
+        _ => {
+            let (front, back) = pieces.split_at(pieces.len() / 2);
+            format!("({} || {})", concatenated(front), concatenated(back))
         }
     }
 }
 
-impl Connection for Sqlite {
-    fn dialect(&self) -> Dialect {
-        DIALECT
-    }
-
-    fn execute(&mut self, sql: &str) -> Result<u64> {
-        Ok(self.connection.execute(sql, [])? as u64)
-    }
-
-    fn query(&mut self, sql: &str) -> Result<Vec<Row>> {
-        let mut statement = self.connection.prepare(sql)?;
-        let columns = 0..statement.column_count();
-        let text = |value: ValueRef<'_>| match value {
-            ValueRef::Null => None,
-            ValueRef::Integer(integer) => Some(integer.to_string()),
-            ValueRef::Real(real) => Some(real.to_string()),
-            ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
-                Some(String::from_utf8_lossy(bytes).into_owned())
-            }
-        };
-        let rows = statement
-            .query_map([], |row| columns.clone().map(|at| row.get_ref(at).map(text)).collect())?;
-        Ok(rows.collect::<Result<_, _>>()?)
-    }
-
-    fn find_table(&mut self, name: &TableName) -> Result<(String, Option<Table>)> {
-        Ok(("main".into(), catalog::find_table(self, name)?))
-    }
-
-    fn describe(&mut self, from: &str) -> Result<Vec<Column>> {
-        let statement = self.connection.prepare(&format!("SELECT * FROM {from}"))?;
-        let column = |column: &rusqlite::Column<'_>| {
-            catalog::column(column.name(), column.decl_type().unwrap_or_default())
-        };
-        Ok(statement.columns().iter().map(column).collect())
-    }
-
-    fn foreign_keys(&mut self, table: &Table) -> Result<Vec<ForeignKey>> {
-        catalog::foreign_keys(self, table)
-    }
-
-    fn begin_snapshot(&mut self, _: &str) -> Result<()> {
-        self.execute("BEGIN").map(drop)
-    }
-
-    fn fields(&mut self, from: &str, columns: &[Column], _: &AsText) -> Result<Vec<Field>> {
-        read::fields(&self.connection, from, columns)
-    }
-
-    fn read(
-        &mut self,
-        select: &Select,
-        emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<()> {
-        read::read(&self.connection, select, emit)
-    }
-
-    fn copy_in(&mut self, table: &str, _: &[Column], values: &[Vec<Datum<'_>>]) -> Result<()> {
-        let mut insert = self.connection.prepare(&format!(
-            "INSERT INTO {table} VALUES ({})",
-            vec!["?"; values.len()].join(", ")
-        ))?;
-        for row in 0..values.first().map_or(0, Vec::len) {
-            insert.execute(params_from_iter(values.iter().map(|column| {
-                ToSqlOutput::Borrowed(match &column[row] {
-                    Datum::Null => ValueRef::Null,
-                    Datum::Integer(integer) => ValueRef::Integer(*integer),
-                    Datum::Real(real) => ValueRef::Real(*real),
-                    Datum::Text(text) => ValueRef::Text(text.as_bytes()),
-                    Datum::Blob(bytes) => ValueRef::Blob(bytes),
-                })
-            })))?;
-        }
-        Ok(())
-    }
-
-    /// SQLite's only lock is the write transaction itself, so this begins it.
-    fn try_lock(&mut self, _: &str) -> Result<bool> {
-        Ok(!self.connection.is_autocommit() || self.attempt("BEGIN IMMEDIATE")?)
-    }
-
-    fn try_commit(&mut self) -> Result<bool> {
-        self.attempt("COMMIT")
+fn explain(error: rusqlite::Error) -> BoxError {
+    match error.sqlite_error_code() {
+        Some(rusqlite::ErrorCode::DatabaseBusy) => Setback::Busy.into(),
+        _ => error.into(),
     }
 }

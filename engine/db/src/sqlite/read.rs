@@ -2,18 +2,18 @@
 
 use std::borrow::Cow;
 
-use arrow_array::RecordBatch;
 use arrow_array::builder::*;
 use arrow_schema::{DataType, Field};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Statement};
-use tabdelta_core::{Mixed, Tag, loosely_typed};
+use tabdelta_core::{Mixed, Tag, loosely_typed, verbatim};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::DIALECT;
-use crate::builder::{Batcher, Builder};
+use super::{BACKEND, explain};
+use crate::Result;
+use crate::batcher::{Batcher, Builder};
 use crate::column::{Class, Column};
-use crate::connection::Select;
-use crate::error::Result;
+use crate::connection::{Emit, Select};
 
 const INTEGER: u8 = 1;
 const REAL: u8 = 2;
@@ -25,10 +25,33 @@ fn prepare<'a>(
     from: &str,
     columns: &[Column],
 ) -> Result<Statement<'a>> {
-    Ok(connection.prepare(&format!(
-        "SELECT {} FROM {from}",
-        DIALECT.list("t.", columns.iter().map(|column| &column.name))
-    ))?)
+    let names = BACKEND.list("t.", columns.iter().map(|column| &column.name));
+    connection.prepare(&format!("SELECT {names} FROM {from}")).map_err(explain)
+}
+
+pub(super) fn checksum(
+    connection: &Connection,
+    from: &str,
+    columns: &[Column],
+) -> Result<[u64; 2]> {
+    let mut statement = prepare(connection, from, columns)?;
+    let (mut rows, mut count, mut sum) = (statement.raw_query(), 0, 0u64);
+    while let Some(row) = rows.next()? {
+        let mut hash = 0u64;
+        for at in 0..columns.len() {
+            let mix =
+                |kind: u8, bytes: &[u8]| xxh3_64_with_seed(bytes, hash.wrapping_add(kind.into()));
+            hash = match row.get_ref(at)? {
+                ValueRef::Null => mix(0, &[]),
+                ValueRef::Integer(integer) => mix(INTEGER, &integer.to_le_bytes()),
+                ValueRef::Real(real) => mix(REAL, &real.to_le_bytes()),
+                ValueRef::Text(text) => mix(TEXT, text),
+                ValueRef::Blob(bytes) => mix(BLOB, bytes),
+            };
+        }
+        (count, sum) = (count + 1, sum.wrapping_add(hash));
+    }
+    Ok([count, sum])
 }
 
 pub(super) fn fields(
@@ -69,26 +92,26 @@ fn field(column: &Column, kinds: u8) -> Field {
         (Class::Float64, _) => (DataType::Utf8, Some(Tag::Float)),
         _ => (DataType::Utf8, Some(Tag::Number)),
     };
-    loosely_typed(column.field_of(DIALECT, data_type, tag))
+    let field =
+        tag.into_iter().fold(Field::new(&column.name, data_type, true), |field, tag| tag.on(field));
+    let field = if column.class == Class::Text && tag.is_none() { verbatim(field) } else { field };
+    loosely_typed(column.label(BACKEND, field))
 }
 
-pub(super) fn read(
-    connection: &Connection,
-    select: &Select,
-    emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
-) -> Result<()> {
-    let builder = |field: &Field| match field.data_type() {
+pub(super) fn read(connection: &Connection, select: &Select, emit: Emit<'_>) -> Result<()> {
+    let builder = |_: &Column, field: &Field| match field.data_type() {
         DataType::Int64 | DataType::Null => Builder::Int64(Int64Builder::new()),
         DataType::Float64 => Builder::Float64(Float64Builder::new()),
         DataType::Binary => Builder::Bytes(BinaryBuilder::new()),
         _ => Builder::Text(StringBuilder::new()),
     };
-    let convert = |array: arrow_array::ArrayRef, field: &Field| match field.data_type() {
+    let convert = |array: arrow_array::ArrayRef, _: &Column, field: &Field| match field.data_type()
+    {
         DataType::Null if array.null_count() < array.len() => Err(unsteady(field).into()),
         DataType::Null => Ok(arrow_array::new_null_array(&DataType::Null, array.len())),
         _ => Ok(array),
     };
-    let mut batcher = Batcher::new(&select.schema, builder, convert, emit);
+    let mut batcher = Batcher::new(select, builder, convert, emit);
     let fields: Vec<_> = select
         .schema
         .fields()

@@ -9,7 +9,8 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use rayon::prelude::*;
 use tabdelta_core::{
-    BoxError, ChangeKind, Diff, Error, FileContent, Options, Progress, Result, Sink, Summary,
+    BoxError, ChangeKind, CommitPoint, Diff, Error, FileContent, Options, Progress, Result, Sink,
+    Summary,
 };
 
 use super::folder::Staging;
@@ -104,11 +105,17 @@ impl ChangeSetWriter {
 
     /// Finishes the files, and moves the whole folder into place in one step.
     pub fn publish(self, summary: &Summary, progress: &Progress) -> Result<()> {
+        self.publish_at(summary, &mut progress.commit_point())
+    }
+
+    /// Publishes it as one of the steps by which a job takes effect.
+    pub fn publish_at(self, summary: &Summary, point: &mut CommitPoint<'_>) -> Result<()> {
         let (target, staging, manifest) = self.finish(summary)?;
         write_manifest(&staging.path().join(manifest::FILE_NAME), &manifest)
             .map_err(|cause| Error::write(target.join(manifest::FILE_NAME), cause))?;
-        progress.check()?;
-        staging.publish().map_err(|cause| Error::write(&target, cause))
+        point.step(format!("writing the change set to {}", target.display()), || {
+            staging.publish().map_err(|cause| Error::write(&target, cause))
+        })
     }
 
     /// Finishes a part's files, and copies them into the folders of their kinds.

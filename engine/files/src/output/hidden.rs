@@ -4,7 +4,7 @@ use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use tabdelta_core::{BoxError, Error, Options, Result};
+use tabdelta_core::{BoxError, CommitPoint, Error, Options, Result};
 use tempfile::NamedTempFile;
 
 use crate::remote::{Remote, is_remote};
@@ -69,6 +69,11 @@ impl Hidden {
     /// A failure to write it.
     pub fn failed(&self, cause: impl Into<BoxError>) -> Error {
         Error::write(&self.target, cause)
+    }
+
+    /// Publishes it as one of the steps by which a job takes effect.
+    pub fn publish_at(self, point: &mut CommitPoint<'_>) -> Result<()> {
+        point.step(format!("writing {}", self.target.display()), || self.publish())
     }
 
     /// Makes it durable, and puts it in place in one step.

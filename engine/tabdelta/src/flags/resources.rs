@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::RangedU64ValueParser;
 
-use crate::{Budget, Options, Runtime};
+use crate::{Budget, Options, Runtime, TimeTolerance};
 
 /// What a job may use.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -24,6 +24,9 @@ pub struct ResourceFlags {
     /// The most connections to read one table on [default: one per thread, up to 4]
     #[arg(long, value_name = "N")]
     connections: Option<NonZeroUsize>,
+    /// The longest wait for a lock in a database, such as 30s or 2h [default: 10m]
+    #[arg(long, value_name = "TIME")]
+    lock_timeout: Option<TimeTolerance>,
 }
 
 fn budget(size: &str) -> Result<Budget, String> {
@@ -53,6 +56,7 @@ impl ResourceFlags {
         Runtime {
             threads: self.threads.and_then(NonZeroUsize::new),
             connections: self.connections,
+            lock_timeout: self.lock_timeout.map(|time| time.0),
             ..Runtime::default()
         }
     }
@@ -64,6 +68,7 @@ impl ResourceFlags {
             temp_dir: self.temp_dir.or(others.temp_dir),
             threads: self.threads.or(others.threads),
             connections: self.connections.or(others.connections),
+            lock_timeout: self.lock_timeout.or(others.lock_timeout),
         }
     }
 }

@@ -18,7 +18,7 @@ pub struct SyncFlags {
     /// Keep a digest in this folder, and compare with it in place of reading the table
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
-    /// Compare in full every N runs, to mend what was edited by hand [default: 7 with --state, never with --capture]
+    /// Compare in full every N runs, which with --capture mends what was edited by hand [default: 7 with --state, never with --capture]
     #[arg(long, value_name = "N")]
     full_every: Option<NonZeroU32>,
     /// Also write the changes to this folder, as a change set
@@ -97,16 +97,18 @@ pub struct Loading {
     /// Run every check, show the plan and the counts, and change nothing
     #[arg(long, help_heading = "Safety")]
     pub dry_run: bool,
-    /// Compare again before the commit, and roll back if anything differs
+    /// Compare again before the commit, and roll back if anything differs [default: the changed rows,
+    /// if the table has triggers]
     #[arg(long, help_heading = "Safety")]
     verify: bool,
     /// The most rows to remove, such as 5000 or 25% [default: half, and past 100 rows a tenth]
     #[arg(long, value_name = "N|P%", help_heading = "Safety")]
     max_deletes: Option<MaxDeletes>,
-    /// Let deletes cascade into other rows
+    /// Let deletes and updates cascade into other rows
     #[arg(long, help_heading = "Safety")]
     allow_cascade: bool,
-    /// Let a reload renumber or lose the table's own columns
+    /// Let a reload renumber or lose the table's own columns, or a load lose the deleted rows or history
+    /// that another mode has kept
     #[arg(long, help_heading = "Safety")]
     allow_reset: bool,
 }

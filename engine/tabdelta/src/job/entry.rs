@@ -1,15 +1,16 @@
 //! One table of a job: its flags, its check, and its run.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use tabdelta_db::Address;
+use tabdelta_db::{Address, SharedMoment};
+use tabdelta_load::Outline;
 
 use super::file::{JobFile, Section};
 use super::pattern::{Expanded, sides};
 use super::{Outcome, Status};
 use crate::flags::named::{self, names_of, unknown};
 use crate::flags::{DiffFlags, SyncFlags};
-use crate::load::{Sync, sync_together};
+use crate::load::{TableSync, sync_together};
 use crate::report::ReportPart;
 use crate::{Diff, Error, Loader, Mode, Options, Result, Runtime, Side, Table};
 
@@ -100,7 +101,20 @@ impl Entry {
 
     /// The table that it changes.
     pub fn target(&self) -> Option<&Address> {
-        if let Work::Sync { loader, .. } = &self.work { Some(&loader.to) } else { None }
+        if let Work::Sync { loader, .. } = &self.work { Some(loader.to.database()) } else { None }
+    }
+
+    pub fn target_identity(&self) -> Option<String> {
+        if let Work::Sync { loader, .. } = &self.work { Some(loader.to.identity()) } else { None }
+    }
+
+    pub fn has_capture(&self) -> bool {
+        matches!(&self.work, Work::Sync { loader, .. } if loader.capture.is_some())
+    }
+
+    /// Whether running it a second time only brings its table further up to date.
+    pub fn can_run_again(&self) -> bool {
+        matches!(&self.work, Work::Sync { loader, .. } if loader.output.is_none() && !loader.options.dry_run)
     }
 
     /// The tables that it reads, apart from its target.
@@ -130,11 +144,11 @@ impl Entry {
         self.parts.push(ReportPart { format, tables, gathered: OnceLock::new() });
     }
 
-    /// Writes nothing. Returns its target's qualified name, and those of the tables that it refers to.
+    /// Writes nothing. Returns its target's outline.
     /// A pattern's table that has no key is compared whole, or reloaded.
-    pub fn check(&mut self, runtime: &Runtime) -> Result<Option<(String, Vec<String>)>> {
+    pub fn check(&mut self, runtime: &Runtime) -> Result<Option<Outline>> {
         let checked = match &self.work {
-            Work::Sync { loader, from, options, .. } => Sync {
+            Work::Sync { loader, from, options, .. } => TableSync {
                 loader: &loader.clone().runtime(runtime.clone()),
                 from: from.clone(),
                 comparison: options,
@@ -182,21 +196,27 @@ impl Entry {
     }
 
     /// Runs an entry that needs no load, if this is one.
-    fn without_load(&self, runtime: &Runtime) -> Result<Option<Outcome>> {
+    fn without_load(
+        &self,
+        runtime: &Runtime,
+        moments: &[Arc<SharedMoment>],
+    ) -> Result<Option<Outcome>> {
         let compared = |summary: crate::Summary| {
             Outcome::new(self, if summary.is_same() { Status::Same } else { Status::Different })
                 .with(summary)
         };
         Ok(match &self.work {
-            Work::Diff { flags, .. } => {
-                self.diff(runtime)?.map(|diff| flags.run(diff)).transpose()?.map(compared)
-            }
+            Work::Diff { flags, .. } => self
+                .diff(runtime)?
+                .map(|diff| flags.run(diff.at(moments)))
+                .transpose()?
+                .map(compared),
             Work::OnlyIn(side) => {
                 Some(Outcome::new(self, [Status::OnlyInOld, Status::OnlyInNew][*side as usize]))
             }
-            Work::Sync { loader, from, options } if loader.options.mode == Mode::Reload => {
+            Work::Sync { loader, from, options } if !loader.options.mode.policy().compares() => {
                 let diff = Diff::new(
-                    loader.to.clone().into(),
+                    loader.to.database().clone().into(),
                     from.clone(),
                     Options {
                         key: Vec::new(),
@@ -209,6 +229,7 @@ impl Entry {
                 // A table that has the rows already is left alone. Whatever keeps the two from being
                 // compared, the reload reports or mends.
                 diff.runtime(runtime.clone())
+                    .at(moments)
                     .summarise()
                     .ok()
                     .filter(|summary| summary.is_same())
@@ -220,22 +241,28 @@ impl Entry {
 }
 
 /// Runs one entry, or several syncs in one transaction.
-pub(super) fn run(entries: &[&Entry], runtime: &Runtime) -> Result<Vec<Outcome>> {
+pub(super) fn run(
+    entries: &[&Entry],
+    runtime: &Runtime,
+    moments: &[Arc<SharedMoment>],
+) -> Result<Vec<Outcome>> {
     if let [only] = entries
-        && let Some(outcome) = only.without_load(runtime)?
+        && let Some(outcome) = only.without_load(runtime, moments)?
     {
         return Ok(vec![outcome]);
     }
     let syncs = entries.iter().filter_map(|entry| match &entry.work {
         Work::Sync { loader, from, options, .. } => {
-            Some((loader.clone().runtime(runtime.clone()), from, options))
+            let mut loader = loader.clone().runtime(runtime.clone());
+            loader.moments = moments.into();
+            Some((loader, from, options))
         }
         _ => None,
     });
     let syncs: Vec<_> = syncs.collect();
     let syncs: Vec<_> = syncs
         .iter()
-        .map(|(loader, from, comparison)| Sync { loader, from: (*from).clone(), comparison })
+        .map(|(loader, from, comparison)| TableSync { loader, from: (*from).clone(), comparison })
         .collect();
     let outcomes = entries.iter().zip(sync_together(&syncs)?).map(|(entry, loaded)| {
         let status = match () {
@@ -244,7 +271,10 @@ pub(super) fn run(entries: &[&Entry], runtime: &Runtime) -> Result<Vec<Outcome>>
             _ if loaded.created => Status::Created,
             _ => Status::Loaded,
         };
-        Outcome::new(entry, status).with(loaded.changes)
+        Outcome {
+            target_only_columns: loaded.target_only_columns,
+            ..Outcome::new(entry, status).with(loaded.changes)
+        }
     });
     Ok(outcomes.collect())
 }

@@ -12,11 +12,13 @@ use crate::flags::named::unknown;
 
 /// For each entry, those that it waits for: the ones in its `after`, and any that loads a table it reads.
 pub(super) fn dependencies(file: &JobFile, entries: &[Entry]) -> Result<Vec<BTreeSet<usize>>> {
-    let same =
-        |a: &dyn ToString, b: &dyn ToString| fold_name(&a.to_string()) == fold_name(&b.to_string());
     let of = |(at, entry): (usize, &Entry)| {
         let reads = |target| {
-            entry.inputs().iter().filter_map(|table| table.address()).any(|read| same(read, target))
+            entry
+                .inputs()
+                .iter()
+                .filter_map(|table| table.address())
+                .any(|read| read.is_same_table(target))
         };
         let mut found: BTreeSet<usize> = (0..entries.len())
             .filter(|&other| {
@@ -48,7 +50,10 @@ pub(super) fn dependencies(file: &JobFile, entries: &[Entry]) -> Result<Vec<BTre
     for (at, entry) in entries.iter().enumerate() {
         let is_rival = |&other: &usize| {
             depths[other] == depths[at]
-                && entry.target().zip(entries[other].target()).is_some_and(|(a, b)| same(a, b))
+                && entry
+                    .target()
+                    .zip(entries[other].target())
+                    .is_some_and(|(a, b)| a.is_same_table(b))
         };
         if let Some(other) = (0..at).find(is_rival) {
             return Err(file.error(

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use glob::{MatchOptions, Pattern};
 use tabdelta_core::fold_name;
 use tabdelta_db::{Address, Listed, list_tables};
+use tabdelta_load::Patience;
 
 use super::file::{Item, JobFile, Section};
 use crate::flags::column_names;
@@ -36,7 +37,7 @@ pub(super) fn sides(section: &Section) -> [&'static str; 2] {
 }
 
 /// An entry without addresses of its own refines the table of its name in a pattern.
-pub(super) fn expand(file: &JobFile) -> Result<Vec<Expanded>> {
+pub(super) fn expand(file: &JobFile, patience: &Patience) -> Result<Vec<Expanded>> {
     let (mut refinements, entries): (Vec<Section>, Vec<Section>) = file
         .tables
         .iter()
@@ -64,7 +65,7 @@ pub(super) fn expand(file: &JobFile) -> Result<Vec<Expanded>> {
                 expanded.push(Expanded { section, tables: tables.map(Some), pattern: None })
             }
             [Some(old), Some(new)] => {
-                expanded.extend(matches(file, &section, [old, new], &mut refinements)?)
+                expanded.extend(matches(file, &section, [old, new], &mut refinements, patience)?)
             }
             _ => return Err(file.error(
                 section.line,
@@ -117,6 +118,7 @@ fn matches(
     pattern: &Section,
     [old, new]: [&Address; 2],
     refinements: &mut Vec<Section>,
+    patience: &Patience,
 ) -> Result<Vec<Expanded>> {
     let failed = |cause: String| file.error(pattern.line, cause);
     let except = pattern.get("except").map_or(&[][..], Item::texts);
@@ -125,7 +127,7 @@ fn matches(
             fits(address.table_name().unwrap_or_default(), name)
                 && !except.iter().any(|unwanted| fits(unwanted, name))
         };
-        list_tables(address, is_wanted).map_err(|error| failed(error.to_string()))
+        list_tables(address, patience, is_wanted).map_err(|error| failed(error.to_string()))
     };
     let mut found: Vec<[Option<Listed>; 2]> =
         list(new)?.into_iter().map(|table| [None, Some(table)]).collect();
@@ -185,10 +187,10 @@ fn matches(
                 &with_business_name(&name, &[&name], &file.table_names),
                 1,
             );
-            if target.len() > old.longest_name() {
+            if old.kept_of(&target) != target {
                 return Err(failed(format!("the name {target:?} is too long for the target")));
             }
-            addresses[0] = Some(old.with_table(&target));
+            addresses[0] = Some(old.with_table(&target, source.address.has_own_rows_only()));
             let renames = section
                 .get("sql")
                 .is_none()

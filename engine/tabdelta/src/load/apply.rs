@@ -1,17 +1,28 @@
-//! Loading a change set.
+//! The producer that reads a change set.
 
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 
-use tabdelta_core::{Relabelled, fold_name, settle_against};
-use tabdelta_db::{Changes, Load, Mode, Session, Target};
+use tabdelta_core::{Diff, Relabelled, fold_name, settle_against};
+use tabdelta_db::Prepared;
+use tabdelta_load::{Origin, Target, put_aside};
 
-use super::compare::stored_in;
-use super::final_state::classify;
+use super::by_key::refuse_strangers;
+use super::pipeline::{Produced, Producer, Round, load};
+use super::sync::accept;
 use super::{LoadSummary, Loader};
-use crate::runtime::Attempt;
-use crate::{ChangeKind, ChangeSet, Error, Options, Result, Side, Source, Stage, Summary};
+use crate::kept::KeptRows;
+use crate::{Budget, ChangeKind, ChangeSet, Error, Options, Result, Side, Source, Stage, Summary};
+
+struct StoredChanges<'a> {
+    loader: &'a Loader,
+    options: &'a Options,
+    summary: Summary,
+    /// In the order of [`ChangeKind::ALL`].
+    rows: Vec<Arc<dyn Source>>,
+}
 
 impl Loader {
     /// Loads a change set. Of `options`, it uses the excluded columns, the conventions and the
@@ -36,124 +47,128 @@ impl Loader {
         &self,
         folder: &Path,
         options: &Options,
-
         script: Option<&mut (dyn Write + Send)>,
     ) -> Result<LoadSummary> {
-        self.runtime.install(|| {
-            self.runtime.progress.enter(Stage::Open);
-            let change_set = ChangeSet::open_within(folder, options)?;
-            let summary = Summary {
-                new: folder.display().to_string(),
-                ..change_set.manifest().summary.clone()
-            };
-            let stored = stored_changes(&change_set, self.options.mode)?;
-            let read = Attempt::run(&self.runtime, false, |attempt| {
-                Ok(attempt.read_options(Side::Old, options.memory))
-            })?;
-            let session = Session::open(&self.to, self.options.create, read)?;
-            let locked = session.lock(&[(&self.to, &self.options)])?.remove(0);
-            let (names, map) = (locked.column_names(), &summary.rules.map);
-            let has_old_name =
-                |old: &String| names.iter().any(|name| fold_name(name) == fold_name(old));
-            let renaming = |(old, new): (&String, &String)| {
-                if has_old_name(old) {
-                    (new.clone(), old.clone())
-                } else {
-                    (old.clone(), new.clone())
-                }
-            };
-            let renames: BTreeMap<String, String> = map.iter().map(renaming).collect();
-            let [inserts, updates, deletes] = [stored.inserts, stored.updates, stored.deletes]
-                .map(|rows| Relabelled::mapped(rows, &renames));
-            let before = stored.before.map(|rows| Relabelled::mapped(rows, &renames));
-            let comparison =
-                options.clone().under(&summary.rules).renamed(&renames).within(&inserts.schema());
-            let comparison = Options { exclude: options.exclude.clone(), ..comparison };
-            let target = Target::new(&session, locked, &inserts, &comparison, &self.options)?;
-
-            // Between two texts the diff had no need to learn how they spell numbers and dates.
-            let typed = target.parsed_columns()?;
-            let old_rows: Vec<&dyn Source> =
-                [&deletes].into_iter().chain(&before).map(|rows| rows as _).collect();
-            let old = settle_against(&old_rows, Side::Old, &typed, options)?;
-            let new = settle_against(&[&inserts, &updates], Side::New, &typed, options)?;
-            let [inserts, updates] =
-                [&inserts, &updates].map(|rows| Relabelled::new(rows, new.clone()));
-            let (deletes, before) = (
-                Relabelled::new(&deletes, old.clone()),
-                before.as_ref().map(|rows| Relabelled::new(rows, old)),
+        self.runtime.progress.enter(Stage::Open);
+        let change_set = self.runtime.install(|| ChangeSet::open_within(folder, options))?;
+        let summary =
+            Summary { new: folder.display().to_string(), ..change_set.manifest().summary.clone() };
+        let rows: Vec<_> =
+            ChangeKind::ALL.into_iter().map_while(|kind| change_set.shared(kind)).collect();
+        let refuse = |why: &str| Err(Error::InvalidOptions(why.into()));
+        if !self.options.mode.policy().compares() {
+            return refuse("a change set has only the changed rows, so a reload needs sync");
+        } else if summary.rules.key.is_empty() || rows.len() <= ChangeKind::Deletes as usize {
+            return refuse(
+                "the change set was made with --no-key, so nothing says which rows to change",
             );
-            let changes = Changes {
-                inserts: &inserts,
-                updates: &updates,
-                deletes: &deletes,
-                before: before.as_ref().map(|rows| rows as _),
-                ..stored
-            };
-            let is_final_state = summary.rules.is_partial
-                && !target.is_missing()
-                && target.added_columns().is_empty();
-            let classified = is_final_state
-                .then(|| classify(&target, changes, &self.runtime.progress))
-                .transpose()?;
-            let (changes, summary) = match &classified {
-                Some((store, found)) => (
-                    stored_in(store, found, true, false),
-                    Summary {
-                        counts: found.counts,
-                        changed_columns: found.changed_columns.clone(),
-                        ..summary
-                    },
-                ),
-                None => (changes, summary),
-            };
-            let mut loads = [Load::stage(&target, changes)?];
-            self.write(&session, std::slice::from_ref(&target), &mut loads, &[None])?;
-            match script {
-                Some(out) => loads[0].write_script(out)?,
-                None if self.options.verify && !self.options.dry_run => loads[0].verify()?,
-                None => {}
-            }
-            let mut loaded = self.summarise(&target, &loads[0], summary);
-            let unfilled = loaded
-                .changes
-                .schema
-                .only_in_new
-                .iter()
-                .filter(|name| !options.exclude.contains(name));
-            let notes: Vec<String> = unfilled
-                .map(|name| {
-                    format!(
-                        "the change set has {name:?} only for its own rows; sync fills the rest"
-                    )
-                })
-                .collect();
-            loaded.changes.notes.extend(notes);
-            self.conclude(session).map(|()| loaded)
-        })
+        }
+        Ok(load(&[&StoredChanges { loader: self, options, summary, rows }], script)?.remove(0))
     }
 }
 
-fn stored_changes(change_set: &ChangeSet, mode: Mode) -> Result<Changes<'_>> {
-    let summary = &change_set.manifest().summary;
-    let [inserts, updates, deletes, before]: [Option<&dyn Source>; 4] =
-        ChangeKind::ALL.map(|kind| change_set.source(kind));
-    match (inserts, updates, deletes) {
-        _ if mode == Mode::Reload => Err(Error::InvalidOptions(
-            "a change set has only the changed rows, so a reload needs sync".into(),
-        )),
-        (Some(inserts), Some(updates), Some(deletes)) if !summary.rules.key.is_empty() => {
-            Ok(Changes {
-                inserts,
-                updates,
-                deletes,
-                before,
-                counts: summary.counts,
-                are_fresh: false,
-            })
+impl Producer for StoredChanges<'_> {
+    fn loader(&self) -> &Loader {
+        self.loader
+    }
+
+    fn memory(&self) -> Budget {
+        self.options.memory
+    }
+
+    fn can_repeat(&self) -> bool {
+        true
+    }
+
+    fn produce(
+        &self,
+        target: &mut dyn Target,
+        _: Option<Prepared>,
+        _: &Round<'_>,
+    ) -> Result<Produced<'_>> {
+        let (options, mut summary, renames) =
+            (self.options, self.summary.clone(), self.renames(target));
+        let renamed = |rows: &Arc<dyn Source>| {
+            Arc::new(Relabelled::mapped(rows.clone(), &renames)) as Arc<dyn Source>
+        };
+        let rows: Vec<_> = self.rows.iter().map(renamed).collect();
+        let comparison =
+            options.clone().under(&summary.rules).renamed(&renames).within(&rows[0].schema());
+        accept(
+            target,
+            &*rows[0],
+            &Options { exclude: options.exclude.clone(), ..comparison },
+            &self.loader.options,
+        )?;
+
+        // Between two texts the diff had no need to learn how they spell numbers and dates.
+        let (typed, mut spelled) = (target.parsed_columns()?, Vec::new());
+        for (side, rows) in [Side::New, Side::Old].into_iter().zip(rows.chunks(2)) {
+            let schema = settle_against(
+                &Vec::from_iter(rows.iter().map(|rows| &**rows)),
+                side,
+                &typed,
+                options,
+            )?;
+            spelled.extend(
+                rows.iter()
+                    .map(|rows| Arc::new(Relabelled::new(rows.clone(), schema.clone())) as _),
+            );
         }
-        _ => Err(Error::InvalidOptions(
-            "the change set was made with --no-key, so nothing says which rows to change".into(),
-        )),
+        let unfilled =
+            summary.schema.only_in_new.iter().filter(|name| !options.exclude.contains(name));
+        let note = |name| {
+            format!("the change set has {name:?} only for its own rows; sync fills the rest")
+        };
+        summary.notes.extend(unfilled.map(note));
+        let is_final_state = summary.rules.is_partial
+            && target.outline().exists
+            && target.added_columns().is_empty();
+        let produced = Produced::new(spelled, Origin::Elsewhere, summary);
+        if is_final_state { self.towards_final_state(target, &produced) } else { Ok(produced) }
+    }
+}
+
+impl StoredChanges<'_> {
+    /// A column that `--map` paired takes whichever of its two names the table has, cut as the table would.
+    fn renames(&self, target: &dyn Target) -> BTreeMap<String, String> {
+        let (names, schema) = (target.outline().columns, self.rows[0].schema());
+        let own = schema.fields().iter().map(|field| (field.name(), field.name()));
+        let paired = self.summary.rules.map.iter().map(|(old, new)| {
+            if names.iter().any(|name| fold_name(name) == fold_name(old)) {
+                (new, old)
+            } else {
+                (old, new)
+            }
+        });
+        let renames =
+            own.chain(paired).map(|(from, to)| (from.clone(), target.kept_of(to).to_string()));
+        renames.filter(|(from, to)| from != to).collect()
+    }
+
+    /// Changes that were folded from events say how each key ends, but not how the table has it: a
+    /// snapshot or an overlap may have loaded some. This finds those that give it that final state.
+    fn towards_final_state(
+        &self,
+        target: &dyn Target,
+        folded: &Produced<'_>,
+    ) -> Result<Produced<'static>> {
+        let (changes, progress) = (folded.changes(), &self.loader.runtime.progress);
+        let options = Options { sample_rows: 0, ..target.comparison().clone() };
+        let (alive, count) = put_aside(&[changes.inserts, changes.updates], &options)?;
+        let rows = target
+            .rows_with_keys(&[(&alive, count), (changes.deletes, changes.counts.deletes)], false)?;
+        let diff = Diff::new(&*rows, &alive, &options)?;
+        let store = KeptRows::new(&diff);
+        let Summary { counts, changed_columns, .. } = diff.run(Some(&store), progress)?;
+        let found = Produced::new(
+            store.into_sources(),
+            Origin::SomeRows,
+            Summary { counts, changed_columns, ..folded.summary.clone() },
+        );
+        if counts.deletes > 0 {
+            refuse_strangers(target, found.changes().deletes, changes.deletes, progress)?;
+        }
+        Ok(found)
     }
 }

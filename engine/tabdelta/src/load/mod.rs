@@ -1,22 +1,27 @@
-//! The jobs that change a database's table: sync and apply.
+//! The jobs that change a table: sync and apply. Each is a producer of changes for `pipeline`.
 
 mod apply;
+mod by_key;
 mod captured;
-mod compare;
-mod final_state;
+mod destination;
+mod outbox;
+mod pipeline;
 mod setup;
+mod state;
 mod sync;
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
-use tabdelta_db::{Address, Capture, Load, LoadOptions, Mode, Session, Target, write_together};
+use tabdelta_db::SharedMoment;
 
-use crate::table::Location;
-use crate::{Error, Result, Runtime, State, Summary, Table};
+use crate::{Capture, LoadOptions, Mode, Result, Runtime, Summary, Table};
+use destination::TargetAddress;
 pub use setup::CaptureSetup;
-pub(crate) use sync::{Sync, sync_together};
+pub use state::State;
+pub(crate) use sync::{TableSync, sync_together};
 
 /// Loads changes into one table of a database, in one transaction.
 ///
@@ -31,13 +36,15 @@ pub(crate) use sync::{Sync, sync_together};
 /// ```
 #[derive(Clone)]
 pub struct Loader {
-    pub(crate) to: Address,
+    pub(crate) to: TargetAddress,
     pub(crate) options: LoadOptions,
     runtime: Runtime,
     state: Option<State>,
     pub(crate) capture: Option<Capture>,
     full_every: Option<NonZeroU32>,
-    output: Option<Output>,
+    pub(crate) output: Option<Output>,
+    /// The moments at which a job file has its sources read.
+    pub(crate) moments: Vec<Arc<SharedMoment>>,
 }
 
 /// Where a sync also writes its changes, just before it commits them.
@@ -84,20 +91,16 @@ pub struct LoadSummary {
 impl Loader {
     /// Fails unless `to` is a database's table.
     pub fn new(to: Table<'_>, options: LoadOptions) -> Result<Self> {
-        match to.0 {
-            Location::Database(to) if to.has_table() => Ok(Loader {
-                to: *to,
-                options,
-                runtime: Runtime::default(),
-                state: None,
-                capture: None,
-                full_every: None,
-                output: None,
-            }),
-            _ => Err(Error::InvalidOptions(
-                "--to must be a database's table, such as sqlite://dw.db#orders".into(),
-            )),
-        }
+        Ok(Loader {
+            to: TargetAddress::of(to)?,
+            options,
+            runtime: Runtime::default(),
+            state: None,
+            capture: None,
+            full_every: None,
+            output: None,
+            moments: Vec::new(),
+        })
     }
 
     /// What the load may use.
@@ -122,58 +125,5 @@ impl Loader {
     /// Has [`Loader::sync`] write a change set too.
     pub fn output(self, output: impl Into<Option<Output>>) -> Self {
         Loader { output: output.into(), ..self }
-    }
-
-    /// What a load did, given the summary of its changes.
-    fn summarise(&self, target: &Target<'_>, load: &Load<'_>, summary: Summary) -> LoadSummary {
-        let LoadOptions { mode, dry_run, verify, .. } = self.options;
-        let mut changes = Summary { old: self.to.to_string(), counts: load.counts(), ..summary };
-        if load.is_applied() {
-            changes.changed_columns = None;
-        }
-        let kept = if mode == Mode::Upsert { summary.counts.deletes } else { 0 };
-        changes.sample.deletes.retain(|_| kept == 0);
-        changes.schema.retyped.retain(|change| change.old != "Null");
-        LoadSummary {
-            changes,
-            mode,
-            kept,
-            created: target.is_missing(),
-            added_columns: target.added_columns(),
-            target_only_columns: target.own_columns(),
-            already_applied: load.is_applied(),
-            verified: verify && !dry_run,
-            used_state: false,
-            incremental: false,
-            dry_run,
-            plan: load.plan(),
-        }
-    }
-
-    fn conclude(&self, session: Session) -> Result<()> {
-        if self.options.dry_run { Ok(()) } else { session.commit() }
-    }
-
-    /// Runs every phase between staging and the commit. Each table gets its generation, if it has one.
-    fn write(
-        &self,
-        session: &Session,
-        targets: &[Target<'_>],
-        loads: &mut [Load<'_>],
-        generations: &[Option<String>],
-    ) -> Result<()> {
-        session.begin()?;
-        loads.iter_mut().try_for_each(|load| load.check(targets))?;
-        if self.options.dry_run {
-            return Ok(());
-        }
-        loads.iter().try_for_each(Load::alter)?;
-        for ((target, load), generation) in targets.iter().zip(&*loads).zip(generations) {
-            if generation.is_some() || !load.is_idle() {
-                target.set_generation(generation.as_deref())?;
-            }
-        }
-        write_together(loads)?;
-        loads.iter().try_for_each(Load::finish)
     }
 }

@@ -1,14 +1,15 @@
 //! What `tabdelta capture` does to a source.
 
-use tabdelta_db::{Address, Capture, CaptureStatus, Position, Session};
+use tabdelta_db::{Address, Capture, CaptureStatus, Position};
 
+use super::destination;
 use crate::runtime::Attempt;
-use crate::{BoxError, Budget, Error, LoadOptions, Loader, Result, Runtime, Side, Table};
+use crate::{BoxError, Budget, Error, LoadOptions, Loader, Result, Runtime, Table};
 
 /// The capture of one table for one target.
 pub struct CaptureSetup {
     from: Address,
-    to: Address,
+    loader: Loader,
     method: Capture,
     key: Vec<String>,
     runtime: Runtime,
@@ -27,7 +28,7 @@ impl CaptureSetup {
         let from = from.ok_or(Error::InvalidOptions("--from must be a database's table".into()))?;
         Ok(CaptureSetup {
             from,
-            to: Loader::new(to, LoadOptions::default())?.to,
+            loader: Loader::new(to, LoadOptions { create: true, ..LoadOptions::default() })?,
             method,
             key,
             runtime,
@@ -38,10 +39,10 @@ impl CaptureSetup {
     /// if all is in place. A dry run runs none of them.
     pub fn install(&self, is_dry_run: bool) -> Result<Vec<String>> {
         let installed = self.method.install(
-            [&self.from, &self.to],
+            [&self.from, self.loader.to.database()],
             &self.key,
             !is_dry_run,
-            &self.runtime.progress,
+            &self.runtime.patience(),
         );
         installed.map_err(|cause| self.failed("install", cause))
     }
@@ -49,24 +50,23 @@ impl CaptureSetup {
     /// Takes that away again.
     pub fn remove(&self, is_dry_run: bool) -> Result<Vec<String>> {
         self.method
-            .remove([&self.from, &self.to], !is_dry_run)
+            .remove([&self.from, self.loader.to.database()], !is_dry_run, &self.runtime.patience())
             .map_err(|cause| self.failed("remove", cause))
     }
 
     /// Whether it works, and how far behind the target is.
     pub fn status(&self) -> Result<CaptureStatus> {
         let mark = Attempt::run(&self.runtime, false, |attempt| {
-            // A SQLite file that this makes is gone again with the session.
-            let session =
-                Session::open(&self.to, true, attempt.read_options(Side::Old, Budget::default()))?;
-            session.generation(&session.look(&self.to)?)
+            // A file that this makes is gone again with the destination.
+            destination::open(&[&self.loader], false, attempt, Budget::default())?.targets()[0]
+                .position()
         })?;
         let position = mark.as_deref().and_then(Position::parse);
         let status = self.method.status(
-            [&self.from, &self.to],
+            [&self.from, self.loader.to.database()],
             &self.key,
             position.as_ref(),
-            &self.runtime.progress,
+            &self.runtime.patience(),
         );
         status.map_err(|cause| self.failed("inspect", cause))
     }

@@ -1,17 +1,24 @@
-//! Comparing tables with their sources and loading the difference, in one transaction.
+//! The producer that compares a table with its source.
 
-use tabdelta_core::Diff;
-use tabdelta_db::{Load, Mode, Refusal, Session};
-use tabdelta_files::Hidden;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::compare::Compared;
-use super::{LoadSummary, Loader};
+use tabdelta_core::{Diff, Relabelled, find_column, settle_against};
+use tabdelta_db::{Address, Prepared};
+use tabdelta_load::{Matching, Origin, Outline, Target};
+
+use super::outbox::Outbox;
+use super::pipeline::{Produced, Producer, Round, load};
+use super::state::{NextState, StateFiles};
+use super::{LoadSummary, Loader, destination};
+use crate::digest::run_and_digest;
+use crate::kept::KeptRows;
 use crate::runtime::Attempt;
-use crate::state::Record;
-use crate::{Error, Options, Result, Side, Table};
+use crate::table::{key_names, with_names};
+use crate::{Budget, Error, LoadOptions, Options, Result, Side, Sink, Source, Stage, Table};
 
 /// One table to keep equal to its source.
-pub(crate) struct Sync<'a> {
+pub(crate) struct TableSync<'a> {
     pub loader: &'a Loader,
     pub from: Table<'a>,
     pub comparison: &'a Options,
@@ -20,193 +27,271 @@ pub(crate) struct Sync<'a> {
 impl Loader {
     /// Compares the table with `from`, and loads the difference.
     pub fn sync(&self, from: Table<'_>, comparison: &Options) -> Result<LoadSummary> {
-        Ok(sync_together(&[Sync { loader: self, from, comparison }])?.remove(0))
+        Ok(sync_together(&[TableSync { loader: self, from, comparison }])?.remove(0))
     }
 }
 
-/// The tables are in one database. The first one's runtime and dry run serve all.
-pub(crate) fn sync_together(syncs: &[Sync<'_>]) -> Result<Vec<LoadSummary>> {
-    syncs.iter().try_for_each(Sync::check_options)?;
-    let (runtime, can_reopen) =
-        (&syncs[0].loader.runtime, syncs.iter().all(|sync| sync.from.can_reopen()));
-    let attempt = |attempt: &Attempt<'_>| {
-        let mut took_shortcut = false;
-        match try_sync(syncs, attempt, None, &mut took_shortcut) {
-            Err(Error::Load { ref cause, .. })
-                if took_shortcut
-                    && can_reopen
-                    && let Some(why) = drift(cause) =>
-            {
-                try_sync(syncs, attempt, Some(why), &mut took_shortcut)
-            }
-            outcome => outcome,
+/// The tables are in one destination.
+pub(crate) fn sync_together(syncs: &[TableSync<'_>]) -> Result<Vec<LoadSummary>> {
+    syncs.iter().try_for_each(TableSync::check_options)?;
+    load(&syncs.iter().map(|sync| sync as _).collect::<Vec<_>>(), None)
+}
+
+impl Producer for TableSync<'_> {
+    fn loader(&self) -> &Loader {
+        self.loader
+    }
+
+    fn memory(&self) -> Budget {
+        self.comparison.memory
+    }
+
+    fn can_repeat(&self) -> bool {
+        self.from.can_reopen()
+    }
+
+    fn source(&self) -> Option<&Address> {
+        self.from.inputs()[0].address()
+    }
+
+    fn prepare(&self, attempt: &Attempt<'_>) -> Result<Option<Prepared>> {
+        self.prepare_capture(attempt)
+    }
+
+    fn produce(
+        &self,
+        target: &mut dyn Target,
+        prepared: Option<Prepared>,
+        round: &Round<'_>,
+    ) -> Result<Produced<'_>> {
+        round.attempt.runtime.progress.enter(Stage::Open);
+        match prepared {
+            Some(prepared) => self.capture(target, prepared, round),
+            None => self
+                .open(target, round.attempt)
+                .and_then(|source| self.compare_whole(target, source, round)),
         }
-    };
-    runtime.install(|| Attempt::run(runtime, can_reopen, attempt))
-}
-
-/// With a reason to `distrust` their state and their positions, the tables are read in full.
-fn try_sync(
-    syncs: &[Sync<'_>],
-    attempt: &Attempt<'_>,
-    distrust: Option<&str>,
-    took_shortcut: &mut bool,
-) -> Result<Vec<LoadSummary>> {
-    let (leader, may_create) =
-        (syncs[0].loader, syncs.iter().any(|sync| sync.loader.options.create));
-    let session = Session::open(
-        &leader.to,
-        may_create,
-        attempt.read_options(Side::Old, syncs[0].comparison.memory),
-    )?;
-    let locked = session.lock(
-        &syncs.iter().map(|sync| (&sync.loader.to, &sync.loader.options)).collect::<Vec<_>>(),
-    )?;
-    let captures = syncs.iter().map(|sync| sync.prepare(attempt)).collect::<Result<Vec<_>>>()?;
-    let attempt = attempt.together(
-        &syncs.iter().filter_map(|sync| sync.from.inputs()[0].address()).collect::<Vec<_>>(),
-    )?;
-    let (mut targets, mut compared) = (Vec::new(), Vec::new());
-    for ((sync, locked), capture) in syncs.iter().zip(locked).zip(captures) {
-        let (target, table) = match capture {
-            Some(capture) => {
-                sync.capture((&session, locked), capture, &attempt, distrust, took_shortcut)?
-            }
-            None => {
-                let (target, source) = sync.open(&session, locked, &attempt)?;
-                sync.compare_whole(&target, source, distrust, took_shortcut)
-                    .map(|table| (target, table))?
-            }
-        };
-        targets.push(target);
-        compared.push(table);
-    }
-    // An open snapshot holds back a server's cleaning, and keeps a SQLite file from committing.
-    drop(attempt);
-    let sources: Vec<_> = compared.iter_mut().map(|table| table.source.take()).collect();
-
-    let generations: Vec<_> = compared.iter().map(Compared::next_generation).collect();
-    let mut loads = targets
-        .iter()
-        .zip(&compared)
-        .map(|(target, table)| Load::stage(target, table.changes()))
-        .collect::<Result<Vec<_>>>()?;
-    leader.write(&session, &targets, &mut loads, &generations)?;
-    let mut outcomes = Vec::new();
-    for (at, (source, generation)) in sources.into_iter().zip(generations).enumerate() {
-        let (table, target, load) = (&compared[at], &targets[at], &loads[at]);
-        match source.filter(|_| !leader.options.dry_run) {
-            Some(_) if table.is_partial => load.verify()?,
-            Some(source) => target.verify(&*source)?,
-            None => {}
-        }
-        let loaded = syncs[at].loader.summarise(target, load, table.summary.clone());
-        let state = table.state.as_ref().zip(generation);
-        let record = state.map(|((memory, _, seed), generation)| {
-            memory.describe(target, generation, *seed, table.used_state)
-        });
-        outcomes.push((
-            LoadSummary { used_state: table.used_state, incremental: table.is_partial, ..loaded },
-            record.transpose()?,
-        ));
-    }
-    drop(loads);
-    drop(targets);
-    for (table, sync) in compared.iter_mut().zip(syncs) {
-        table.rejects.take().map_or(Ok(()), Hidden::publish)?;
-        // After the commit, no later run would find these changes again.
-        let is_wanted = |_: &_| {
-            !table.summary.is_same()
-                || sync.loader.output.as_ref().is_some_and(|output| !output.skips_empty)
-        };
-        table
-            .output
-            .take()
-            .filter(is_wanted)
-            .map_or(Ok(()), |writer| writer.publish(&table.summary, &leader.runtime.progress))?;
-    }
-    leader.conclude(session)?;
-    let follow_up = |((mut loaded, record), table): ((LoadSummary, _), Compared<'_>)| {
-        loaded.changes.notes.extend(table.follow_commit(record, loaded.dry_run));
-        loaded
-    };
-    Ok(outcomes.into_iter().zip(compared).map(follow_up).collect())
-}
-
-impl Compared<'_> {
-    fn next_generation(&self) -> Option<String> {
-        let position = self.receipt.as_ref().map(|receipt| receipt.position.to_mark());
-        position.or(self.state.as_ref().map(|(memory, ..)| memory.next_generation()))
-    }
-
-    /// The load has happened, so a failure here is only a note: it makes the next run slower.
-    fn follow_commit(self, record: Option<Record>, is_dry_run: bool) -> Option<String> {
-        if let Some(((memory, digest, _), record)) = self.state.zip(record) {
-            return memory.save(digest, &record).err().map(|error| {
-                format!("the state was not saved, so the next run reads the table: {error}")
-            });
-        }
-        let cause = self.receipt.filter(|_| !is_dry_run)?.consumption.run().err()?;
-        Some(format!("the source still holds the changes that were loaded: {cause}"))
     }
 }
 
-impl Sync<'_> {
-    /// Checks the connections, columns and key, and writes nothing. Returns the table's qualified
-    /// name, and those of the tables that it refers to.
-    pub fn check(&self) -> Result<(String, Vec<String>)> {
-        let Loader { to, options, runtime, .. } = self.loader;
+impl<'a> TableSync<'a> {
+    /// Checks the connections, columns and key, and writes nothing.
+    pub fn check(&self) -> Result<Outline> {
         let attempt = |attempt: &Attempt<'_>| {
-            let session = Session::open(
-                to,
-                options.create,
-                attempt.read_options(Side::Old, self.comparison.memory),
-            )?;
-            let table = session.look(to)?;
-            let references = table.references();
+            let mut destination = destination::open(&[self.loader], false, attempt, self.memory())?;
+            let target = destination.targets().remove(0);
             self.prepare(attempt)?;
-            let (target, source) = self.open(&session, table, attempt)?;
-            Diff::new(&target.without_rows()?, &*source, target.comparison()).map(|_| references)
+            let source = self.open(target, attempt)?;
+            Diff::new(&*target.no_rows()?, &*source, target.comparison()).map(|_| target.outline())
         };
+        let runtime = &self.loader.runtime;
         self.check_options()
-            .and_then(|()| runtime.install(|| Attempt::run(runtime, false, attempt)))
+            .and_then(|()| runtime.install(|| Attempt::run(runtime, self.can_repeat(), attempt)))
     }
 
     fn check_options(&self) -> Result<()> {
-        let (Loader { options, state, capture, output, .. }, refuse) =
-            (self.loader, |why: &str| Err(Error::InvalidOptions(why.into())));
-        let is_plain_table = self.from.address().is_some_and(|from| from.has_table())
-            && self.comparison.filter.is_none();
-        match options.mode {
+        let Loader { options, state, capture, output, .. } = self.loader;
+        let (has_filter, compares) =
+            (self.comparison.filter.is_some(), options.mode.policy().compares());
+        let is_plain_table =
+            self.from.address().is_some_and(|from| from.has_table()) && !has_filter;
+        Err(Error::InvalidOptions(String::from(match () {
             _ if options.verify && !self.from.can_reopen() => {
-                refuse("--verify needs a source that can be read twice")
+                "--verify needs a source that can be read twice"
             }
-            Mode::Reload if state.is_some() || capture.is_some() || output.is_some() => {
-                refuse("a reload compares nothing, so it has no use for --state, --capture or -o")
+            _ if !compares && (state.is_some() || capture.is_some() || output.is_some()) => {
+                "a reload compares nothing, so it has no use for --state, --capture or -o"
             }
-            Mode::Reload if self.comparison.filter.is_some() => refuse(
-                "a reload replaces every row, so it can't keep to --where; filter with --sql",
-            ),
-            _ if capture.is_some() && !is_plain_table => refuse(
-                "--capture needs a database's table as --from, without --query, --sql, --where or --check",
-            ),
+            _ if !compares && has_filter => {
+                "a reload replaces every row, so it can't keep to --where; filter with --sql"
+            }
+            _ if capture.is_some() && !is_plain_table => {
+                "--capture needs a database's table as --from, without --query, --sql, --where or --check"
+            }
             _ if capture.is_some() && state.is_some() => {
-                refuse("--capture reads little of the table, so it has no use for --state")
+                "--capture reads little of the table, so it has no use for --state"
             }
-            _ => Ok(()),
+            _ => return Ok(()),
+        })))
+    }
+
+    /// Opens the whole source, and matches the table with it.
+    fn open(&self, target: &mut dyn Target, attempt: &Attempt<'_>) -> Result<Arc<dyn Source + 'a>> {
+        let (TableSync { loader, from, comparison }, own_key) =
+            (self, target.outline().primary_key);
+        let key = if comparison.key.is_empty() { &own_key } else { &comparison.key };
+        let source =
+            from.open(Side::New, &key_names(key, Side::New, comparison), comparison, attempt)?;
+        if source.withheld().is_some() && !loader.options.mode.policy().compares() {
+            return Err(Error::InvalidOptions(
+                "a reload would delete the rows that --rejects keeps".into(),
+            ));
+        }
+        self.align(target, source, comparison)
+    }
+
+    /// Gives the source the table's names, and the conventions that the table's types call for.
+    pub(super) fn align(
+        &self,
+        target: &mut dyn Target,
+        source: Arc<dyn Source + 'a>,
+        comparison: &Options,
+    ) -> Result<Arc<dyn Source + 'a>> {
+        let source = with_names(source, &target.outline().columns);
+        let renames = renames(&*source, target, comparison)?;
+        let (source, mut comparison) =
+            (Arc::new(Relabelled::mapped(source, &renames)), comparison.clone().renamed(&renames));
+        // What was loaded is spelled plainly, however its source was.
+        comparison.reading[Side::Old as usize] = Default::default();
+        accept(target, &*source, &comparison, &self.loader.options)?;
+        let spelled =
+            settle_against(&[&*source], Side::New, &target.parsed_columns()?, target.comparison())?;
+        Ok(Arc::new(Relabelled::new(source, spelled)))
+    }
+
+    /// A hash of all that must stay the same for an earlier comparison to stand in for a new one: every
+    /// rule and reading option, the mode, and the table's columns. A digest also needs those of the
+    /// `source`, with the conventions of their text.
+    pub(super) fn rules(&self, target: &dyn Target, source: Option<&dyn Source>) -> String {
+        let (options, schema) = (&self.loader.options, source.map(Source::schema));
+        let columns = schema.iter().flat_map(|schema| schema.fields()).map(|field| {
+            let metadata = BTreeMap::from_iter(field.metadata().iter());
+            format!("{:?}", (field.name(), field.data_type().to_string(), metadata))
+        });
+        let mode = (options.mode, options.markers(options.mode.policy().keeps));
+        let all = format!(
+            "{:?}",
+            (
+                self.comparison.rules_as_text(),
+                &target.comparison().key,
+                mode,
+                target.shape(),
+                Vec::from_iter(columns)
+            )
+        );
+        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(all.as_bytes()))
+    }
+
+    /// Compares the source with `rows`, which stand for the table, and with `state` makes its next digest.
+    pub(super) fn compare(
+        &self,
+        target: &dyn Target,
+        source: Arc<dyn Source + 'a>,
+        (rows, origin): (Arc<dyn Source>, Origin),
+        mut state: Option<NextState>,
+    ) -> Result<Produced<'a>> {
+        let (LoadOptions { dry_run, verify, .. }, progress) =
+            (self.loader.options.clone(), &self.loader.runtime.progress);
+        let options = target.comparison();
+        let diff = Diff::new(&*rows, &*source, options)?;
+        let store = KeptRows::new(&diff);
+        let outbox = self
+            .loader
+            .output
+            .as_ref()
+            .map(|output| Outbox::new(output, &diff, dry_run))
+            .transpose()?;
+        let sinks: Vec<&dyn Sink> =
+            [&store as _].into_iter().chain(outbox.as_ref().and_then(Outbox::sink)).collect();
+        let summary = match &mut state {
+            Some(state) if !diff.is_unchanged_file()? => {
+                state.files.prepare(options)?;
+                let (summary, digest, seed) =
+                    run_and_digest(diff, Some(&sinks), &state.files.digest, progress)?;
+                (state.digest, state.digest_seed) = (Some(digest), seed);
+                summary
+            }
+            _ => diff.run(Some(&sinks), progress)?,
+        };
+        Ok(Produced {
+            rejects: self.from.write_rejects(&*source, options)?.filter(|_| !dry_run),
+            source: (verify && origin.counts_every_row()).then_some(source),
+            outbox,
+            state,
+            ..Produced::new(store.into_sources(), origin, summary)
+        })
+    }
+
+    /// Compares the source with the table, or with the saved state that stands in for it.
+    fn compare_whole(
+        &self,
+        target: &dyn Target,
+        source: Arc<dyn Source + 'a>,
+        round: &Round<'_>,
+    ) -> Result<Produced<'a>> {
+        let (loader, options) = (self.loader, target.comparison());
+        let own_rows = || {
+            Ok::<_, Error>((
+                if loader.options.mode.policy().compares() {
+                    target.rows()
+                } else {
+                    target.no_rows()
+                }?,
+                Origin::WholeTable,
+            ))
+        };
+        let Some(state) = &loader.state else {
+            return self.compare(target, source, own_rows()?, None);
+        };
+        let files =
+            StateFiles::open(state, loader.to.to_string(), self.rules(target, Some(&*source)))?;
+        // Taken before the rows are read, it shows whatever changes after them.
+        let witness = target.witness()?;
+        let fits = |digest: &Arc<dyn Source>| Diff::new(&**digest, &*source, options).is_ok();
+        let recalled = round.distrust.map_or_else(|| files.recall(&witness, options), Err);
+        let recalled = recalled.and_then(|digest| {
+            Some(digest).filter(fits).ok_or("the source's columns have changed")
+        });
+        let digest_seed = recalled
+            .as_ref()
+            .ok()
+            .and_then(|digest| digest.digest())
+            .map_or(0, |digest| digest.seed);
+        let next =
+            NextState { files, witness, digest: None, digest_seed, was_recalled: recalled.is_ok() };
+        let next = (!loader.options.dry_run).then_some(next);
+        match recalled {
+            Ok(digest) => {
+                round.take_shortcut();
+                self.compare(target, source, (digest, Origin::SavedState), next)
+            }
+            Err(why) => {
+                let mut produced = self.compare(target, source, own_rows()?, next)?;
+                produced.summary.notes.push(format!("the table was read in full, because {why}"));
+                Ok(produced)
+            }
         }
     }
 }
 
-/// Why a load may have been refused only because not all of the table was read.
-fn drift(cause: &crate::BoxError) -> Option<&str> {
-    match cause.downcast_ref()? {
-        Refusal::Drift(why) => Some(why),
-        Refusal::Unmatched { .. }
-        | Refusal::Stale { .. }
-        | Refusal::Present(_)
-        | Refusal::TooManyDeletes { .. }
-        | Refusal::Unverified { .. } => Some("the changes since the last run do not fit it"),
-        _ => None,
+/// Matches a source's columns with a target's.
+pub(super) fn accept(
+    target: &mut dyn Target,
+    source: &dyn Source,
+    comparison: &Options,
+    options: &LoadOptions,
+) -> Result<()> {
+    let outline = target.outline();
+    let refused = |cause| Error::Load { target: outline.address.clone(), cause };
+    let matching = Matching::new(&outline, source, comparison, options);
+    target.accept(matching.map_err(|cause| cause.downcast().map_or_else(refused, |error| *error))?)
+}
+
+/// The names that the source's columns have in the target: as `--map` says, and cut as it would cut them.
+pub(super) fn renames(
+    source: &dyn Source,
+    target: &dyn Target,
+    options: &Options,
+) -> Result<BTreeMap<String, String>> {
+    let schema = source.schema();
+    let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+    let cut = names.iter().map(|name| (name.to_string(), target.kept_of(name).to_string()));
+    let mut renames: BTreeMap<String, String> = cut.filter(|(name, kept)| name != kept).collect();
+    for (old, new) in &options.map {
+        renames.insert(
+            names[find_column("--map", new, &names, source.name())?].into(),
+            target.kept_of(old).into(),
+        );
     }
+    Ok(renames)
 }

@@ -1,0 +1,155 @@
+//! What is particular to one kind of database, as small questions. Most have the standard's answer
+//! by default. What takes a live connection is asked of a [`Connection`].
+
+use arrow_schema::DataType;
+use chrono::NaiveDateTime;
+
+use crate::Result;
+use crate::address::Address;
+use crate::capture::Watcher;
+use crate::column::{Class, Column};
+use crate::connection::{Access, Connection};
+use crate::datum::Datum;
+use crate::syntax::{Assignment, Join};
+
+/// Every kind of database.
+pub(crate) const BACKENDS: &[&dyn Backend] =
+    &[&crate::postgres::Postgres, &crate::mysql::MySql, &crate::sqlite::Sqlite];
+
+/// Where a kind of database departs from the usual.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Traits {
+    /// It is one file, without schemas. One writer locks all of it, and readers hold up its commit.
+    pub is_one_file: bool,
+    /// Any column can hold any kind of value.
+    pub is_loosely_typed: bool,
+    /// Making or altering a table commits the transaction.
+    pub commits_definitions: bool,
+    /// Foreign keys are checked, or act, after each row and not after each statement.
+    pub checks_each_row: bool,
+    /// It defers every foreign key, but only counts the breaches, so that mending an old one hides a new one.
+    pub counts_breaches: bool,
+    /// One connection can hand its snapshot to others.
+    pub shares_snapshots: bool,
+}
+
+/// The statements around a script's rows, and around its writes.
+#[derive(Default)]
+pub(crate) struct ScriptFrame {
+    pub opening: Vec<String>,
+    /// They start the transaction, and make literals mean what they did to us.
+    pub before_rows: Vec<String>,
+    /// They give the session its own settings back.
+    pub after_rows: Vec<String>,
+}
+
+pub(crate) trait Backend: Sync {
+    /// The schemes of its URLs. The first is its name in stored metadata.
+    fn schemes(&self) -> &'static [&'static str];
+
+    fn traits(&self) -> Traits;
+
+    /// The settings that an address resolves to, without secrets. Two addresses are one database
+    /// as one user exactly if these are equal.
+    fn identity(&self, address: &Address) -> Result<String>;
+
+    fn connect(&self, address: &Address, access: Access) -> Result<Box<dyn Connection>>;
+
+    /// How it tells which rows have moved, if it can.
+    fn watcher(&self) -> Option<&dyn Watcher> {
+        None
+    }
+
+    /// As much of a name as it keeps.
+    fn kept_of<'a>(&self, name: &'a str) -> &'a str {
+        name
+    }
+
+    /// What a column of this type stands for, if that is more than the Arrow type of its values says.
+    fn implied_class(&self, _sql_type: &str, _held: &DataType) -> Option<Class> {
+        None
+    }
+
+    fn quote(&self, name: &str) -> String {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+
+    /// A literal that means the same under every setting, and has no control character in it.
+    fn text(&self, text: &str) -> String;
+
+    /// The same for any value.
+    fn literal(&self, datum: &Datum<'_>) -> String {
+        datum.standard_literal(|text| self.text(text))
+    }
+
+    /// A value in the form that this column takes. The error says why it can't.
+    fn adapt<'a>(&self, _column: &Column, datum: Datum<'a>) -> Result<Datum<'a>, &'static str> {
+        Ok(datum)
+    }
+
+    /// An expression for a time in UTC, for a column of instants.
+    fn instant(&self, _column: &Column, time: NaiveDateTime) -> String {
+        self.text(&format!("{time}+00:00"))
+    }
+
+    /// An expression by which times sort.
+    fn sortable_time(&self, time: &str) -> String {
+        time.into()
+    }
+
+    /// Equality in which NULL equals NULL, in a form that the server can hash or look up.
+    fn same(&self, left: &str, right: &str) -> String;
+
+    /// That two values of a type differ in any way, even where their collation says that they don't.
+    fn differs(&self, left: &str, right: &str) -> String;
+
+    /// A column as CREATE TABLE has it.
+    fn definition(&self, column: &Column) -> String {
+        let collation = column.collation.as_ref().map(|name| format!(" COLLATE {name}"));
+        format!("{} {}{}", self.quote(&column.name), column.sql_type, collation.unwrap_or_default())
+    }
+
+    /// The statement that gives a new column its comment, if its definition does not.
+    fn commenting(&self, _table: &str, _column: &Column) -> Option<String> {
+        None
+    }
+
+    /// Makes a table of these columns, with a primary or a unique key if `key` has any.
+    fn create_table(&self, table: &str, columns: &[Column], key: &[&Column]) -> String {
+        format!("CREATE TABLE {table} ({})", crate::syntax::table_parts(self, columns, key))
+    }
+
+    /// Makes a temporary table whose first column numbers its rows. They are looked up by `index`.
+    fn create_scratch(&self, name: &str, columns: &[Column], index: &[Column]) -> String;
+
+    /// What makes those lookups quick, once the table is filled.
+    fn index_scratch(&self, _name: &str, _index: &[Column], _is_probed: bool) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn drop_scratch(&self, name: &str) -> String {
+        format!("DROP TABLE {name}")
+    }
+
+    /// Deletes the rows `t` of a join.
+    fn delete(&self, join: &Join<'_>) -> String;
+
+    /// Updates the rows `t` of a join.
+    fn update(&self, join: &Join<'_>, assignments: &[Assignment]) -> String {
+        let Join { table, staged, condition, .. } = join;
+        let set = crate::syntax::set_list("", assignments);
+        format!("UPDATE {table} AS t SET {set} FROM {staged} s WHERE {condition}")
+    }
+
+    /// What goes between the columns of an INSERT and its SELECT, and what goes after that.
+    fn insert_clauses(&self, _columns: &[&Column], _row_number: &str) -> [String; 2] {
+        Default::default()
+    }
+
+    /// What moves the generator of a column's numbers past those that were loaded.
+    fn advance_sequence(&self, _table: &str, _column: &Column) -> Option<String> {
+        None
+    }
+
+    fn script_frame(&self, schema: &str) -> ScriptFrame;
+}

@@ -1,0 +1,97 @@
+//! The table in which a load stores a capture's position, in its own transaction.
+//!
+//! Any other load of the same table removes the position, if it may.
+
+use super::session::Definition;
+use super::target::DatabaseTarget;
+use crate::Result;
+use crate::address::TableName;
+use crate::catalog::Table;
+use crate::column::{Class, Column};
+
+/// There is one in each schema that has the target of a capture.
+const POSITIONS: &str = "tabdelta_state";
+
+/// Where a target's position is, or would be.
+pub(super) struct PositionTable {
+    table: Table,
+    exists: bool,
+}
+
+impl DatabaseTarget {
+    /// A user who has no rights on another's table of positions gets one of their own.
+    pub fn position_table(&self) -> Result<PositionTable> {
+        let (schema, mut connection) = (&self.table.schema, self.session.connection.lock());
+        let mut table = Table::named(self.backend(), schema, POSITIONS);
+        let mut exists = connection.resolve(&TableName::exact(schema, &table.name))?.1.is_some();
+        if exists && !connection.may_write(&table)? {
+            let user = xxhash_rust::xxh3::xxh3_64(
+                connection.value("SELECT current_user")?.unwrap_or_default().as_bytes(),
+            );
+            table = Table::named(self.backend(), schema, &format!("{POSITIONS}_{user:016x}"));
+            exists = connection.resolve(&TableName::exact(schema, &table.name))?.1.is_some();
+        }
+        Ok(PositionTable { table, exists })
+    }
+
+    pub fn stored_position(&self) -> Result<Option<String>> {
+        match self.position_table()? {
+            PositionTable { table, exists: true } if self.exists => self
+                .session
+                .connection
+                .lock()
+                .value(&format!("SELECT generation FROM {}", self.own_row(&table))),
+            _ => Ok(None),
+        }
+    }
+
+    /// The statements that replace the position, or remove it.
+    pub fn position_updates(
+        &self,
+        positions: &PositionTable,
+        position: Option<&str>,
+    ) -> Vec<String> {
+        let PositionTable { table, exists } = positions;
+        let storing = position.map(|position| {
+            let values = [&self.position_key(), &self.table.name, position]
+                .map(|text| self.backend().text(text));
+            format!("INSERT INTO {} VALUES ({})", table.sql, values.join(", "))
+        });
+        exists
+            .then(|| format!("DELETE FROM {}", self.own_row(table)))
+            .into_iter()
+            .chain(storing)
+            .collect()
+    }
+
+    /// What makes the table, if it is missing. Other loads may come to rely on it, so it is never taken back.
+    pub fn position_definition(&self, positions: &PositionTable) -> Result<Option<Definition>> {
+        if positions.exists {
+            return Ok(None);
+        } else if !self.backend().traits().commits_definitions {
+            // Of two transactions that both make the table, one would fail.
+            self.session.connection.lock().lock(&positions.table.sql)?;
+        }
+        let column =
+            |name, sql_type| Column { nullable: false, ..Column::new(name, Class::Text, sql_type) };
+        let columns = [
+            column("table_key", "char(32)"),
+            column("table_name", "text"),
+            column("generation", "text"),
+        ];
+        let table = format!("IF NOT EXISTS {}", positions.table.sql);
+        Ok(Some(Definition {
+            sql: self.backend().create_table(&table, &columns, &[&columns[0]]),
+            undo: None,
+        }))
+    }
+
+    fn own_row(&self, positions: &Table) -> String {
+        format!("{} WHERE table_key = '{}'", positions.sql, self.position_key())
+    }
+
+    /// A hash of the name, which no collation can merge with another's.
+    fn position_key(&self) -> String {
+        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(self.table.name.as_bytes()))
+    }
+}

@@ -1,0 +1,275 @@
+//! Temporary tables that hold changes in the target's own types.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator};
+use arrow_schema::{ArrowError, DataType, Field, Schema};
+use tabdelta_core::{
+    ColumnRule, Source, StreamSource, find_column, has_exact_nulls, quoted, read_all,
+};
+use tabdelta_load::Refusal;
+
+use super::target::DatabaseTarget;
+use crate::Result;
+use crate::column::Column;
+use crate::feed::Feed;
+use crate::syntax::{Join, joined};
+
+/// The first column of every temporary table: each row's number.
+pub(super) const ROW: &str = "tabdelta_row";
+
+#[derive(Clone, Default)]
+pub(super) struct Staged {
+    /// Its name, which needs no quotes. Without rows, there may be no such table.
+    pub name: String,
+    pub rows: u64,
+    /// For each column of the key, whether any row has NULL there.
+    pub null_keys: Vec<bool>,
+    /// The row's number, the key, and perhaps more.
+    pub columns: Vec<Column>,
+    /// The columns that its rows are looked up by.
+    pub index: Vec<Column>,
+    /// Whether many statements each look up a few.
+    pub is_probed: bool,
+}
+
+impl DatabaseTarget {
+    /// Makes an empty table of numbered rows. Without an `index`, they are looked up by their number.
+    pub fn scratch<'a>(
+        &self,
+        kind: &str,
+        columns: impl IntoIterator<Item = &'a Column>,
+        index: Vec<Column>,
+    ) -> Result<Staged> {
+        let bare =
+            |column: &Column| Column { nullable: true, comment: String::new(), ..column.clone() };
+        let columns: Vec<Column> =
+            [Column::counter(ROW)].into_iter().chain(columns.into_iter().map(bare)).collect();
+        let name = self.session.scratch_name(kind);
+        self.session.execute(&self.backend().create_scratch(&name, &columns, &index))?;
+        let index = if index.is_empty() { vec![Column::counter(ROW)] } else { index };
+        Ok(Staged { name, columns, index, ..Staged::default() })
+    }
+
+    /// Copies a source's rows, or only their keys, and checks that every value arrived exactly.
+    pub fn stage(
+        &self,
+        kind: &str,
+        source: &dyn Source,
+        rows: u64,
+        keys_only: bool,
+    ) -> Result<Staged> {
+        if rows == 0 {
+            return Ok(Staged::default());
+        }
+        let schema = source.schema();
+        let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let others = (0..self.columns.len()).filter(|at| !keys_only && !self.key.contains(at));
+        let (mut positions, mut feeds) = (Vec::new(), vec![Feed::counter(ROW)]);
+        for loaded in self.key.iter().copied().chain(others).map(|at| &self.columns[at]) {
+            let at = find_column("the load", loaded.from.name(), &names, source.name())?;
+            let empty_is_null = source.empty_is_null() && !has_exact_nulls(schema.field(at));
+            feeds.push(Feed {
+                from: schema.field(at).clone(),
+                to: loaded.to.clone(),
+                zone: loaded.zone,
+                empty_is_null,
+            });
+            positions.push(at);
+        }
+        let columns = feeds[1..].iter().map(|feed| &feed.to);
+        let mut staged =
+            Staged { rows, ..self.scratch(kind, columns, self.key_columns().cloned().collect())? };
+        let mut may_have_null_key = false;
+        for arrays in numbered(source, &positions) {
+            let arrays = arrays?;
+            let mut keys = feeds.iter().zip(&arrays).skip(1).take(self.key.len());
+            may_have_null_key |= keys.any(|(feed, array)| feed.may_give_null(array));
+            self.copy_in(&staged, &feeds, &arrays)?;
+        }
+        self.refuse_inexact(&staged, source, &feeds, &positions)?;
+        staged.null_keys =
+            if may_have_null_key { self.null_keys(&staged)? } else { vec![false; self.key.len()] };
+        if self.exists && !self.key.is_empty() {
+            self.index(&staged)?;
+        }
+        Ok(staged)
+    }
+
+    pub fn copy_in(&self, staged: &Staged, feeds: &[Feed], arrays: &[ArrayRef]) -> Result<()> {
+        self.session.progress().check()?;
+        self.session.connection.lock().copy_in(&staged.name, feeds, arrays)
+    }
+
+    /// Makes lookups in a filled table quick.
+    pub fn index(&self, staged: &Staged) -> Result<()> {
+        let statements =
+            self.backend().index_scratch(&staged.name, &staged.index, staged.is_probed);
+        statements.iter().try_for_each(|sql| self.session.execute(sql).map(drop))
+    }
+
+    pub fn null_keys(&self, staged: &Staged) -> Result<Vec<bool>> {
+        let has_null = |column: &Column| {
+            self.session.any(&format!(
+                "{} WHERE {} IS NULL",
+                staged.name,
+                self.backend().quote(&column.name)
+            ))
+        };
+        self.key_columns().map(has_null).collect()
+    }
+
+    /// A copy of the rows `s` that meet a condition, or of only their keys.
+    pub fn derive(
+        &self,
+        kind: &str,
+        from: &Staged,
+        condition: &str,
+        keys_only: bool,
+    ) -> Result<Staged> {
+        if from.rows == 0 {
+            return Ok(Staged::default());
+        }
+        let columns =
+            &from.columns[1..if keys_only { 1 + self.key.len() } else { from.columns.len() }];
+        let copy = self.scratch(kind, columns, from.index.clone())?;
+        let values = self.backend().list("s.", copy.columns.iter().map(|column| &column.name));
+        self.fill(copy, from, &format!("{values} FROM {} s WHERE {condition}", from.name))
+    }
+
+    /// Fills a table with rows that come from a staged one. `select` follows the word SELECT.
+    pub fn fill(&self, empty: Staged, from: &Staged, select: &str) -> Result<Staged> {
+        let rows = self.session.execute(&format!("INSERT INTO {} SELECT {select}", empty.name))?;
+        let filled = Staged { rows, null_keys: from.null_keys.clone(), ..empty };
+        self.index(&filled).map(|()| filled)
+    }
+
+    /// Compares what was sent with what the server now holds.
+    fn refuse_inexact(
+        &self,
+        staged: &Staged,
+        source: &dyn Source,
+        feeds: &[Feed],
+        positions: &[usize],
+    ) -> Result<()> {
+        let renamed = feeds.iter().map(|feed| feed.from.clone().with_name(&feed.to.name));
+        let schema = Arc::new(Schema::new(renamed.collect::<Vec<_>>()));
+        let batches = numbered(source, positions).map(|arrays| {
+            RecordBatch::try_new(schema.clone(), arrays.map_err(ArrowError::ExternalError)?)
+        });
+        let sent =
+            StreamSource::new(source.name(), RecordBatchIterator::new(batches, schema.clone()))
+                .with_empty_as_null(source.empty_is_null());
+        let held = self.read(format!("{} t", staged.name), staged.columns.clone())?;
+        let mut exactly = self.comparison.keyed_within(vec![ROW.into()], &schema);
+        for rule in &mut exactly.columns {
+            let ColumnRule { column, kind, timezone, is_optional, .. } = std::mem::take(rule);
+            *rule = ColumnRule { column, kind, timezone, is_optional, ..ColumnRule::default() };
+        }
+        let summary = self.compare(&sent, &held, exactly)?;
+        if let Some(cell) = summary.sample.updates.iter().flat_map(|row| &row.changes).next() {
+            let [sent, held] = [&cell.old, &cell.new].map(|value| quoted(value.as_deref()));
+            let detail = format!("{sent} would become {held}");
+            return Err(Refusal::Inexact { column: cell.column.clone(), detail }.into());
+        }
+        match summary.counts.unchanged {
+            touched if touched == staged.rows && summary.is_same() => Ok(()),
+            touched => {
+                let statement = format!("filling {}", staged.name);
+                Err(Refusal::RowCount { statement, expected: staged.rows, touched }.into())
+            }
+        }
+    }
+}
+
+impl Feed {
+    /// For a column of tabdelta's own numbers.
+    pub(super) fn counter(name: &str) -> Feed {
+        Feed::plain(Field::new(name, DataType::Int64, false), Column::counter(name))
+    }
+
+    /// For values that need no reading.
+    pub(super) fn plain(from: Field, to: Column) -> Feed {
+        Feed { from, to: Column { nullable: true, ..to }, zone: None, empty_is_null: false }
+    }
+
+    fn may_give_null(&self, array: &ArrayRef) -> bool {
+        self.to.nullable
+            && (array.logical_null_count() > 0
+                || self.empty_is_null && !array.data_type().is_primitive())
+    }
+}
+
+/// A source's batches: each row's number, and then the columns at these positions.
+fn numbered<'a>(
+    source: &'a dyn Source,
+    positions: &'a [usize],
+) -> impl Iterator<Item = Result<Vec<ArrayRef>>> + Send + 'a {
+    let mut next = 0;
+    read_all(source).map(move |batch| {
+        let batch = batch.map_err(|error| error.cause)?;
+        let first = next;
+        next += batch.num_rows() as i64;
+        let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(first..next));
+        Ok([numbers]
+            .into_iter()
+            .chain(positions.iter().map(|&at| batch.column(at).clone()))
+            .collect())
+    })
+}
+
+impl Staged {
+    /// That `row` has the key of this table's row `alias`.
+    pub fn matches(&self, target: &DatabaseTarget, row: &str, alias: &str) -> String {
+        let backend = target.backend();
+        let same = |(column, &has_null): (&Column, &bool)| {
+            let [left, right] =
+                [row, alias].map(|table| format!("{table}.{}", backend.quote(&column.name)));
+            if has_null { backend.same(&left, &right) } else { format!("{left} = {right}") }
+        };
+        joined(target.key_columns().zip(&self.null_keys).map(same), " AND ")
+    }
+
+    /// That none of this table's rows has the key of `row`.
+    pub fn lacks(&self, target: &DatabaseTarget, row: &str) -> String {
+        match self.rows {
+            0 => "TRUE".into(),
+            _ => format!(
+                "NOT EXISTS (SELECT 1 FROM {} o WHERE {})",
+                self.name,
+                self.matches(target, row, "o")
+            ),
+        }
+    }
+
+    /// The rows `t` that have the key of a staged row `s` and meet a condition, to follow FROM.
+    pub fn joined(&self, target: &DatabaseTarget, condition: &str) -> String {
+        format!(
+            "{} s, {} t WHERE {} AND {condition}",
+            self.name,
+            target.table.rows,
+            self.matches(target, "t", "s")
+        )
+    }
+
+    /// The same for a statement, given a condition on `s` and one on `t`.
+    pub fn join<'a>(
+        &'a self,
+        target: &'a DatabaseTarget,
+        [ours, theirs]: [&'a str; 2],
+    ) -> Join<'a> {
+        let conditions =
+            [ours, theirs].into_iter().filter(|condition| *condition != "TRUE").map(String::from);
+        let is_plain = theirs == "TRUE" && !self.null_keys.contains(&true);
+        Join {
+            table: &target.table.rows,
+            staged: &self.name,
+            condition: joined(
+                [self.matches(target, "t", "s")].into_iter().chain(conditions),
+                " AND ",
+            ),
+            equal: is_plain
+                .then(|| (target.key_columns().map(|column| &column.name).collect(), ours)),
+        }
+    }
+}

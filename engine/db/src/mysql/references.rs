@@ -1,0 +1,89 @@
+//! The foreign keys from and to a table, including those that the catalog hides from this user.
+
+use super::session::{FORBIDDEN, Session};
+use super::{BACKEND, is_mariadb};
+use crate::Result;
+use crate::catalog::{ForeignKey, Table};
+use crate::connection::{Connection, texts};
+
+const REMEDY: &str = "grant it PROCESS, and SELECT on the tables that refer to it";
+
+/// The keys, and what would show the rest if there may be more that act on other rows.
+pub(super) fn find(
+    session: &mut Session,
+    table: &Table,
+) -> Result<(Vec<ForeignKey>, Option<&'static str>)> {
+    let (schema, name) = (BACKEND.text(&table.schema), BACKEND.text(&table.name));
+    // Where the rules are hidden, they count as cascades.
+    let acts = |rule| {
+        format!(
+            "coalesce((SELECT max({rule} NOT IN ('RESTRICT', 'NO ACTION')) FROM information_schema.referential_constraints r
+            WHERE r.constraint_schema = k.constraint_schema AND r.constraint_name = k.constraint_name AND r.table_name = k.table_name), 1)"
+        )
+    };
+    let rows = session.query(&format!(
+        "SELECT k.constraint_name, k.table_schema, k.table_name, referenced_table_schema, k.referenced_table_name,
+            column_name, referenced_column_name, {}, {}
+        FROM information_schema.key_column_usage k WHERE k.referenced_table_name IS NOT NULL
+            AND (k.table_schema = {schema} AND k.table_name = {name} OR referenced_table_schema = {schema} AND k.referenced_table_name = {name})
+        ORDER BY 2, 3, 1, ordinal_position",
+        acts("delete_rule"),
+        acts("update_rule")
+    ))?;
+    let keys = ForeignKey::gather(BACKEND, rows);
+    let is_acting =
+        |key: &&ForeignKey| key.parent == table.sql && (key.acts_on_delete || key.acts_on_update);
+    let (seen, is_mariadb) = (keys.iter().filter(is_acting).count() as u64, is_mariadb(session)?);
+    let are_all_seen = sees_every_table(session)?
+        || count_acting(session, table, is_mariadb).is_ok_and(|all| all <= seen)
+        || is_mariadb && opens_no_other_table(session, table)?;
+    Ok((keys, (!are_all_seen).then_some(REMEDY)))
+}
+
+/// Only a user with rights on every database is told that one is missing, and not that it is forbidden.
+fn sees_every_table(session: &mut Session) -> Result<bool> {
+    const MISSING: [u16; 2] = [1049, 1146];
+    let probe = "SELECT 1 FROM `tabdelta no such database`.t";
+    Ok(session.attempt(probe, &MISSING).is_ok())
+}
+
+/// InnoDB's own list has every key, for a user with PROCESS.
+fn count_acting(connection: &mut dyn Connection, table: &Table, is_mariadb: bool) -> Result<u64> {
+    /// The bits for CASCADE and SET NULL, on a delete and on an update.
+    const ACTIONS: u8 = 0b1111;
+    let list = if is_mariadb { "innodb_sys_foreign" } else { "innodb_foreign" };
+    // Without the right, MariaDB has an empty list and no error.
+    super::catalog::innodb_ids(connection, table)?;
+    let name = super::catalog::innodb_name(table);
+    connection.count(&format!(
+        "information_schema.{list} WHERE lower(ref_name) LIKE '{name}' AND type & {ACTIONS}"
+    ))
+}
+
+/// MariaDB opens every table that a statement could cascade into, before it runs the statement, and
+/// counts the tables that a session opens.
+fn opens_no_other_table(session: &mut Session, table: &Table) -> Result<bool> {
+    let Some(column) = table.columns.first() else { return Ok(false) };
+    let (name, column) = (&table.sql, BACKEND.quote(&column.name));
+    let opened = |session: &mut Session| -> Result<u64> {
+        let counters = "SHOW SESSION STATUS WHERE variable_name IN ('Table_open_cache_hits', 'Table_open_cache_misses')";
+        session
+            .query(counters)?
+            .into_iter()
+            .map(texts)
+            .map(|[_, count]| Ok(count.parse::<u64>()?))
+            .sum()
+    };
+    for probe in [format!("DELETE FROM {name}"), format!("UPDATE {name} SET {column} = {column}")] {
+        // The first time, it may also open the tables of its statistics.
+        let probe = format!("{probe} WHERE FALSE");
+        if session.attempt(&probe, &FORBIDDEN)? {
+            let before = opened(session)?;
+            session.execute(&probe)?;
+            if opened(session)? != before + 1 {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,315 @@
+//! A connection to MySQL or MariaDB. It keeps the server's own time zone, as any client would.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use mysql::prelude::Queryable;
+use mysql::{Conn, LocalInfileHandler, Value};
+use tabdelta_core::Interrupt;
+use tabdelta_load::Setback;
+
+use super::connect::Settings;
+use super::{BACKEND, catalog, explain, read, references, types};
+use crate::address::{Address, TableName};
+use crate::backend::Backend;
+use crate::catalog::{Surroundings, Table};
+use crate::column::{Class, Column, NewColumn};
+use crate::connection::{Access, Connection, Emit, Listing, Moment, Row, Select, texts};
+use crate::datum::Datum;
+use crate::feed::{Feed, with_datums};
+use crate::syntax::joined;
+use crate::{Result, tab_separated};
+
+/// A server's default `sql_select_limit` would cut a table short without a word.
+const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, sql_select_limit = 18446744073709551615, sql_safe_updates = 0,
+    net_write_timeout = 86400, wait_timeout = 604800, lock_wait_timeout = 1, innodb_lock_wait_timeout = 1";
+
+/// Strict, but for the odd dates and the zero in an auto-increment column that a source may hold.
+pub(super) const WRITE_MODE: &str = "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'";
+
+/// Instants go into temporary tables in UTC, where no hour comes twice.
+pub(super) const INTO_UTC: &str = "SET @tabdelta_zone = @@session.time_zone, time_zone = '+00:00'";
+pub(super) const OUT_OF_UTC: &str = "SET time_zone = @tabdelta_zone";
+
+/// The errors of a server that forbids LOAD DATA LOCAL: old ones, MySQL 8 and MariaDB.
+const LOCAL_DATA_FORBIDDEN: [u16; 3] = [1148, 3948, 4166];
+
+/// The errors of a user who lacks a right on a table, or on a column.
+pub(super) const FORBIDDEN: [u16; 2] = [1142, 1143];
+
+/// Warnings about the binary log, which say nothing of the data.
+const UNSAFE_FOR_THE_LOG: &str = "1592";
+
+pub(super) struct Session {
+    pub connection: Conn,
+    address: Address,
+    interrupt: Option<Arc<Interrupt>>,
+    may_load_data: bool,
+    /// Whether a row lock is worth waiting for, at the risk of a deadlock.
+    waits_for_rows: bool,
+}
+
+impl Session {
+    pub fn open(address: &Address, access: Access) -> Result<Self> {
+        let connection = Settings::resolve(address)?.connect()?;
+        let (id, server) = (connection.connection_id(), address.clone());
+        let kill = move || -> Result<()> {
+            Ok(Settings::resolve(&server)?.connect()?.query_drop(format!("KILL QUERY {id}"))?)
+        };
+        let mut session = Session {
+            connection,
+            address: address.clone(),
+            interrupt: Some(Arc::new(move || drop(kill()))),
+            may_load_data: true,
+            waits_for_rows: false,
+        };
+        session.connection.query_drop(SESSION).map_err(explain)?;
+        if access != Access::Read {
+            session.connection.query_drop(WRITE_MODE).map_err(explain)?;
+            // The lower level locks no gaps between rows, but a log of statements forbids it.
+            let is_logged = <dyn Connection>::any(
+                &mut session,
+                "DUAL WHERE @@log_bin AND @@binlog_format = 'STATEMENT'",
+            )?;
+            let level = if is_logged { "SERIALIZABLE" } else { "READ COMMITTED" };
+            session.execute(&format!("SET SESSION TRANSACTION ISOLATION LEVEL {level}"))?;
+        }
+        Ok(session)
+    }
+
+    /// Runs a statement, and returns `false` if the server refuses it with one of these errors.
+    pub fn attempt(&mut self, sql: &str, refusals: &[u16]) -> Result<bool> {
+        match self.connection.query_drop(sql) {
+            Err(mysql::Error::MySqlError(error)) if refusals.contains(&error.code) => Ok(false),
+            outcome => outcome.map(|()| true).map_err(explain),
+        }
+    }
+
+    /// Returns `false` if the server forbids it.
+    fn load_data(
+        &mut self,
+        table: &str,
+        feeds: &[Feed],
+        values: &[Vec<Datum<'_>>],
+    ) -> Result<bool> {
+        let (mut targets, mut assignments) = (Vec::new(), Vec::new());
+        for (at, Feed { to, .. }) in feeds.iter().enumerate() {
+            let name = BACKEND.quote(&to.name);
+            if to.class == Class::Binary || to.sql_type.starts_with("bit") {
+                assignments.push(format!("{name} = UNHEX(@v{at})"));
+                targets.push(format!("@v{at}"));
+            } else {
+                targets.push(name);
+            }
+        }
+        let load = format!(
+            "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {table} CHARACTER SET utf8mb4 ({}){}{}",
+            targets.join(", "),
+            if assignments.is_empty() { "" } else { " SET " },
+            assignments.join(", ")
+        );
+        // Whatever file the server asks for, it gets these rows and nothing from the disk.
+        let text = tab_separated::encode(values, "");
+        let handler = LocalInfileHandler::new(move |_, server| {
+            // Each piece is a packet, which must fit the smallest limit that a server may have.
+            text.chunks(16_000)
+                .try_for_each(|piece| server.write_all(piece).and_then(|()| server.flush()))
+        });
+        self.connection.set_local_infile_handler(Some(handler));
+        let is_loaded = self.attempt(&load, &LOCAL_DATA_FORBIDDEN);
+        self.connection.set_local_infile_handler(None);
+        Ok(is_loaded? && self.refuse_warnings().map(|()| true)?)
+    }
+
+    /// Sends each value as a parameter, so that it takes no more of a packet than its own size.
+    fn insert_row(&mut self, table: &str, values: &[Vec<Datum<'_>>], row: usize) -> Result<()> {
+        let parameter = |column: &Vec<Datum<'_>>| match &column[row] {
+            Datum::Null => Value::NULL,
+            Datum::Integer(integer) => Value::Int(*integer),
+            Datum::Real(real) => Value::Double(*real),
+            Datum::Text(text) => Value::Bytes(text.as_bytes().into()),
+            Datum::Blob(bytes) => Value::Bytes(bytes.to_vec()),
+        };
+        // A parameter counts as text, which need not be valid in any character set.
+        let place = |column: &Vec<Datum<'_>>| match column[row] {
+            Datum::Blob(_) => "CAST(? AS BINARY)".into(),
+            _ => "?".into(),
+        };
+        let insert =
+            format!("INSERT INTO {table} VALUES ({})", joined(values.iter().map(place), ", "));
+        self.connection
+            .exec_drop(insert, Vec::from_iter(values.iter().map(parameter)))
+            .map_err(explain)?;
+        self.refuse_warnings()
+    }
+
+    fn add_rows(&mut self, table: &str, feeds: &[Feed], values: &[Vec<Datum<'_>>]) -> Result<()> {
+        /// Well within any packet, also as hexadecimal.
+        const LONG_ROW: usize = 256 << 10;
+        let bytes = |row: usize| values.iter().map(|column| column[row].bytes()).sum::<usize>();
+        let mut rows = 0..values.first().map_or(0, Vec::len);
+        if rows.clone().any(|row| bytes(row) > LONG_ROW) {
+            return rows.try_for_each(|row| self.insert_row(table, values, row));
+        }
+        self.may_load_data = self.may_load_data && self.load_data(table, feeds, values)?;
+        let inserts = if self.may_load_data { Vec::new() } else { BACKEND.inserts(table, values) };
+        inserts.iter().try_for_each(|insert| self.change(insert).map(drop))
+    }
+
+    /// The server only warns of some values that it alters.
+    fn refuse_warnings(&mut self) -> Result<()> {
+        if self.connection.warnings() == 0 {
+            return Ok(());
+        }
+        let mut warnings = self.query("SHOW WARNINGS")?.into_iter().map(texts);
+        let serious = warnings.find(|[level, code, message]| {
+            level != "Note" && code != UNSAFE_FOR_THE_LOG && !message.contains("deprecated")
+        });
+        serious.map_or(Ok(()), |[_, _, message]| Err(message.into()))
+    }
+
+    /// Takes the locks that keep others from renaming or altering these, and reads no row.
+    fn lock_definitions(&mut self, begin: &str, froms: &[String]) -> Result<()> {
+        self.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
+        self.execute(begin)?;
+        // One statement has all its locks before it looks at any table, which fixes the snapshot.
+        let each =
+            joined(froms.iter().map(|from| format!("EXISTS (SELECT 1 FROM {from})")), " OR ");
+        let lock = format!("SELECT 1 FROM DUAL WHERE FALSE AND ({each})");
+        if froms.is_empty() { Ok(()) } else { self.connection.exec_drop(lock, ()).map_err(explain) }
+    }
+}
+
+impl Connection for Session {
+    fn backend(&self) -> &'static dyn Backend {
+        BACKEND
+    }
+
+    fn interrupt(&self) -> Option<&Arc<Interrupt>> {
+        self.interrupt.as_ref()
+    }
+
+    fn execute(&mut self, sql: &str) -> Result<u64> {
+        self.connection.query_drop(sql).map_err(explain)?;
+        Ok(self.connection.affected_rows())
+    }
+
+    fn query(&mut self, sql: &str) -> Result<Vec<Row>> {
+        let text = |value| match value {
+            Value::Bytes(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
+            _ => None,
+        };
+        self.connection
+            .query_map(sql, |row: mysql::Row| row.unwrap().into_iter().map(text).collect())
+            .map_err(explain)
+    }
+
+    fn resolve(&mut self, name: &TableName) -> Result<(String, Option<[String; 2]>)> {
+        catalog::resolve(self, name)
+    }
+
+    fn table(&mut self, schema: &str, name: &str, _: bool) -> Result<Table> {
+        catalog::table(self, schema, name)
+    }
+
+    fn describe(&mut self, from: &str) -> Result<Vec<Column>> {
+        let statement = self.connection.prep(format!("SELECT * FROM {from}")).map_err(explain)?;
+        Ok(statement.columns().iter().map(types::of_result).collect())
+    }
+
+    fn surroundings(&mut self, table: &Table) -> Result<Surroundings> {
+        let (foreign_keys, unseen_references) = references::find(self, table)?;
+        Ok(Surroundings { foreign_keys, unseen_references, ..catalog::surroundings(self, table)? })
+    }
+
+    fn list(&mut self, schema: Option<&str>) -> Result<Vec<Listing>> {
+        let names = self.query(&format!(
+            "SELECT table_name FROM information_schema.tables WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') AND table_schema = {}",
+            schema.map_or("DATABASE()".into(), |schema| BACKEND.text(schema))
+        ))?;
+        Ok(names.into_iter().map(texts).map(|[name]| (name, Vec::new())).collect())
+    }
+
+    fn may_write(&mut self, table: &Table) -> Result<bool> {
+        self.attempt(&format!("EXPLAIN DELETE FROM {} WHERE FALSE", table.sql), &FORBIDDEN)
+    }
+
+    fn plan_columns(&mut self, new: &[NewColumn], existing: &[Column]) -> Result<Vec<Column>> {
+        types::plan(new, existing, super::is_mariadb(self)?)
+    }
+
+    /// The snapshot is taken at the first read, and so after the locks. Only one that is taken as
+    /// the transaction starts knows its place in the log, so another connection has the locks by then.
+    fn hold(&mut self, froms: &[String], moment: Moment<'_>) -> Result<()> {
+        const BEGIN: &str = "START TRANSACTION READ ONLY";
+        if moment == Moment::Any {
+            return self.lock_definitions(BEGIN, froms);
+        }
+        let mut guard = Session::open(&self.address, Access::Read)?;
+        guard.lock_definitions(BEGIN, froms)?;
+        self.lock_definitions(&format!("{BEGIN}, WITH CONSISTENT SNAPSHOT"), froms)
+    }
+
+    fn read(&mut self, select: &Select, emit: Emit<'_>) -> Result<()> {
+        read::read(&mut self.connection, select, emit)
+    }
+
+    fn checksum(&mut self, from: &str, columns: &[Column]) -> Result<[u64; 2]> {
+        let part = |column: &Column| {
+            // A float's text has only six digits.
+            let widening = if column.class == Class::Float32 { " + 0e0" } else { "" };
+            format!("ifnull(crc32({}{widening}), '')", read::expression(column))
+        };
+        let parts = joined(columns.iter().map(part), ", ");
+        <dyn Connection>::count_and_sum(self, from, &format!("crc32(concat_ws(',', '', {parts}))"))
+    }
+
+    fn lock(&mut self, name: &str) -> Result<()> {
+        // A lock's name has at most 64 characters.
+        let name = xxhash_rust::xxh3::xxh3_128(name.to_lowercase().as_bytes());
+        match <dyn Connection>::any(self, &format!("DUAL WHERE GET_LOCK('tabdelta {name:x}', 0)"))?
+        {
+            true => Ok(()),
+            false => Err(Setback::Busy.into()),
+        }
+    }
+
+    fn copy_in(&mut self, table: &str, feeds: &[Feed], arrays: &[ArrayRef]) -> Result<()> {
+        let has_instants = feeds.iter().any(|feed| types::follows_the_session(&feed.to));
+        has_instants.then(|| self.execute(INTO_UTC)).transpose()?;
+        with_datums(BACKEND, feeds, arrays, |values| self.add_rows(table, feeds, values))?;
+        has_instants.then(|| self.execute(OUT_OF_UTC)).transpose().map(drop)
+    }
+
+    fn begin_writes(&mut self, tries: u32) -> Result<()> {
+        // Who never waits is never in a deadlock, but may never get a row that is in demand.
+        self.waits_for_rows = tries >= 8 && tries % 2 == 0;
+        self.execute("START TRANSACTION").map(drop)
+    }
+
+    fn undo_writes(&mut self) -> Result<()> {
+        self.execute("ROLLBACK").map(drop)
+    }
+
+    fn exclude_writers(&mut self, table: &Table, joins: &[String]) -> Result<()> {
+        let waiting = if self.waits_for_rows { "" } else { " NOWAIT" };
+        let definition = format!("{} t WHERE FALSE", table.sql);
+        [&definition].into_iter().chain(joins).try_for_each(|join| {
+            self.execute(&format!("SELECT count(*) FROM {join} FOR UPDATE{waiting}")).map(drop)
+        })
+    }
+
+    fn change(&mut self, sql: &str) -> Result<u64> {
+        let matched = self.execute(sql)?;
+        self.refuse_warnings().map(|()| matched)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.interrupt = None;
+        // A backup may hold up commits, and one that timed out would be rolled back.
+        self.execute("SET lock_wait_timeout = DEFAULT")?;
+        self.execute("COMMIT")?;
+        self.execute("SET lock_wait_timeout = 1").map(drop).or(Ok(()))
+    }
+}

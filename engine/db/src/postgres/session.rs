@@ -1,0 +1,237 @@
+//! A connection to PostgreSQL.
+//!
+//! All its work is one transaction, and all that it sets, locks or makes ends with that. So it is
+//! right behind a pooler in transaction mode, and leaves nothing there for the next client.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use postgres::{Client, SimpleQueryMessage};
+use tabdelta_core::Interrupt;
+use tabdelta_load::Setback;
+
+use super::connect::Canceller;
+use super::settings::Settings;
+use super::text_forms::TextForms;
+use super::{BACKEND, catalog, explain, read, snapshot, types};
+use crate::address::{Address, TableName};
+use crate::backend::Backend;
+use crate::catalog::{Surroundings, Table};
+use crate::column::{Column, NewColumn};
+use crate::connection::{Connection, Emit, Listing, Moment, Ranges, Row, Select};
+use crate::feed::{Feed, with_datums};
+use crate::{Result, tab_separated};
+
+/// Turns hidden rows into an error, keeps the order of rows steady, lets the transaction wait for
+/// us but not long for a lock, and has the server notice when we are gone. None changes a value.
+pub(super) const LOCAL_SETTINGS: &str = "SET LOCAL row_security = off; SET LOCAL jit = off;
+    SET LOCAL synchronize_seqscans = off; SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = '1s';
+    DO $$ BEGIN PERFORM set_config('client_connection_check_interval', '1s', true); EXCEPTION WHEN OTHERS THEN END $$";
+
+/// The planner's default would scan a cached table rather than use its key.
+pub(super) const WRITING: &str = "SET CONSTRAINTS ALL DEFERRED; SET LOCAL random_page_cost = 1.1";
+
+pub(super) struct Session {
+    pub client: Client,
+    pub address: Address,
+    /// The relations that are known to be as the snapshot has them.
+    pub held: Vec<String>,
+    text_forms: Option<TextForms>,
+    interrupt: Option<Arc<Interrupt>>,
+    /// While this lasts, equal settings lead to the same server.
+    _canceller: Arc<Canceller>,
+    is_in_transaction: bool,
+}
+
+impl Session {
+    pub fn open(address: &Address) -> Result<Session> {
+        let opening = format!("BEGIN ISOLATION LEVEL READ COMMITTED; {LOCAL_SETTINGS}");
+        let (client, canceller) = Settings::resolve(address)?.connect(&opening)?;
+        let canceller = Arc::new(canceller);
+        Ok(Session {
+            _canceller: canceller.clone(),
+            client,
+            address: address.clone(),
+            held: Vec::new(),
+            text_forms: None,
+            interrupt: Some(Arc::new(move || canceller.cancel())),
+            is_in_transaction: true,
+        })
+    }
+
+    /// Runs statements in one exchange, and returns the rows that each matched.
+    pub fn run(&mut self, statements: &str) -> Result<Vec<u64>> {
+        let count = |message| match message {
+            SimpleQueryMessage::CommandComplete(rows) => Some(rows),
+            _ => None,
+        };
+        Ok(self
+            .client
+            .simple_query(statements)
+            .map_err(explain)?
+            .into_iter()
+            .filter_map(count)
+            .collect())
+    }
+
+    pub fn text_forms(&mut self) -> Result<TextForms> {
+        let known = self.text_forms.take().map_or_else(|| TextForms::of(self), Ok)?;
+        Ok(self.text_forms.insert(known).clone())
+    }
+}
+
+impl Connection for Session {
+    fn backend(&self) -> &'static dyn Backend {
+        BACKEND
+    }
+
+    fn interrupt(&self) -> Option<&Arc<Interrupt>> {
+        self.interrupt.as_ref()
+    }
+
+    fn execute(&mut self, sql: &str) -> Result<u64> {
+        Ok(self.run(sql)?.pop().unwrap_or(0))
+    }
+
+    fn query(&mut self, sql: &str) -> Result<Vec<Row>> {
+        let row = |message| match message {
+            SimpleQueryMessage::Row(row) => {
+                Some((0..row.len()).map(|at| row.get(at).map(String::from)).collect())
+            }
+            _ => None,
+        };
+        Ok(self.client.simple_query(sql).map_err(explain)?.into_iter().filter_map(row).collect())
+    }
+
+    fn resolve(&mut self, name: &TableName) -> Result<(String, Option<[String; 2]>)> {
+        catalog::resolve(self, name)
+    }
+
+    fn table(&mut self, schema: &str, name: &str, own_rows_only: bool) -> Result<Table> {
+        catalog::table(self, schema, name, own_rows_only)
+    }
+
+    /// The driver keeps statements of its own for this. A reader never ends its transaction, so a
+    /// pooler closes the server's session, and those with it.
+    fn describe(&mut self, from: &str) -> Result<Vec<Column>> {
+        let statement = self.client.prepare(&format!("SELECT * FROM {from}")).map_err(explain)?;
+        catalog::describe(self, statement.columns())
+    }
+
+    fn surroundings(&mut self, table: &Table) -> Result<Surroundings> {
+        catalog::surroundings(self, table)
+    }
+
+    fn list(&mut self, schema: Option<&str>) -> Result<Vec<Listing>> {
+        catalog::list(self, schema)
+    }
+
+    fn may_write(&mut self, table: &Table) -> Result<bool> {
+        let rights = "unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS needed";
+        let lacking =
+            format!("{rights} WHERE NOT has_table_privilege({}, needed)", BACKEND.text(&table.sql));
+        Ok(!<dyn Connection>::any(self, &lacking)?)
+    }
+
+    fn plan_columns(&mut self, new: &[NewColumn], _: &[Column]) -> Result<Vec<Column>> {
+        new.iter().map(|column| types::plan(self, column)).collect()
+    }
+
+    fn hold(&mut self, froms: &[String], moment: Moment<'_>) -> Result<()> {
+        snapshot::hold(self, froms, moment)
+    }
+
+    fn confirm_held(&mut self) -> Result<()> {
+        snapshot::confirm(self)
+    }
+
+    fn export_snapshot(&mut self) -> Result<String> {
+        Ok(<dyn Connection>::value(self, "SELECT pg_export_snapshot()")?.unwrap_or_default())
+    }
+
+    fn database_id(&mut self) -> Result<Option<String>> {
+        let id =
+            "SELECT extract(epoch FROM pg_postmaster_start_time()) || ' ' || current_database()";
+        <dyn Connection>::value(self, id)
+    }
+
+    fn reach(&mut self, table: &Table, is_written: bool) -> Result<Option<Vec<String>>> {
+        catalog::reach(self, table, is_written)
+    }
+
+    fn split(&mut self, table: &Table, connections: usize) -> Result<Ranges> {
+        snapshot::share(self, table, connections)
+    }
+
+    fn read(&mut self, select: &Select, emit: Emit<'_>) -> Result<()> {
+        read::read(self, select, emit)
+    }
+
+    /// Every write gives a row the number of another transaction.
+    fn checksum(&mut self, from: &str, _: &[Column]) -> Result<[u64; 2]> {
+        <dyn Connection>::count_and_sum(self, from, "t.xmin::text::bigint")
+    }
+
+    fn lock(&mut self, name: &str) -> Result<()> {
+        let key = xxhash_rust::xxh3::xxh3_64(format!("tabdelta {name}").as_bytes()) as i64;
+        match <dyn Connection>::any(
+            self,
+            &format!("pg_try_advisory_xact_lock('{key}') taken WHERE taken"),
+        )? {
+            true => Ok(()),
+            false => Err(Setback::Busy.into()),
+        }
+    }
+
+    fn copy_in(&mut self, table: &str, feeds: &[Feed], arrays: &[ArrayRef]) -> Result<()> {
+        let text = with_datums(BACKEND, feeds, arrays, |values| {
+            Ok(tab_separated::encode(values, "\\\\x"))
+        })?;
+        let forms = self.text_forms()?.shaping(feeds.iter().map(|feed| &feed.to));
+        forms.plainly(self, |session| {
+            let mut copy =
+                session.client.copy_in(&format!("COPY {table} FROM STDIN")).map_err(explain)?;
+            copy.write_all(&text)?;
+            copy.finish().map(drop).map_err(explain)
+        })
+    }
+
+    fn begin_writes(&mut self, tries: u32) -> Result<()> {
+        if !std::mem::replace(&mut self.is_in_transaction, true) {
+            self.run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {LOCAL_SETTINGS}"))?;
+        }
+        // Autovacuum gives way only to a request that has waited for a second.
+        let patience = if tries % 3 == 2 { "1200ms" } else { "200ms" };
+        self.run(&format!("SAVEPOINT writes; SET LOCAL lock_timeout = '{patience}'; {WRITING}"))
+            .map(drop)
+    }
+
+    fn undo_writes(&mut self) -> Result<()> {
+        self.run("ROLLBACK TO writes; RELEASE writes").map(drop)
+    }
+
+    /// This mode also keeps others from making rows that refer to the table's.
+    fn exclude_writers(&mut self, table: &Table, _: &[String]) -> Result<()> {
+        self.run(&format!("LOCK TABLE {} IN EXCLUSIVE MODE", table.rows)).map(drop)
+    }
+
+    /// A trigger may use a table that has policies.
+    fn change(&mut self, sql: &str) -> Result<u64> {
+        let counts =
+            self.run(&format!("SET LOCAL row_security = on; {sql}; SET LOCAL row_security = off"))?;
+        Ok(counts.get(1).copied().unwrap_or(0))
+    }
+
+    fn run_deferred(&mut self) -> Result<()> {
+        self.change("SET CONSTRAINTS ALL IMMEDIATE").map(drop)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.interrupt = None;
+        match std::mem::take(&mut self.is_in_transaction) {
+            true => self.run("COMMIT").map(drop),
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! A connection to a SQLite file.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::ArrayRef;
+use arrow_schema::Field;
+use rusqlite::params_from_iter;
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use tabdelta_core::Interrupt;
+
+use super::{BACKEND, catalog, explain, open, read, types};
+use crate::Result;
+use crate::address::{Address, TableName};
+use crate::backend::Backend;
+use crate::catalog::{Surroundings, Table, choose_table};
+use crate::column::{AsText, Column, NewColumn};
+use crate::connection::{Access, Connection, Emit, Listing, Moment, Row, Select, texts};
+use crate::datum::Datum;
+use crate::feed::{Feed, with_datums};
+
+pub(super) const DEFER: &str = "PRAGMA defer_foreign_keys = ON";
+
+/// How long one try for the file's lock lasts.
+pub(super) const TRY: Duration = Duration::from_secs(1);
+
+pub(super) struct Session {
+    pub connection: rusqlite::Connection,
+    /// A file that this connection made. It is removed unless something is committed to it.
+    made: Option<PathBuf>,
+    interrupt: Option<Arc<Interrupt>>,
+}
+
+impl Session {
+    pub fn open(address: &Address, access: Access) -> Result<Self> {
+        let (connection, made) = open::open(address, access)?;
+        let handle = connection.get_interrupt_handle();
+        Ok(Session { connection, made, interrupt: Some(Arc::new(move || handle.interrupt())) })
+    }
+
+    fn run(&self, statements: &str) -> Result<()> {
+        self.connection.execute_batch(statements).map_err(explain)
+    }
+
+    /// Runs a step that waits for the file's lock. Between those nothing waits, or else each page
+    /// that leaves the cache would wait for a reader.
+    fn with_a_wait(&self, step: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.connection.busy_timeout(TRY)?;
+        step().and(Ok(self.connection.busy_timeout(Duration::ZERO)?))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let _ = self.run("ROLLBACK");
+        if let Some(path) = self.made.take()
+            && self.run("BEGIN IMMEDIATE").is_ok()
+            && path.metadata().is_ok_and(|file| file.len() == 0)
+        {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
+
+impl Connection for Session {
+    fn backend(&self) -> &'static dyn Backend {
+        BACKEND
+    }
+
+    fn interrupt(&self) -> Option<&Arc<Interrupt>> {
+        self.interrupt.as_ref()
+    }
+
+    fn execute(&mut self, sql: &str) -> Result<u64> {
+        Ok(self.connection.execute(sql, []).map_err(explain)? as u64)
+    }
+
+    fn query(&mut self, sql: &str) -> Result<Vec<Row>> {
+        let mut statement = self.connection.prepare(sql).map_err(explain)?;
+        let columns = 0..statement.column_count();
+        let text = |value: ValueRef<'_>| match value {
+            ValueRef::Null => None,
+            ValueRef::Integer(integer) => Some(integer.to_string()),
+            ValueRef::Real(real) => Some(real.to_string()),
+            ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+                Some(String::from_utf8_lossy(bytes).into_owned())
+            }
+        };
+        let rows = statement
+            .query_map([], |row| columns.clone().map(|at| row.get_ref(at).map(text)).collect());
+        rows.and_then(Iterator::collect).map_err(explain)
+    }
+
+    fn resolve(&mut self, name: &TableName) -> Result<(String, Option<[String; 2]>)> {
+        let found =
+            self.query("SELECT 'main', name FROM sqlite_schema WHERE type IN ('table', 'view')")?;
+        Ok(("main".into(), choose_table(found, name)?))
+    }
+
+    fn table(&mut self, _: &str, name: &str, _: bool) -> Result<Table> {
+        catalog::table(self, name)
+    }
+
+    fn describe(&mut self, from: &str) -> Result<Vec<Column>> {
+        let statement =
+            self.connection.prepare(&format!("SELECT * FROM {from}")).map_err(explain)?;
+        let column = |column: &rusqlite::Column<'_>| {
+            types::column(column.name(), column.decl_type().unwrap_or_default())
+        };
+        Ok(statement.columns().iter().map(column).collect())
+    }
+
+    fn surroundings(&mut self, table: &Table) -> Result<Surroundings> {
+        catalog::surroundings(self, table)
+    }
+
+    fn list(&mut self, _: Option<&str>) -> Result<Vec<Listing>> {
+        let names = self.query("SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND substr(name, 1, 7) <> 'sqlite_'")?;
+        Ok(names.into_iter().map(texts).map(|[name]| (name, Vec::new())).collect())
+    }
+
+    fn plan_columns(&mut self, new: &[NewColumn], _: &[Column]) -> Result<Vec<Column>> {
+        new.iter().map(types::plan).collect()
+    }
+
+    /// The first read fixes the state of the whole file.
+    fn hold(&mut self, _: &[String], _: Moment<'_>) -> Result<()> {
+        self.run("BEGIN")?;
+        self.query("SELECT 1 FROM sqlite_schema LIMIT 1").map(drop)
+    }
+
+    fn fields(&mut self, from: &str, columns: &[Column], _: &AsText) -> Result<Vec<Field>> {
+        read::fields(&self.connection, from, columns)
+    }
+
+    fn read(&mut self, select: &Select, emit: Emit<'_>) -> Result<()> {
+        read::read(&self.connection, select, emit)
+    }
+
+    fn checksum(&mut self, from: &str, columns: &[Column]) -> Result<[u64; 2]> {
+        read::checksum(&self.connection, from, columns)
+    }
+
+    /// The only lock is the write transaction itself, so this begins it.
+    fn lock(&mut self, _: &str) -> Result<()> {
+        match self.connection.is_autocommit() {
+            true => self.with_a_wait(|| self.run("BEGIN IMMEDIATE")),
+            false => Ok(()),
+        }
+    }
+
+    fn copy_in(&mut self, table: &str, feeds: &[Feed], arrays: &[ArrayRef]) -> Result<()> {
+        let places = vec!["?"; feeds.len()].join(", ");
+        let mut insert =
+            self.connection.prepare(&format!("INSERT INTO {table} VALUES ({places})"))?;
+        with_datums(BACKEND, feeds, arrays, |values| {
+            for row in 0..values.first().map_or(0, Vec::len) {
+                insert.execute(params_from_iter(values.iter().map(|column| {
+                    ToSqlOutput::Borrowed(match &column[row] {
+                        Datum::Null => ValueRef::Null,
+                        Datum::Integer(integer) => ValueRef::Integer(*integer),
+                        Datum::Real(real) => ValueRef::Real(*real),
+                        Datum::Text(text) => ValueRef::Text(text.as_bytes()),
+                        Datum::Blob(bytes) => ValueRef::Blob(bytes),
+                    })
+                })))?;
+            }
+            Ok(())
+        })
+    }
+
+    fn begin_writes(&mut self, _: u32) -> Result<()> {
+        self.lock("").and_then(|()| self.run(DEFER))
+    }
+
+    /// With the file's lock in hand, no write meets another lock. So only a caller that is giving up
+    /// comes here, and a savepoint would cost every load a second journal.
+    fn undo_writes(&mut self) -> Result<()> {
+        if self.connection.is_autocommit() { Ok(()) } else { self.run("ROLLBACK") }
+    }
+
+    fn exclude_writers(&mut self, _: &Table, _: &[String]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Writing the changed pages takes the lock that readers are in the way of.
+    fn prepare_commit(&mut self) -> Result<()> {
+        self.with_a_wait(|| self.connection.cache_flush().map_err(explain))
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.interrupt = None;
+        self.connection.busy_timeout(TRY)?;
+        if self.connection.is_autocommit() { Ok(()) } else { self.run("COMMIT") }
+    }
+}

@@ -1,0 +1,85 @@
+//! Pieces of SQL that every backend builds in the same way.
+
+use crate::backend::Backend;
+use crate::column::Column;
+use crate::datum::Datum;
+
+/// A quoted column and an expression for it.
+pub(crate) type Assignment = (String, String);
+
+/// The rows `t` of a table that go with the rows `s` of a temporary one.
+pub(crate) struct Join<'a> {
+    pub table: &'a str,
+    pub staged: &'a str,
+    pub condition: String,
+    /// If the rows go together just when these columns are equal: their names, and a condition on `s`.
+    pub equal: Option<(Vec<&'a String>, &'a str)>,
+}
+
+impl dyn Backend + '_ {
+    pub fn name(&self) -> &'static str {
+        self.schemes()[0]
+    }
+
+    pub fn qualified(&self, schema: &str, name: &str) -> String {
+        format!("{}.{}", self.quote(schema), self.quote(name))
+    }
+
+    /// The quoted names, each after `prefix`, with commas between.
+    pub fn list<'a>(&self, prefix: &str, names: impl IntoIterator<Item = &'a String>) -> String {
+        joined(names.into_iter().map(|name| format!("{prefix}{}", self.quote(name))), ", ")
+    }
+
+    /// INSERT statements of a modest size for rows that are given column by column.
+    pub fn inserts(&self, table: &str, columns: &[Vec<Datum<'_>>]) -> Vec<String> {
+        const STATEMENT_BYTES: usize = 256 << 10;
+        let mut statements: Vec<String> = Vec::new();
+        for row in 0..columns.first().map_or(0, Vec::len) {
+            let values = joined(columns.iter().map(|column| self.literal(&column[row])), ", ");
+            match statements.last_mut().filter(|open| open.len() + values.len() < STATEMENT_BYTES) {
+                Some(open) => *open += &format!(",\n  ({values})"),
+                None => statements.push(format!("INSERT INTO {table} VALUES\n  ({values})")),
+            }
+        }
+        statements
+    }
+}
+
+pub(crate) fn joined(parts: impl IntoIterator<Item = String>, separator: &str) -> String {
+    parts.into_iter().collect::<Vec<_>>().join(separator)
+}
+
+pub(crate) fn set_list(prefix: &str, assignments: &[Assignment]) -> String {
+    joined(assignments.iter().map(|(column, value)| format!("{prefix}{column} = {value}")), ", ")
+}
+
+/// The columns and the key of a new table. The key is primary unless a column of it allows NULL.
+pub(crate) fn table_parts(
+    backend: &(impl Backend + ?Sized),
+    columns: &[Column],
+    key: &[&Column],
+) -> String {
+    let kind = if key.iter().any(|column| column.nullable) { "UNIQUE" } else { "PRIMARY KEY" };
+    let names = joined(key.iter().map(|column| backend.quote(&column.name)), ", ");
+    let key = (!key.is_empty()).then(|| format!("{kind} ({names})"));
+    joined(columns.iter().map(|column| backend.definition(column)).chain(key), ", ")
+}
+
+/// Text as a literal, if it needs no escape but that of quotes.
+pub(crate) fn plain_text(text: &str) -> Option<String> {
+    (!text.contains(needs_escape)).then(|| format!("'{}'", text.replace('\'', "''")))
+}
+
+pub(crate) fn needs_escape(character: char) -> bool {
+    character == '\\' || character.is_control()
+}
+
+/// Whether SQL may name this column or table. It errs on the side of yes.
+pub(crate) fn mentions(sql: &str, name: &str) -> bool {
+    let (sql, name) = (sql.to_lowercase(), name.to_lowercase());
+    let is_word = |character: char| character.is_alphanumeric() || character == '_';
+    name.contains(['`', '"'])
+        || sql.match_indices(&name).any(|(at, _)| {
+            !sql[..at].ends_with(is_word) && !sql[at + name.len()..].starts_with(is_word)
+        })
+}

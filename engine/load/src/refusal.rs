@@ -1,0 +1,90 @@
+//! Why a load is refused.
+
+use crate::Mode;
+
+/// A guard that stopped a load. It is the `cause` of [`tabdelta_core::Error::Load`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message explains it")]
+pub enum Refusal {
+    #[error("the table does not exist; pass --create to make it")]
+    MissingTable,
+
+    #[error("{0}")]
+    UnfitTarget(String),
+
+    #[error(
+        "the table lacks the source's columns {0:?}; pass --add-columns to add them, or --exclude to leave them out"
+    )]
+    MissingColumns(Vec<String>),
+
+    #[error(
+        "this would remove {deletes} of the table's {rows} rows, which is more than {limit}. Check that the source is complete; to go ahead, pass --max-deletes {deletes}"
+    )]
+    TooManyDeletes { deletes: u64, rows: u64, limit: String },
+
+    #[error("the changes would cascade into rows of {0}; pass --allow-cascade to let them")]
+    Cascade(String),
+
+    #[error(
+        "this user can't see every table that may refer to it, so nothing can tell whether the changes would cascade; {0}, or pass --allow-cascade"
+    )]
+    UnseenReferences(&'static str),
+
+    #[error("another writer has changed the row with {example} since it was compared")]
+    Unmatched { example: String },
+
+    #[error("only a full comparison can tell what has changed, because {0}")]
+    Drift(String),
+
+    #[error("rows of {0} would be left referring to rows that do not exist")]
+    Orphans(String),
+
+    #[error(
+        "a reload would renumber or lose the table's own columns {0:?}; use --mode mirror to keep them, or pass --allow-reset"
+    )]
+    Reset(Vec<String>),
+
+    #[error("column {column:?} can't hold the source's value exactly: {detail}")]
+    Inexact { column: String, detail: String },
+
+    #[error(
+        "the table takes keys that differ in the source for one key, in {columns:?}, such as {example}; its collation may ignore case, accents or trailing spaces"
+    )]
+    MergedKeys { columns: Vec<String>, example: String },
+
+    #[error(
+        "the changes are stale: the table no longer holds the rows that they were computed from, such as {example}. Compare again"
+    )]
+    Stale { example: String },
+
+    #[error(
+        "the table has {0} of the inserted keys already, so the changes are stale, or a key only changed its spelling. Compare with the table itself"
+    )]
+    Present(u64),
+
+    #[error(
+        "a statement touched {touched} rows where {expected} were expected, perhaps because of a trigger, a rule or another writer: {statement}"
+    )]
+    RowCount { statement: String, expected: u64, touched: u64 },
+
+    #[error(
+        "the written rows were compared again, as --verify does, and would differ from the source, such as at {example}. If a trigger is meant to set that column, name it with --ignore or --exclude"
+    )]
+    Unverified { example: String },
+
+    #[error(
+        "the table is kept with --mode {mode}, by its column {column:?}, and this mode would lose or revive what that has kept. Give that --mode, or pass --allow-reset"
+    )]
+    OtherMode { mode: Mode, column: String },
+
+    #[error(
+        "the table has a version of {example} from later than {now}, so it would end before it began. If its times are local, give their zone with --timezone; otherwise check this machine's clock"
+    )]
+    VersionFromTheFuture { example: String, now: String },
+
+    #[error(
+        "closing the version of {example} would change its values, perhaps by a trigger, and history is never altered. If that column is no part of it, name it with --ignore or --exclude"
+    )]
+    HistoryAltered { example: String },
+}

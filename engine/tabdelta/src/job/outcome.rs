@@ -1,0 +1,99 @@
+//! How the entries of a job ended.
+
+use serde::Serialize;
+
+use super::entry::Entry;
+use crate::{Counts, Summary};
+
+/// What became of one entry.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    /// The entry's name, or in a pattern the table's.
+    pub name: String,
+    /// How it ended.
+    pub status: Status,
+    /// Its counts, rules and notes, if it ran to its end.
+    #[serde(flatten)]
+    pub summary: Option<Summary>,
+    /// The columns of a sync's table that its source does not fill.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub target_only_columns: Vec<String>,
+    /// Why it failed or was skipped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// How long it took, with any entries in its transaction.
+    pub seconds: f64,
+}
+
+/// How an entry ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Status {
+    Checked,
+    /// It reads what another entry has yet to make.
+    Unchecked,
+    Created,
+    Loaded,
+    WouldLoad,
+    UpToDate,
+    Same,
+    Different,
+    OnlyInOld,
+    OnlyInNew,
+    Failed,
+    /// An entry that it waits for did not succeed.
+    Skipped,
+}
+
+impl Status {
+    /// 0 if all is well, 1 for a difference, and 2 for trouble.
+    pub fn severity(self) -> u8 {
+        match self {
+            Status::Different | Status::OnlyInOld | Status::OnlyInNew => 1,
+            Status::Failed | Status::Skipped => 2,
+            _ => 0,
+        }
+    }
+}
+
+impl Outcome {
+    pub(super) fn new(entry: &Entry, status: Status) -> Outcome {
+        Outcome::of(entry.name(), status)
+    }
+
+    pub(super) fn of(name: &str, status: Status) -> Outcome {
+        Outcome {
+            name: name.into(),
+            status,
+            summary: None,
+            target_only_columns: Vec::new(),
+            error: None,
+            seconds: 0.0,
+        }
+    }
+
+    /// What an entry did in two runs, of which this is the second.
+    pub(super) fn after(mut self, earlier: Outcome) -> Outcome {
+        self.seconds += earlier.seconds;
+        if let (Some(now), Some(before)) = (&mut self.summary, earlier.counts()) {
+            let Counts { inserts, updates, deletes, unchanged } = &mut now.counts;
+            (*inserts, *updates, *deletes) =
+                (*inserts + before.inserts, *updates + before.updates, *deletes + before.deletes);
+            *unchanged = unchanged.saturating_sub(before.inserts + before.updates);
+            if self.status == Status::UpToDate || earlier.status == Status::Created {
+                self.status = earlier.status;
+            }
+        }
+        self
+    }
+
+    pub(super) fn with(self, summary: Summary) -> Outcome {
+        Outcome { summary: Some(summary), ..self }
+    }
+
+    /// Its counts, if it has any.
+    pub fn counts(&self) -> Option<Counts> {
+        self.summary.as_ref().map(|summary| summary.counts)
+    }
+}
