@@ -30,8 +30,10 @@ impl Scratch {
         self.0.path().join(name)
     }
 
+    /// The variable `TABDELTA` names another build to stand in for [`BINARY`].
     pub fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
+        let other = std::env::var_os("TABDELTA").filter(|_| program == BINARY);
+        let mut command = Command::new(other.unwrap_or_else(|| program.into()));
         command.current_dir(&self.0).env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE");
         command
     }

@@ -12,6 +12,7 @@ pub const METHODS: [&str; 4] =
 
 /// A table `s` that is captured into the table `t` of a SQLite file, or of its own database.
 pub struct Pair {
+    pub engine: Engine,
     pub source: Database,
     pub arguments: String,
     target: String,
@@ -37,6 +38,7 @@ impl Pair {
     pub fn new(engine: Engine, method: &str, setup: &str, target: &str) -> Pair {
         println!("{method}");
         let pair = Pair {
+            engine,
             source: Database::new(engine, setup),
             arguments: format!("--from #s --to {target} --capture {method}"),
             target: target.into(),
@@ -80,7 +82,7 @@ impl Pair {
             .iter()
             .map(|key| format!("INSERT INTO log (op, id) VALUES ('U', {key});"))
             .collect();
-        self.source.sql(&format!("{}; {notes}", sql.replace("NOW", now(self.source.engine))));
+        self.source.sql(&format!("{}; {notes}", sql.replace("NOW", now(self.engine))));
     }
 
     #[track_caller]
@@ -94,7 +96,7 @@ impl Pair {
         writeln!(
             client.stdin.as_ref().unwrap(),
             "BEGIN; {}; SELECT 1;",
-            sql.replace("NOW", now(self.source.engine))
+            sql.replace("NOW", now(self.engine))
         )
         .unwrap();
         BufReader::new(client.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();

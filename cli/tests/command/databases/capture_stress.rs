@@ -15,7 +15,7 @@ const WRITERS: u64 = 3;
 
 /// Each writer has keys of its own, so none waits for another's rows.
 fn write(pair: &Pair, writer: u64, is_over: &AtomicBool) {
-    let (engine, mut random) = (pair.source.engine, StdRng::seed_from_u64(writer));
+    let (engine, mut random) = (pair.engine, StdRng::seed_from_u64(writer));
     let mut client = pair.source.client().stdout(Stdio::null()).spawn().unwrap();
     let (mut input, now) = (client.stdin.take().unwrap(), now(engine));
     let begin =

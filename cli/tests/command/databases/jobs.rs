@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::Value;
 
 use super::*;
-use crate::support::ROOT;
+use crate::support::{ROOT, run};
 
 /// Each entry as `name:status`.
 pub fn statuses(ran: &Ran) -> String {
@@ -46,9 +46,10 @@ fn the_example_stages_its_schema_without_a_server_and_from_postgres_to_mariadb()
     );
     let local = warehouse(&sample("erp/job.toml"));
     fs::copy(format!("{ROOT}/testdata/erp/erp.db"), local.folder.path("erp.db")).unwrap();
-    for (dw, case) in
-        [(&local, str::to_uppercase as fn(&str) -> String), (&maria, str::to_lowercase)]
-    {
+    for (dw, case, integer) in [
+        (&local, str::to_uppercase as fn(&str) -> String, "INTEGER"),
+        (&maria, str::to_lowercase, "SIGNED"),
+    ] {
         let all = |status: &str| {
             ["f0005", "f0101", "f4101", "f4201", "f4211", "f9312"]
                 .map(|table| format!("{}:{status}", case(table)))
@@ -70,7 +71,7 @@ fn the_example_stages_its_schema_without_a_server_and_from_postgres_to_mariadb()
         assert_eq!(
             dw.sql(
                 "SELECT day, CAST(sales * 100 AS INTEGER) FROM daily_sales ORDER BY 1"
-                    .replace("INTEGER", Database::pick(dw.engine, ["", "SIGNED", "INTEGER"]))
+                    .replace("INTEGER", integer)
                     .as_str()
             ),
             "2026-03-01|13575 2026-03-02|3700"
@@ -221,31 +222,6 @@ fn init_writes_a_job_that_runs_and_holds_no_password() {
 }
 
 #[test]
-fn sql_may_read_a_databases_table_twice_and_where_leaves_other_rows_alone() {
-    for engine in ENGINES {
-        let database = Database::twins(
-            engine,
-            PLAIN,
-            "(1, 'in'), (2, 'out'), (3, 'new')",
-            "(2, 'in'), (3, 'old'), (4, 'old')",
-        );
-        let sync = |flags: &[&str]| {
-            run(database
-                .command("sync --from #s --to #t --verify --json --max-deletes 9")
-                .args(flags))
-            .counts()
-        };
-        assert_eq!(sync(&["--where", "v = 'in'"]), [1, 1, 0]);
-        assert_eq!(database.rows("t"), "1|in 2|out 3|old 4|old");
-        assert_eq!(
-            sync(&["--sql", "SELECT a.id, b.v FROM input a JOIN input b ON a.id = b.id - 1"]),
-            [0, 2, 2]
-        );
-        assert_eq!(database.rows("t"), "1|out 2|new");
-    }
-}
-
-#[test]
 fn a_pattern_has_a_capture_and_an_output_for_each_table() {
     let database = Database::new(
         super::Engine::Sqlite,
@@ -271,7 +247,7 @@ fn a_pattern_has_a_capture_and_an_output_for_each_table() {
 fn a_condition_keeps_the_sources_names_and_takes_a_uuid() {
     let id = "0f0f0f0f-0f0f-0f0f-0f0f-0f0f0f0f0f0f";
     let setup = format!(
-        "CREATE TABLE s (u uuid PRIMARY KEY); CREATE TABLE t (ident uuid PRIMARY KEY); INSERT INTO s VALUES ('{id}'), (gen_random_uuid())"
+        "CREATE TABLE s (u uuid PRIMARY KEY); CREATE TABLE t (ident uuid PRIMARY KEY); INSERT INTO s VALUES ('{id}'), ('1e1e1e1e-1e1e-1e1e-1e1e-1e1e1e1e1e1e')"
     );
     assert_eq!(
         Database::new(super::Engine::Postgres, &setup)

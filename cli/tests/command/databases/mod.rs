@@ -1,26 +1,24 @@
 //! Real servers, which `scripts/with-servers` starts. Each database's own client judges the result.
 
+#[macro_use]
+mod backends;
 mod capture;
 mod capture_stress;
-mod change_sets;
+mod conformance;
 mod connections;
-mod conventions;
-mod failures;
-mod guards;
 #[cfg(feature = "sql")]
 mod jobs;
-mod modes;
-mod related;
-mod schemas;
-mod state;
-mod types;
+mod live;
+mod released;
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::support::{BINARY, Ran, Scratch, run};
+use backends::{Backend, answer, piped, submit};
 
+use crate::support::{BINARY, Ran, Scratch};
+
+/// For tests that are written for each kind of database in turn.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Engine {
     Postgres,
@@ -31,11 +29,29 @@ use Engine::*;
 
 pub const ENGINES: [Engine; 3] = [Postgres, MySql, Sqlite];
 
+impl From<Engine> for Backend {
+    fn from(engine: Engine) -> Backend {
+        match engine {
+            Postgres => &backends::postgres::PROFILE,
+            MySql => &backends::mysql::PROFILE,
+            Sqlite => &backends::sqlite::PROFILE,
+        }
+    }
+}
+
 /// A fresh database, with a folder for files.
 pub struct Database {
-    pub engine: Engine,
+    pub backend: Backend,
     pub url: String,
     pub folder: Scratch,
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        if let Some(script) = self.backend.release {
+            let _ = submit(self.client(), script).wait_with_output();
+        }
+    }
 }
 
 pub fn from_environment(name: &str) -> String {
@@ -50,33 +66,29 @@ pub fn parts(url: &str) -> [&str; 4] {
 }
 
 impl Database {
-    pub fn new(engine: Engine, setup: &str) -> Database {
+    #[track_caller]
+    pub fn new(backend: impl Into<Backend>, setup: &str) -> Database {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let (folder, name) = (
-            Scratch::with_pair("", ""),
-            format!("test_{}_{}", std::process::id(), COUNT.fetch_add(1, Relaxed)),
-        );
-        let url = match engine {
-            Postgres => from_environment("TABDELTA_TEST_PG"),
-            MySql => from_environment("TABDELTA_TEST_MYSQL"),
-            Sqlite => format!("sqlite://{}", folder.path("test.db").display()),
-        };
-        let mut database = Database { engine, url, folder };
-        database.sql(&if engine == Sqlite {
-            "VACUUM".into()
-        } else {
-            format!("CREATE DATABASE {name}")
-        });
-        if engine != Sqlite {
-            database.url = format!("{}/{name}", database.url.rsplit_once('/').unwrap().0);
-        }
-        println!("{engine:?}: {setup}");
+        let name = format!("test_{}_{}", std::process::id(), COUNT.fetch_add(1, Relaxed));
+        Database::named(backend.into(), &name, setup)
+    }
+
+    #[track_caller]
+    fn named(backend: Backend, name: &str, setup: &str) -> Database {
+        let folder = Scratch::with_pair("", "");
+        let database = Database { backend, url: (backend.create)(name, &folder), folder };
+        println!("{}: {setup}", backend.name);
         database.sql(setup);
         database
     }
 
     /// Tables `s` and `t` with the same columns, and the given rows.
-    pub fn twins(engine: Engine, columns: &str, source: &str, target: &str) -> Database {
+    pub fn twins(
+        backend: impl Into<Backend>,
+        columns: &str,
+        source: &str,
+        target: &str,
+    ) -> Database {
         let fill = |table, rows: &str| {
             if rows.is_empty() {
                 String::new()
@@ -85,7 +97,7 @@ impl Database {
             }
         };
         Database::new(
-            engine,
+            backend,
             &format!(
                 "CREATE TABLE s ({columns}); CREATE TABLE t ({columns}); {} {}",
                 fill("s", source),
@@ -100,61 +112,18 @@ impl Database {
     }
 
     pub fn client(&self) -> Command {
-        let mut client = Command::new(["psql", "mariadb", "sqlite3"][self.engine as usize]);
-        match self.engine {
-            Postgres => client
-                .args([&self.url, "-XqAt", "-v", "ON_ERROR_STOP=1", "-P", "null=NULL"])
-                .env("PGCLIENTENCODING", "UTF8"),
-            Sqlite => client.args([
-                "-bail",
-                "-nullvalue",
-                "NULL",
-                "-cmd",
-                ".timeout 60000",
-                &self.url["sqlite://".len()..],
-            ]),
-            MySql => {
-                let [user, password, port, name] = parts(&self.url);
-                let modes = "--init-command=SET sql_mode = 'ANSI_QUOTES,STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO', time_zone = '+00:00'";
-                client.args([
-                    "--no-defaults",
-                    "-Nsn",
-                    "--default-character-set=utf8mb4",
-                    "-h127.0.0.1",
-                    "-P",
-                    port,
-                    "-u",
-                    user,
-                    modes,
-                    name,
-                ]);
-                client.env("MYSQL_PWD", password)
-            }
-        };
-        client.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut client = (self.backend.client)(&self.url);
+        piped(&mut client);
         client
     }
 
     /// What the client prints, with `|` between values and a space between rows.
     #[track_caller]
     pub fn sql(&self, script: &str) -> String {
-        let mut client = self.client().spawn().unwrap();
-        writeln!(
-            client.stdin.take().unwrap(),
-            "{script}{}",
-            if script.trim_end().ends_with(';') { "" } else { ";" }
-        )
-        .unwrap();
-        let output = client.wait_with_output().unwrap();
-        assert!(
-            output.status.success(),
-            "{:?}: {}",
-            self.engine,
-            String::from_utf8_lossy(&output.stderr)
-        );
-        String::from_utf8_lossy(&output.stdout).trim_end().replace('\t', "|").replace('\n', " ")
+        answer(submit(self.client(), script))
     }
 
+    #[track_caller]
     pub fn rows(&self, table: &str) -> String {
         self.sql(&format!("SELECT * FROM {table} ORDER BY 1, 2"))
     }
@@ -175,7 +144,21 @@ impl Database {
     }
 
     pub fn run(&self, arguments: &str) -> Ran {
-        run(&mut self.command(arguments))
+        self.start(arguments).finish()
+    }
+
+    /// Runs a command that must exit 0.
+    #[track_caller]
+    pub fn succeeds(&self, arguments: &str) -> Ran {
+        let ran = self.run(arguments);
+        assert_eq!(ran.status, Some(0), "{}", ran.stderr);
+        ran
+    }
+
+    /// The inserts, updates and deletes that `diff` finds.
+    #[track_caller]
+    pub fn diff(&self, arguments: &str) -> [u64; 3] {
+        self.run(&format!("diff --json {arguments}")).counts()
     }
 
     /// Syncs `s` into `t`, and checks that a second run has nothing to do.

@@ -1,51 +1,49 @@
 //! What each mode does with the same changes.
 
-use super::{Database, ENGINES, PLAIN};
+use super::*;
 
-fn pair(engine: super::Engine) -> Database {
-    Database::twins(engine, PLAIN, "(1, 'a'), (2, 'b'), (3, 'c')", "")
+fn pair(backend: Backend) -> Database {
+    Database::twins(backend, PLAIN, "(1, 'a'), (2, 'b'), (3, 'c')", "")
 }
 
 const CHANGE: &str =
     "DELETE FROM s WHERE id = 1; UPDATE s SET v = 'B' WHERE id = 2; INSERT INTO s VALUES (4, 'd')";
 
-#[test]
-fn upsert_keeps_what_the_source_lacks() {
-    for database in ENGINES.map(pair) {
+on_each_backend!(
+    fn upsert_keeps_what_the_source_lacks(backend: Backend) {
+        let database = pair(backend);
         database.sync("");
         database.sql(CHANGE);
         assert_eq!(database.sync("--mode upsert"), [1, 1, 0]);
         assert_eq!(database.rows("t"), "1|a 2|B 3|c 4|d");
     }
-}
+);
 
-#[test]
-fn soft_delete_flags_a_row_and_revives_it() {
-    for (engine, flags) in ENGINES
-        .into_iter()
-        .flat_map(|engine| [(engine, "--add-columns"), (engine, "--deleted-column gone")])
-    {
-        let database = pair(engine);
-        database.sync("");
-        database.sql(&format!("ALTER TABLE t ADD gone boolean; {CHANGE}"));
-        database.refuses_sync("--mode soft-delete", &["\"deleted_at\"", "--deleted-column"]);
-        let flags = format!("--mode soft-delete {flags}");
-        let deleted = || {
-            database.sql(&format!(
-                "SELECT id, v FROM t WHERE {}",
-                if flags.contains("gone") { "gone" } else { "deleted_at IS NOT NULL" }
-            ))
-        };
-        assert_eq!((database.sync(&flags), deleted()), ([1, 1, 1], "1|a".into()));
-        database.sql("INSERT INTO s VALUES (1, 'back'), (5, 'e')");
-        assert_eq!((database.sync(&flags), deleted()), ([2, 0, 0], String::new()));
-        assert_eq!(database.sql("SELECT id, v FROM t ORDER BY id"), database.rows("s"));
+on_each_backend!(
+    fn soft_delete_flags_a_row_and_revives_it(backend: Backend) {
+        for flags in ["--add-columns", "--deleted-column gone"] {
+            let database = pair(backend);
+            database.sync("");
+            database.sql(&format!("ALTER TABLE t ADD gone boolean; {CHANGE}"));
+            database.refuses_sync("--mode soft-delete", &["\"deleted_at\"", "--deleted-column"]);
+            let flags = format!("--mode soft-delete {flags}");
+            let deleted = || {
+                database.sql(&format!(
+                    "SELECT id, v FROM t WHERE {}",
+                    if flags.contains("gone") { "gone" } else { "deleted_at IS NOT NULL" }
+                ))
+            };
+            assert_eq!((database.sync(&flags), deleted()), ([1, 1, 1], "1|a".into()));
+            database.sql("INSERT INTO s VALUES (1, 'back'), (5, 'e')");
+            assert_eq!((database.sync(&flags), deleted()), ([2, 0, 0], String::new()));
+            assert_eq!(database.sql("SELECT id, v FROM t ORDER BY id"), database.rows("s"));
+        }
     }
-}
+);
 
-#[test]
-fn scd2_keeps_every_version_end_to_end() {
-    for database in ENGINES.map(pair) {
+on_each_backend!(
+    fn scd2_keeps_every_version_end_to_end(backend: Backend) {
+        let database = pair(backend);
         let sync = || {
             database.settle("--from #s --to #history --mode scd2 --create --valid-to-column ended")
         };
@@ -66,13 +64,12 @@ fn scd2_keeps_every_version_end_to_end() {
         );
         database.refuses_sync("--mode scd2", &["\"valid_from\""]);
     }
-}
+);
 
-#[test]
-fn reload_needs_no_key_and_is_judged_by_how_much_the_table_shrinks() {
-    for engine in ENGINES {
+on_each_backend!(
+    fn reload_needs_no_key_and_is_judged_by_how_much_the_table_shrinks(backend: Backend) {
         let database = Database::twins(
-            engine,
+            backend,
             "n int, v varchar(9)",
             "(1, 'a'), (1, 'a')",
             "(7, 'x'), (8, 'y'), (9, 'z')",
@@ -86,4 +83,4 @@ fn reload_needs_no_key_and_is_judged_by_how_much_the_table_shrinks() {
         database.sql("DELETE FROM s");
         database.refuses_sync("--mode reload", &["--max-deletes 2"]);
     }
-}
+);

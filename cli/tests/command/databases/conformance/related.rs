@@ -29,30 +29,29 @@ fn all(database: &Database) -> [String; 3] {
         .map(|sql| database.sql(sql))
 }
 
-#[test]
-fn parents_are_written_first_and_deleted_last() {
-    for (engine, rule) in
-        ENGINES.into_iter().flat_map(|engine| [(engine, ""), (engine, "ON DELETE CASCADE")])
-    {
-        let [source, target] = [NEW, OLD].map(|rows| Database::new(engine, &(schema(rule) + rows)));
-        job(&source, &target, "");
-        let before = all(&target);
-        assert_eq!(
-            (target.run("run job.toml --dry-run").stderr, all(&target)),
-            (String::new(), before)
-        );
-        assert_eq!(
-            (target.run("run job.toml").stderr, all(&target)),
-            (String::new(), all(&source))
-        );
+on_each_backend!(
+    fn parents_are_written_first_and_deleted_last(backend: Backend) {
+        for rule in ["", "ON DELETE CASCADE"] {
+            let [source, target] =
+                [NEW, OLD].map(|rows| Database::new(backend, &(schema(rule) + rows)));
+            job(&source, &target, "");
+            let before = all(&target);
+            assert_eq!(
+                (target.run("run job.toml --dry-run").stderr, all(&target)),
+                (String::new(), before)
+            );
+            assert_eq!(
+                (target.run("run job.toml").stderr, all(&target)),
+                (String::new(), all(&source))
+            );
+        }
     }
-}
+);
 
-#[test]
-fn they_commit_together_or_not_at_all() {
-    for engine in ENGINES {
+on_each_backend!(
+    fn they_commit_together_or_not_at_all(backend: Backend) {
         let [source, target] =
-            [NEW, OLD].map(|rows| Database::new(engine, &(schema("ON DELETE CASCADE") + rows)));
+            [NEW, OLD].map(|rows| Database::new(backend, &(schema("ON DELETE CASCADE") + rows)));
         let before = all(&target);
         // The child keeps a row whose parent is to go.
         job(&source, &target, "[tables.a]\nmode = 'upsert'");
@@ -64,19 +63,4 @@ fn they_commit_together_or_not_at_all() {
             ran.stderr
         );
     }
-}
-
-#[test]
-fn they_are_read_from_one_snapshot() {
-    let [source, target] = [(); 2].map(|()| Database::new(Postgres, &schema("")));
-    job(&source, &target, "");
-    let mut writer = source.client().spawn().unwrap();
-    let rounds = "DO $$ BEGIN FOR n IN 1..1500 LOOP INSERT INTO c VALUES (n); INSERT INTO b VALUES (n, n, NULL); INSERT INTO a VALUES (n, n);
-        COMMIT; PERFORM pg_sleep(0.002); END LOOP; END $$;";
-    writer.stdin.take().unwrap().write_all(rounds.as_bytes()).unwrap();
-    while writer.try_wait().unwrap().is_none() {
-        assert_eq!(target.run("run job.toml").stderr, "");
-        assert_eq!(target.sql("SELECT (SELECT count(*) FROM a) - (SELECT count(*) FROM c)"), "0");
-    }
-    assert_ne!(target.sql("SELECT count(*) FROM a"), "0");
-}
+);

@@ -1,0 +1,90 @@
+//! Tables as warehouses really have them.
+
+use super::*;
+
+on_each_backend!(
+    fn surrogate_keys_own_columns_and_referring_rows_survive(backend: Backend) {
+        let surrogate = backend.surrogate;
+        let database = Database::new(backend, &format!(
+            "CREATE TABLE s ({PLAIN}); INSERT INTO s VALUES (1, 'new'), (2, 'b');
+            CREATE TABLE t (sk {surrogate} PRIMARY KEY, id int UNIQUE, v varchar(9), note varchar(9) DEFAULT 'none');
+            INSERT INTO t (id, v, note) VALUES (1, 'old', 'keep');
+            CREATE TABLE fact (sk int, FOREIGN KEY (sk) REFERENCES t (sk) ON DELETE CASCADE); INSERT INTO fact VALUES (1)"
+        ));
+        assert_eq!(
+            database.run("sync --from #s --to #t --json").json()["target_only_columns"],
+            serde_json::json!(["sk", "note"])
+        );
+        assert_eq!(
+            (database.rows("t"), database.sql("SELECT * FROM fact")),
+            ("1|1|new|keep 2|2|b|none".into(), "1".into())
+        );
+        database.refuses_sync("--mode reload", &["\"sk\", \"note\"", "--allow-reset"]);
+        database.refuses_sync("--mode reload --allow-reset", &["fact", "--allow-cascade"]);
+    }
+);
+
+on_each_backend!(
+    fn identity_and_generated_columns_work_and_the_next_insert_does_not_collide(backend: Backend) {
+        let identity = backend.identity;
+        let database = Database::twins(
+            backend,
+            &format!(
+                "id {identity} PRIMARY KEY, n int, twice int GENERATED ALWAYS AS (n * 2) STORED"
+            ),
+            "",
+            "",
+        );
+        database.sql(
+            "INSERT INTO s (id, n) VALUES (0, 1), (1, 5), (50, 6); INSERT INTO t (n) VALUES (4)",
+        );
+        assert_eq!(database.sync(""), [2, 1, 0]);
+        database.sql("INSERT INTO t (n) VALUES (7)");
+        assert_eq!(database.rows("t"), "0|1|2 1|5|10 50|6|12 51|7|14");
+    }
+);
+
+on_each_backend!(
+    fn names_are_never_sql_and_null_is_a_value_in_a_key(backend: Backend) {
+        let columns = r#""Order" int, "a ""b""; `c` ?" varchar(9), "select" int"#;
+        let database = Database::twins(
+            backend,
+            columns,
+            "(1, 'x', NULL), (2, 'y', NULL), (NULL, 'n', NULL)",
+            "(1, 'z', NULL), (1, 'z', 0)",
+        );
+        assert_eq!(database.sync("-k order,select"), [2, 1, 1]);
+        assert_eq!(database.rows("t"), database.rows("s"));
+        let hostile = "%22t';DROP%20TABLE%20s;`.--%22";
+        assert_eq!(
+            database.settle(&format!("--from #s --to #{hostile} -k order,select --create")),
+            [3, 0, 0]
+        );
+        assert_eq!(database.rows("\"t';DROP TABLE s;`.--\""), database.rows("s"));
+    }
+);
+
+on_each_backend!(
+    fn a_missing_table_or_column_is_made_only_on_request(backend: Backend) {
+        let database = Database::twins(backend, PLAIN, "(1, 'a'), (2, 'b')", "(1, 'a'), (2, 'b')");
+        database.sql("ALTER TABLE s ADD extra decimal(5,1); UPDATE s SET extra = 2.5 WHERE id = 2");
+        database.refuses_sync("", &["\"extra\"", "--add-columns"]);
+        assert_eq!(database.sync("--exclude extra"), [0; 3]);
+        assert_eq!(database.sync("--add-columns"), [0, 1, 0]);
+        assert_eq!(database.rows("t"), "1|a|NULL 2|b|2.5");
+
+        database.refuses("sync --from #s --to #made", &["--create"]);
+        let plan = database
+            .run("sync --from #s --to #made --create --dry-run")
+            .stdout
+            .to_lowercase()
+            .replace(['`', '"'], "");
+        assert!(
+            ["2 inserts", "(20)", "(5,1)", "primary key (id)", "dry run"]
+                .iter()
+                .all(|words| plan.contains(words)),
+            "{plan}"
+        );
+        database.run("diff #made #s").assert_refused(&["no such table"]);
+    }
+);

@@ -1,0 +1,9 @@
+DELETE FROM s WHERE id = 1;
+UPDATE s SET fee = 1234.51 WHERE id = 2;
+UPDATE s SET worked = '13:15:00' WHERE id = 3;
+UPDATE s SET opens = '08:30:01' WHERE id = 4;
+UPDATE s SET due = NULL WHERE id = 5;
+UPDATE s SET seen = '2024-01-01 00:00:00' WHERE id = 6;
+UPDATE s SET paid = '2024-02-01 13:00:00' WHERE id = 7;
+UPDATE s SET state = 2 WHERE id = 8;
+INSERT INTO s VALUES (13, 'attic', 0, '100:00:00', '23:59:59', '0000-00-00', '0000-00-00 00:00:00', NULL, 0);
