@@ -28,7 +28,7 @@ pub(crate) struct Surroundings {
     /// The foreign keys from it and to it.
     pub foreign_keys: Vec<ForeignKey>,
     /// If some of those may be hidden from this user, what would show them.
-    pub unseen_references: Option<&'static str>,
+    pub unseen_references: Option<String>,
     /// Its unique keys that can't be deferred.
     pub unique_keys: Vec<UniqueKey>,
     /// Whether a trigger or the like may store other values than those that are written.

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tabdelta_core::{
     Progress, ReadError, Reading, Source, Split, Splits, Tag, catch_panic, fold_name, pick_rows,
 };
-use tabdelta_load::Patience;
+use tabdelta_load::{Patience, Setback};
 
 use crate::Result;
 use crate::backend::Backend;
@@ -60,6 +61,8 @@ pub struct DatabaseSource {
     snapshot: Option<Snapshot>,
     reading: Reading,
     progress: Arc<Progress>,
+    /// Whether a read has ended in an error.
+    has_failed: AtomicBool,
 }
 
 impl DatabaseSource {
@@ -86,6 +89,7 @@ impl DatabaseSource {
             snapshot: None,
             reading: options.reading.clone(),
             progress: options.patience.progress.clone(),
+            has_failed: AtomicBool::new(false),
         }
     }
 
@@ -152,7 +156,10 @@ impl DatabaseSource {
                     return Ok(Some(batch));
                 }
                 Ok(Ok(None)) => {}
-                Ok(Err(cause)) => return Err(cause),
+                Ok(Err(cause)) => {
+                    self.has_failed.store(true, Relaxed);
+                    return Err(cause);
+                }
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err("the read stopped before its end".into());
                 }
@@ -227,7 +234,11 @@ impl Source for DatabaseSource {
     }
 
     fn confirm_intact(&self) -> Result<(), ReadError> {
-        Ok(self.snapshot.as_ref().map_or(Ok(()), Snapshot::confirm)?)
+        match self.snapshot.as_ref().map_or(Ok(()), Snapshot::confirm) {
+            // A failed read may leave its connection useless, and its own error says more.
+            Err(cause) if self.has_failed.load(Relaxed) && !cause.is::<Setback>() => Ok(()),
+            outcome => Ok(outcome?),
+        }
     }
 
     fn primary_key(&self) -> Vec<String> {

@@ -29,7 +29,7 @@ pub enum Refusal {
     #[error(
         "this user can't see every table that may refer to it, so nothing can tell whether the changes would cascade; {0}, or pass --allow-cascade"
     )]
-    UnseenReferences(&'static str),
+    UnseenReferences(String),
 
     #[error("another writer has changed the row with {example} since it was compared")]
     Unmatched { example: String },
@@ -79,9 +79,9 @@ pub enum Refusal {
     OtherMode { mode: Mode, column: String },
 
     #[error(
-        "the table has a version of {example} from later than {now}, so it would end before it began. If its times are local, give their zone with --timezone; otherwise check this machine's clock"
+        "the table has a version of {example} whose {markers} is later than {now}, so it would end before it began. If its times are local, give their zone with --timezone; otherwise check this machine's clock"
     )]
-    VersionFromTheFuture { example: String, now: String },
+    VersionFromTheFuture { example: String, markers: String, now: String },
 
     #[error(
         "closing the version of {example} would change its values, perhaps by a trigger, and history is never altered. If that column is no part of it, name it with --ignore or --exclude"

@@ -62,6 +62,10 @@ impl Load<'_> {
             {
                 return Err(Refusal::VersionFromTheFuture {
                     example,
+                    markers: format!(
+                        "{} or {}",
+                        target.markers.columns[0].name, target.markers.columns[1].name
+                    ),
                     now: versions.now.to_string(),
                 }
                 .into());

@@ -6,13 +6,11 @@ use crate::Result;
 use crate::catalog::{ForeignKey, Table};
 use crate::connection::{Connection, texts};
 
-const REMEDY: &str = "grant it PROCESS, and SELECT on the tables that refer to it";
-
 /// The keys, and what would show the rest if there may be more that act on other rows.
 pub(super) fn find(
     session: &mut Session,
     table: &Table,
-) -> Result<(Vec<ForeignKey>, Option<&'static str>)> {
+) -> Result<(Vec<ForeignKey>, Option<String>)> {
     let (schema, name) = (BACKEND.text(&table.schema), BACKEND.text(&table.name));
     // Where the rules are hidden, they count as cascades.
     let acts = |rule| {
@@ -33,11 +31,17 @@ pub(super) fn find(
     let keys = ForeignKey::gather(BACKEND, rows);
     let is_acting =
         |key: &&ForeignKey| key.parent == table.sql && (key.acts_on_delete || key.acts_on_update);
-    let (seen, is_mariadb) = (keys.iter().filter(is_acting).count() as u64, is_mariadb(session)?);
-    let are_all_seen = sees_every_table(session)?
-        || count_acting(session, table, is_mariadb).is_ok_and(|all| all <= seen)
-        || is_mariadb && opens_no_other_table(session, table)?;
-    Ok((keys, (!are_all_seen).then_some(REMEDY)))
+    let (seen, is_mariadb) = (keys.iter().filter(is_acting).count(), is_mariadb(session)?);
+    if sees_every_table(session)? {
+        return Ok((keys, None));
+    }
+    let remedy = match acting_children(session, table, is_mariadb) {
+        Ok(children) if children.len() <= seen => None,
+        Ok(children) => Some(format!("grant it SELECT on {}", children.join(", "))),
+        Err(_) if is_mariadb && opens_no_other_table(session, table)? => None,
+        Err(_) => Some("grant it PROCESS, and SELECT on the tables that refer to it".into()),
+    };
+    Ok((keys, remedy))
 }
 
 /// Only a user with rights on every database is told that one is missing, and not that it is forbidden.
@@ -47,17 +51,22 @@ fn sees_every_table(session: &mut Session) -> Result<bool> {
     Ok(session.attempt(probe, &MISSING).is_ok())
 }
 
-/// InnoDB's own list has every key, for a user with PROCESS.
-fn count_acting(connection: &mut dyn Connection, table: &Table, is_mariadb: bool) -> Result<u64> {
+/// The table of each key that acts on other rows. InnoDB's own list has all, for a user with PROCESS.
+fn acting_children(
+    connection: &mut dyn Connection,
+    table: &Table,
+    is_mariadb: bool,
+) -> Result<Vec<String>> {
     /// The bits for CASCADE and SET NULL, on a delete and on an update.
     const ACTIONS: u8 = 0b1111;
     let list = if is_mariadb { "innodb_sys_foreign" } else { "innodb_foreign" };
     // Without the right, MariaDB has an empty list and no error.
     super::catalog::innodb_ids(connection, table)?;
     let name = super::catalog::innodb_name(table);
-    connection.count(&format!(
-        "information_schema.{list} WHERE lower(ref_name) LIKE '{name}' AND type & {ACTIONS}"
-    ))
+    let children = connection.query(&format!(
+        "SELECT replace(for_name, '/', '.') FROM information_schema.{list} WHERE lower(ref_name) LIKE '{name}' AND type & {ACTIONS}"
+    ))?;
+    Ok(children.concat().into_iter().flatten().collect())
 }
 
 /// MariaDB opens every table that a statement could cascade into, before it runs the statement, and

@@ -7,8 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use postgres::error::SqlState;
-use postgres::{CancelToken, Client, Config, SimpleQueryMessage};
-use postgres_openssl::MakeTlsConnector;
+use postgres::{Client, Config, SimpleQueryMessage};
 use tabdelta_core::BoxError;
 
 use super::explain;
@@ -18,27 +17,26 @@ use super::tls::Tls;
 use crate::Result;
 use crate::deadline;
 
-/// How long a request to cancel may take.
-const CANCEL: Duration = Duration::from_secs(5);
+/// How long statements on the side may take, with their login.
+const ASIDE: Duration = Duration::from_secs(5);
 
 /// The server that each identity's open connections are on. A job's further connections must
 /// join them, since another server has other snapshots and may lag behind.
 static IN_USE: Mutex<Vec<(String, Weak<Server>)>> = Mutex::new(Vec::new());
 
-/// Stops a connection's statement from another thread. Keep it as long as the connection: while
-/// it lives, equal settings lead to the same server.
-#[derive(Clone)]
-pub(super) struct Canceller {
-    token: CancelToken,
-    connector: MakeTlsConnector,
+/// The way to a connection's server. Keep it as long as the connection: while it lives, equal
+/// settings lead to the same server.
+pub(super) struct Route {
+    config: Config,
+    tls: Tls,
     _server: Arc<Server>,
 }
 
-impl Canceller {
-    /// The server does not say whether anything was stopped, so neither does this.
-    pub fn cancel(&self) {
-        let (token, connector) = (self.token.clone(), self.connector.clone());
-        let _ = deadline::within(Some(CANCEL), move || token.cancel_query(connector));
+impl Route {
+    /// Runs statements on a connection of their own, if that can be done soon.
+    pub fn try_aside(&self, sql: String) {
+        let (config, tls) = (self.config.clone(), self.tls.clone());
+        let _ = deadline::within(Some(ASIDE), move || log_in(config, tls, "any", &sql).is_ok());
     }
 }
 
@@ -52,13 +50,13 @@ use Failure::*;
 
 struct Login {
     client: Client,
-    connector: MakeTlsConnector,
+    tls: Tls,
     server: Server,
 }
 
 impl Settings {
     /// Logs in and runs `opening`. As in libpq, each server gets the whole of `connect_timeout`.
-    pub fn connect(&self, opening: &str) -> Result<(Client, Canceller)> {
+    pub fn connect(&self, opening: &str) -> Result<(Client, Route)> {
         let key = format!("{} {}", self.identity(), self.wanted());
         let in_use = || IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
         let find = |servers: &[(String, Weak<Server>)]| {
@@ -67,7 +65,7 @@ impl Settings {
         loop {
             let shared = find(&in_use());
             let servers = shared.as_deref().map_or(&self.servers[..], std::slice::from_ref);
-            let Login { client, connector, server } = self.search(servers, opening)?;
+            let Login { client, tls, server } = self.search(servers, opening)?;
             let mut servers = in_use();
             let server = match find(&servers) {
                 Some(shared) if *shared == server => shared,
@@ -80,8 +78,7 @@ impl Settings {
                     server
                 }
             };
-            let canceller = Canceller { token: client.cancel_token(), connector, _server: server };
-            return Ok((client, canceller));
+            return Ok((client, Route { config: self.config(&server), tls, _server: server }));
         }
     }
 
@@ -118,7 +115,7 @@ impl Settings {
             let (config, secured) = (self.config(&server), tls.clone());
             let (kind, opening) = (kind.to_string(), opening.to_string());
             match self.within(left, move || log_in(config, secured, &kind, &opening)) {
-                Ok(client) => return Ok(Login { client, connector: tls.connector, server }),
+                Ok(client) => return Ok(Login { client, tls, server }),
                 Err(Unavailable(latest)) => why = latest,
                 Err(refused) => return Err(refused),
             }
@@ -200,22 +197,6 @@ fn failure(error: postgres::Error) -> Failure {
 mod tests {
     use super::*;
     use crate::address::Address;
-
-    #[test]
-    fn a_statement_is_cancelled_with_and_without_tls() {
-        let url = std::env::var("TABDELTA_TEST_PG").expect("scripts/test starts the servers");
-        for mode in ["disable", "require"] {
-            let address = Address::parse(&format!("{url}?sslmode={mode}")).unwrap();
-            let (mut client, canceller) = Settings::resolve(&address).unwrap().connect("").unwrap();
-            let sleeper = std::thread::spawn(move || client.batch_execute("SELECT pg_sleep(60)"));
-            while !sleeper.is_finished() {
-                canceller.cancel();
-                std::thread::sleep(Duration::from_millis(50));
-            }
-            let error = sleeper.join().unwrap().unwrap_err();
-            assert_eq!(error.code(), Some(&SqlState::QUERY_CANCELED));
-        }
-    }
 
     #[test]
     fn the_timeout_covers_the_opening_statements() {

@@ -68,6 +68,7 @@ fn statement(session: &mut Session, select: &Select) -> Result<String> {
         expressions.push(match column.class {
             Class::Decimal(..) if is_text => format!("{name}::numeric::text"),
             Class::Decimal(..) if column.base_type == "money" => format!("{name}::numeric"),
+            Class::Array(_) if column.base_type == "money[]" => format!("{name}::numeric[]::text"),
             // A cast is not always the type's own text: inet gains a mask, and xml keeps a declaration.
             Class::Other
             | Class::Array(_)

@@ -3,6 +3,7 @@
 //! All its work is one transaction, and all that it sets, locks or makes ends with that. So it is
 //! right behind a pooler in transaction mode, and leaves nothing there for the next client.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use postgres::{Client, SimpleQueryMessage};
 use tabdelta_core::Interrupt;
 use tabdelta_load::Setback;
 
-use super::connect::Canceller;
+use super::connect::Route;
 use super::settings::Settings;
 use super::text_forms::TextForms;
 use super::{BACKEND, catalog, explain, read, snapshot, types};
@@ -23,9 +24,11 @@ use crate::connection::{Connection, Emit, Listing, Moment, Ranges, Row, Select};
 use crate::feed::{Feed, with_datums};
 use crate::{Result, tab_separated};
 
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+
 /// Turns hidden rows into an error, keeps the order of rows steady, lets the transaction wait for
 /// us but not long for a lock, and has the server notice when we are gone. None changes a value.
-pub(super) const LOCAL_SETTINGS: &str = "SET LOCAL row_security = off; SET LOCAL jit = off;
+const LOCAL_SETTINGS: &str = "SET LOCAL row_security = off; SET LOCAL jit = off;
     SET LOCAL synchronize_seqscans = off; SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = '1s';
     DO $$ BEGIN PERFORM set_config('client_connection_check_interval', '1s', true); EXCEPTION WHEN OTHERS THEN END $$";
 
@@ -40,22 +43,35 @@ pub(super) struct Session {
     text_forms: Option<TextForms>,
     interrupt: Option<Arc<Interrupt>>,
     /// While this lasts, equal settings lead to the same server.
-    _canceller: Arc<Canceller>,
+    _route: Arc<Route>,
+    /// What each transaction starts with.
+    pub opening: String,
     is_in_transaction: bool,
 }
 
 impl Session {
     pub fn open(address: &Address) -> Result<Session> {
-        let opening = format!("BEGIN ISOLATION LEVEL READ COMMITTED; {LOCAL_SETTINGS}");
-        let (client, canceller) = Settings::resolve(address)?.connect(&opening)?;
-        let canceller = Arc::new(canceller);
+        // The session is found by a lock of its own, since behind a pooler its process serves others
+        // afterwards. The protocol's request to cancel, as the driver sends it, crashes PgBouncer 1.18.
+        let badge = RandomState::new().hash_one(address.to_string()) >> 1;
+        let opening = format!("{LOCAL_SETTINGS}; SELECT pg_advisory_xact_lock_shared({badge})");
+        let cancel = format!(
+            "SET LOCAL ROLE NONE; SELECT pg_cancel_backend(pid) FROM pg_locks
+            WHERE locktype = 'advisory' AND classid = {} AND objid = {}",
+            badge >> 32,
+            badge as u32
+        );
+        let (client, route) =
+            Settings::resolve(address)?.connect(&format!("{BEGIN}; {opening}"))?;
+        let route = Arc::new(route);
         Ok(Session {
-            _canceller: canceller.clone(),
+            _route: route.clone(),
+            opening,
             client,
             address: address.clone(),
             held: Vec::new(),
             text_forms: None,
-            interrupt: Some(Arc::new(move || canceller.cancel())),
+            interrupt: Some(Arc::new(move || route.try_aside(cancel.clone()))),
             is_in_transaction: true,
         })
     }
@@ -199,7 +215,7 @@ impl Connection for Session {
 
     fn begin_writes(&mut self, tries: u32) -> Result<()> {
         if !std::mem::replace(&mut self.is_in_transaction, true) {
-            self.run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {LOCAL_SETTINGS}"))?;
+            self.run(&format!("{BEGIN}; {}", self.opening))?;
         }
         // Autovacuum gives way only to a request that has waited for a second.
         let patience = if tries % 3 == 2 { "1200ms" } else { "200ms" };

@@ -7,7 +7,7 @@
 use tabdelta_load::Setback;
 
 use super::BACKEND;
-use super::session::{LOCAL_SETTINGS, Session};
+use super::session::Session;
 use crate::Result;
 use crate::catalog::Table;
 use crate::connection::{Connection, Moment, Ranges, texts};
@@ -23,7 +23,8 @@ fn begin(session: &mut Session, froms: &[String], moment: Moment<'_>) -> Result<
     };
     // In one exchange, a pooler never sees the session outside a transaction.
     session.run(&format!(
-        "ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {import} {LOCAL_SETTINGS}"
+        "ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {import} {}",
+        session.opening
     ))?;
     // A prepared statement can't be several, whatever a user's query holds.
     let lock = |from| session.client.execute(&format!("SELECT FROM {from} LIMIT 0"), &[]).map(drop);
@@ -38,8 +39,8 @@ pub(super) fn hold(session: &mut Session, froms: &[String], moment: Moment<'_>) 
 /// have changed only in what takes no exclusive lock: its partitions, and its schema's name.
 pub(super) fn confirm(session: &mut Session) -> Result<()> {
     let found = session.query(&format!(
-        "WITH locked (id) AS MATERIALIZED (
-            SELECT DISTINCT relation FROM pg_locks WHERE pid = pg_backend_pid() AND relation >= 16384 AND pg_get_indexdef(relation) IS NULL),
+        "WITH own (id) AS MATERIALIZED (SELECT DISTINCT relation FROM pg_locks WHERE pid = pg_backend_pid() AND relation >= 16384),
+        locked AS MATERIALIZED (SELECT id FROM own WHERE pg_get_indexdef(id) IS NULL),
         fresh AS (SELECT id FROM locked WHERE id <> ALL ('{{{}}}'::oid[])),
         ended (xid) AS (
             SELECT xmax FROM pg_class WHERE oid = ANY (ARRAY(TABLE fresh))

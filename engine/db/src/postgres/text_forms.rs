@@ -45,7 +45,9 @@ impl TextForms {
     pub fn shaping<'a>(&self, columns: impl Iterator<Item = &'a Column> + Clone) -> TextForms {
         let bears = |[name, ..]: &&[String; 3]| {
             columns.clone().any(|column| match &*column.base_type {
-                "money" if column.class != Class::Other => name == "lc_monetary",
+                "money" | "money[]" if column.class != Class::Other => {
+                    matches!(&**name, "lc_monetary" | "array_nulls")
+                }
                 base_type => {
                     !STEADY_TYPES.contains(&base_type) && shapes(name, &column.class, false)
                 }

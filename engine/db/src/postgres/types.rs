@@ -21,8 +21,8 @@ static TYPE: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn class(base_type: &str, money_scale: i8) -> Class {
     if let Some(item) = base_type.strip_suffix("[]") {
         return match item {
-            // The items of the one are parted by semicolons, and those of the other are not numbers.
-            "box" | "money" => Class::Other,
+            // Its items are parted by semicolons.
+            "box" => Class::Other,
             _ => Class::Array(class(item, money_scale).into()),
         };
     }
@@ -125,12 +125,17 @@ pub(super) fn adapt<'a>(column: &Column, datum: Datum<'a>) -> Result<Datum<'a>, 
         (_, Datum::Text(text)) if text.contains('\0') => {
             Err("PostgreSQL's text can't hold the character NUL")
         }
+        (Class::Date | Class::Timestamp | Class::Instant, Datum::Text(text))
+            if text.starts_with("0000-00-00") =>
+        {
+            Err("0000-00-00 is no date; to load it as NULL, pass --null 0000-00-00")
+        }
         (Class::Date | Class::Timestamp | Class::Instant, Datum::Text(text)) => {
             Ok(in_eras(text).map_or(datum, |text| Datum::Text(text.into())))
         }
         // Plain money has two places, whatever the database's has. Only the count of units is stored.
         (&Class::Decimal(_, scale), amount)
-            if column.base_type == "money" && *amount != Datum::Null =>
+            if column.base_type.starts_with("money") && *amount != Datum::Null =>
         {
             let amount = amount.standard_literal(str::to_string);
             let units =
@@ -145,7 +150,7 @@ pub(super) fn adapt<'a>(column: &Column, datum: Datum<'a>) -> Result<Datum<'a>, 
 
 /// A time whose year is not from 1 to 9999 as the server spells it: without a sign, or as a year BC.
 pub(super) fn in_eras(time: &str) -> Option<String> {
-    if !time.starts_with(['+', '-']) && !time.starts_with("0000") {
+    if !time.starts_with(['+', '-']) && !time.starts_with("0000") || time.contains("-00-") {
         return None;
     }
     let (year, rest) = time.split_at(1 + time[1..].find('-')?);

@@ -33,6 +33,7 @@ on_each_backend!(
 
         database.sql("ALTER TABLE s ADD extra int DEFAULT 7");
         assert_eq!(sync(&database, "--add-columns"), ([0, 3, 0], false));
+        assert_eq!(sync(&database, ""), ([0; 3], false));
         assert_eq!((sync(&database, ""), database.rows("t")), (([0; 3], true), database.rows("s")));
     }
 );
