@@ -8,6 +8,7 @@
 //! Programs should depend on the `tabdelta` crate, which adds files and change sets.
 
 mod budget;
+mod buffered;
 mod cell;
 mod compact;
 mod convert;
@@ -15,7 +16,6 @@ mod diff;
 mod digest;
 mod error;
 mod fingerprint;
-mod held;
 mod join;
 mod options;
 mod pipeline;
@@ -34,6 +34,7 @@ mod table;
 mod texts;
 
 pub use budget::{Budget, TooLarge};
+pub use buffered::BufferedTable;
 pub use cell::{DEEPEST_JSON, parse_boolean, read_times};
 pub use compact::join_batches;
 pub use convert::convert_exactly;
@@ -43,7 +44,6 @@ pub use diff::{
 pub use digest::{DigestInfo, DigestPlan, FINGERPRINT, FileContent};
 pub use error::{BoxError, Duplicate, Error, Place, ReadError, Result, TableName, catch_panic};
 pub use fingerprint::Hashes;
-pub use held::Held;
 pub use options::{Options, Tuning};
 pub use progress::{CommitPoint, Interrupt, Progress, Stage};
 pub use reading::{Reading, Scoped};

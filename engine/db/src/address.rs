@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use tabdelta_core::{Error, Progress, Result, fold_name};
 
 use crate::backend::{BACKENDS, Backend};
-use crate::catalog::Table;
+use crate::catalog::Relation;
 use crate::connection::{Access, connect};
 
 /// A database, and perhaps a table or a query in it.
@@ -37,7 +37,16 @@ pub(crate) struct TableName {
     pub own_rows_only: bool,
 }
 
+fn backend_of(scheme: &str) -> Option<&'static dyn Backend> {
+    BACKENDS.iter().copied().find(|backend| backend.schemes().contains(&&*scheme.to_lowercase()))
+}
+
 impl Address {
+    /// Whether the URLs of this scheme have a file's path in place of a server.
+    pub fn is_for_files(scheme: &str) -> bool {
+        backend_of(scheme).is_some_and(|backend| backend.traits().is_one_file)
+    }
+
     /// Parses `scheme://user@host:port/database#schema.table`, or for a file `scheme://path#table`.
     pub fn parse(url: &str) -> Result<Address> {
         Self::try_parse(url).map_err(|why| {
@@ -48,9 +57,7 @@ impl Address {
     fn try_parse(url: &str) -> Result<Address, String> {
         let (scheme, rest) =
             url.split_once("://").ok_or("it must be a URL, such as sqlite://dw.db#orders")?;
-        let is_named =
-            |backend: &&&dyn Backend| backend.schemes().contains(&&*scheme.to_lowercase());
-        let backend = *BACKENDS.iter().find(is_named).ok_or_else(|| {
+        let backend = backend_of(scheme).ok_or_else(|| {
             let schemes = BACKENDS.iter().flat_map(|backend| backend.schemes());
             let schemes: Vec<String> = schemes.map(|scheme| format!("{scheme}://")).collect();
             format!("it must start with one of {}", schemes.join(", "))
@@ -185,7 +192,7 @@ impl Address {
         let mut connection = connect(self, Access::Read, progress).ok()?;
         match connection.resolve(self.table.as_ref()?).ok()?.1 {
             Some([schema, name]) => {
-                connection.reach(&Table::named(self.backend, &schema, &name), is_written).ok()?
+                connection.reach(&Relation::named(self.backend, &schema, &name), is_written).ok()?
             }
             None => is_written.then(Vec::new),
         }

@@ -9,7 +9,7 @@ use crate::column::Column;
 use crate::connection::{Row, texts};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Table {
+pub(crate) struct Relation {
     /// Its quoted and qualified name.
     pub sql: String,
     /// What stands for its rows after FROM or UPDATE. It may leave out the tables that inherit.
@@ -63,16 +63,16 @@ pub(crate) struct UniqueKey {
     pub nulls_are_distinct: bool,
 }
 
-impl Table {
+impl Relation {
     /// A table of which only the name is known.
-    pub fn named(backend: &dyn Backend, schema: &str, name: &str) -> Table {
+    pub fn named(backend: &dyn Backend, schema: &str, name: &str) -> Relation {
         let sql = backend.qualified(schema, name);
-        Table {
+        Relation {
             rows: sql.clone(),
             sql,
             schema: schema.into(),
             name: name.into(),
-            ..Table::default()
+            ..Relation::default()
         }
     }
 

@@ -11,7 +11,7 @@ use tabdelta_core::{Interrupt, Progress};
 use crate::Result;
 use crate::address::{Address, TableName};
 use crate::backend::Backend;
-use crate::catalog::{Surroundings, Table};
+use crate::catalog::{Relation, Surroundings};
 use crate::column::{AsText, Column, NewColumn};
 use crate::feed::Feed;
 
@@ -75,18 +75,18 @@ pub(crate) trait Connection: Send {
     fn resolve(&mut self, name: &TableName) -> Result<(String, Option<[String; 2]>)>;
 
     /// The table of this exact name. With `own_rows_only`, those that inherit are no part of it.
-    fn table(&mut self, schema: &str, name: &str, own_rows_only: bool) -> Result<Table>;
+    fn table(&mut self, schema: &str, name: &str, own_rows_only: bool) -> Result<Relation>;
 
     /// The columns of `SELECT * FROM from`.
     fn describe(&mut self, from: &str) -> Result<Vec<Column>>;
 
-    fn surroundings(&mut self, table: &Table) -> Result<Surroundings>;
+    fn surroundings(&mut self, table: &Relation) -> Result<Surroundings>;
 
     /// The tables of a schema, or of the default one, without views and partitions.
     fn list(&mut self, schema: Option<&str>) -> Result<Vec<Listing>>;
 
     /// Whether this user may read and change a table's rows.
-    fn may_write(&mut self, _table: &Table) -> Result<bool> {
+    fn may_write(&mut self, _table: &Relation) -> Result<bool> {
         Ok(true)
     }
 
@@ -115,12 +115,12 @@ pub(crate) trait Connection: Send {
     }
 
     /// The tables that hold a table's rows, if no others are touched when it is read, or written.
-    fn reach(&mut self, _table: &Table, _is_written: bool) -> Result<Option<Vec<String>>> {
+    fn reach(&mut self, _table: &Relation, _is_written: bool) -> Result<Option<Vec<String>>> {
         Ok(None)
     }
 
     /// Shares the snapshot among at most this many connections.
-    fn split(&mut self, _table: &Table, _connections: usize) -> Result<Ranges> {
+    fn split(&mut self, _table: &Relation, _connections: usize) -> Result<Ranges> {
         Ok(Ranges::default())
     }
 
@@ -150,7 +150,7 @@ pub(crate) trait Connection: Send {
     fn undo_writes(&mut self) -> Result<()>;
 
     /// Keeps other writers from a table, or at least from the rows `t` of these joins.
-    fn exclude_writers(&mut self, table: &Table, joins: &[String]) -> Result<()>;
+    fn exclude_writers(&mut self, table: &Relation, joins: &[String]) -> Result<()>;
 
     /// Runs a statement that changes a user's table, as it would run for any client.
     fn change(&mut self, sql: &str) -> Result<u64> {
@@ -197,7 +197,7 @@ impl dyn Connection + '_ {
         Ok([rows.parse()?, sum.parse::<u128>()? as u64])
     }
 
-    pub fn find_table(&mut self, name: &TableName) -> Result<Option<Table>> {
+    pub fn find_table(&mut self, name: &TableName) -> Result<Option<Relation>> {
         let found = self.resolve(name)?.1;
         found.map(|[schema, exact]| self.table(&schema, &exact, name.own_rows_only)).transpose()
     }
@@ -205,11 +205,11 @@ impl dyn Connection + '_ {
 
 /// A connection that a reader's thread and its owner take turns on.
 #[derive(Clone)]
-pub(crate) struct Shared(Arc<Mutex<Box<dyn Connection>>>);
+pub(crate) struct SharedConnection(Arc<Mutex<Box<dyn Connection>>>);
 
-impl Shared {
+impl SharedConnection {
     pub fn new(connection: Box<dyn Connection>) -> Self {
-        Shared(Arc::new(Mutex::new(connection)))
+        SharedConnection(Arc::new(Mutex::new(connection)))
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Box<dyn Connection>> {

@@ -7,9 +7,9 @@ use tabdelta_load::{Patience, Setback};
 
 use crate::Result;
 use crate::address::Address;
-use crate::catalog::Table;
+use crate::catalog::Relation;
 use crate::column::Column;
-use crate::connection::{Access, Connection, Moment, Shared, connect};
+use crate::connection::{Access, Connection, Moment, SharedConnection, connect};
 use crate::source::{DatabaseSource, ReadOptions};
 
 pub(crate) const NO_TABLE: &str = "there is no such table or view, or this user may not see it";
@@ -20,8 +20,8 @@ const TRIES: usize = 8;
 /// One state of some tables and queries in one database. They are read one after another.
 #[derive(Clone)]
 pub struct Snapshot {
-    pub(crate) connection: Shared,
-    tables: Vec<(Address, Table)>,
+    pub(crate) connection: SharedConnection,
+    tables: Vec<(Address, Relation)>,
     is_shared: bool,
 }
 
@@ -102,10 +102,10 @@ impl Snapshot {
         });
         let (tables, is_shared) =
             (tables.collect::<Result<_>>()?, matches!(moment, Moment::Shared(_)));
-        Ok(Snapshot { connection: Shared::new(connection), tables, is_shared })
+        Ok(Snapshot { connection: SharedConnection::new(connection), tables, is_shared })
     }
 
-    pub(crate) fn table(&self, address: &Address) -> Option<&Table> {
+    pub(crate) fn table(&self, address: &Address) -> Option<&Relation> {
         self.tables.iter().find(|(known, _)| known.table == address.table).map(|(_, table)| table)
     }
 
@@ -134,7 +134,7 @@ impl Snapshot {
     pub(crate) fn rows(
         &self,
         name: String,
-        table: &Table,
+        table: &Relation,
         columns: Vec<Column>,
         filter: &str,
         options: &ReadOptions,

@@ -17,7 +17,7 @@ use tabdelta_load::{Patience, Setback};
 use crate::Result;
 use crate::backend::Backend;
 use crate::column::{AsText, Column};
-use crate::connection::{Ranges, Select, Shared};
+use crate::connection::{Ranges, Select, SharedConnection};
 use crate::snapshot::Snapshot;
 
 /// Batches that a connection may read ahead of the engine.
@@ -57,7 +57,7 @@ pub struct DatabaseSource {
     schema: SchemaRef,
     primary_key: Vec<String>,
     /// Each connection, and what it selects from.
-    parts: Vec<(Shared, String)>,
+    parts: Vec<(SharedConnection, String)>,
     snapshot: Option<Snapshot>,
     reading: Reading,
     progress: Arc<Progress>,
@@ -69,7 +69,7 @@ impl DatabaseSource {
     /// Rows as one connection sees them, in whatever transaction it has.
     pub(crate) fn new(
         name: String,
-        connection: Shared,
+        connection: SharedConnection,
         from: String,
         columns: Vec<Column>,
         options: &ReadOptions,
@@ -103,7 +103,7 @@ impl DatabaseSource {
         let from = self.parts[0].1.clone();
         for helper in ranges.helpers {
             helper.interrupt().inspect(|interrupt| self.progress.on_cancel(interrupt));
-            self.parts.push((Shared::new(helper), from.clone()));
+            self.parts.push((SharedConnection::new(helper), from.clone()));
         }
         for ((_, from), range) in self.parts.iter_mut().zip(ranges.predicates) {
             *from += &format!(" AND {range}");
@@ -120,7 +120,7 @@ impl DatabaseSource {
 
     fn start(
         &self,
-        (connection, from): (Shared, String),
+        (connection, from): (SharedConnection, String),
         wanted: &[usize],
     ) -> Result<Receiver<Result<Option<RecordBatch>>>> {
         let (read, absent) = wanted.split_at(wanted.partition_point(|&at| at < self.columns.len()));

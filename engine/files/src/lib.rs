@@ -30,5 +30,5 @@ pub use changeset::{
 pub use debezium::{EVENT_LINE, open_events};
 pub use digest::{DIGEST_VERSION, DigestWriter};
 pub use format::{is_folder, open, open_digest};
-pub use output::{Hidden, ParquetWriter};
+pub use output::{ParquetWriter, PendingFile};
 pub use remote::is_remote;

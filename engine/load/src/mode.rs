@@ -80,6 +80,11 @@ impl Mode {
     /// Each mode's name on the command line, in the order of the enum.
     pub const NAMES: [&'static str; 5] = ["mirror", "upsert", "soft-delete", "scd2", "reload"];
 
+    /// The mode that has the same outcome in a table without a key, if there is one.
+    pub fn without_key(self) -> Option<Mode> {
+        (self == Mode::Mirror).then_some(Mode::Reload)
+    }
+
     /// What it does.
     pub fn policy(self) -> Policy {
         use {Action::*, Subject::*};

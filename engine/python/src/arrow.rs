@@ -9,7 +9,7 @@ use arrow_schema::{ArrowError, SchemaRef};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use tabdelta::{Error, Held, Options, Side, Table, TableName};
+use tabdelta::{BufferedTable, Error, Options, Side, Table, TableName};
 
 use crate::job::raise;
 
@@ -52,7 +52,7 @@ pub fn table(
         (first.py(), first.get_type().name()?.to_string(), import(first, side)?);
     let most_bytes =
         if FRAMES.contains(&&*name) { usize::MAX } else { options.memory.bytes() / 16 };
-    let mut held = Held::new(&name, reader.schema(), most_bytes, options);
+    let mut held = BufferedTable::new(&name, reader.schema(), most_bytes, options);
     for reader in [Ok(reader)].into_iter().chain(others.iter().map(|piece| import(piece, side))) {
         let mut reader = reader?;
         while let Some(batch) = python.detach(|| reader.next()) {

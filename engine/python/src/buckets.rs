@@ -7,7 +7,7 @@ use arrow_array::{ArrayRef, Int32Array, Int64Array, RecordBatch, RecordBatchRead
 use pyo3::prelude::*;
 use serde_json::json;
 use tabdelta::flags::Comparison;
-use tabdelta::{Error, Held, Options, Side, Tuning};
+use tabdelta::{BufferedTable, Error, Options, Side, Tuning};
 use tabdelta_core::Diff;
 
 use crate::arrow::{Stream, import, unreadable};
@@ -18,7 +18,7 @@ use crate::settings::{Flags, Settings, parse};
 #[pyclass(frozen)]
 pub struct Hasher {
     /// They have the columns, and no rows.
-    sides: [Held; 2],
+    sides: [BufferedTable; 2],
     options: Options,
 }
 
@@ -46,7 +46,12 @@ impl Hasher {
             })
             .map_err(raise)?;
         let empty = |table, side| {
-            PyResult::Ok(Held::new("DataFrame", import(table, side)?.schema(), 0, &options))
+            PyResult::Ok(BufferedTable::new(
+                "DataFrame",
+                import(table, side)?.schema(),
+                0,
+                &options,
+            ))
         };
         let hasher = Hasher { sides: [empty(old, Side::Old)?, empty(new, Side::New)?], options };
         hasher.diff()?;

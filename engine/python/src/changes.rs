@@ -14,7 +14,7 @@ use crate::settings::{Flags, Settings, parse};
 
 /// The changed rows of a diff.
 #[pyclass(frozen)]
-pub struct Kept(Arc<tabdelta::Kept>);
+pub struct StoredDiff(Arc<tabdelta::StoredDiff>);
 
 #[pyfunction]
 pub fn diff(
@@ -23,7 +23,7 @@ pub fn diff(
     new: Vec<Bound<'_, PyAny>>,
     sample_rows: usize,
     settings: Settings,
-) -> PyResult<Kept> {
+) -> PyResult<StoredDiff> {
     let Flags::<DiffFlags> { own: flags, resources } = parse(settings)?;
     let (options, runtime) = (
         flags.options(Options { sample_rows, ..resources.options() }).map_err(raise)?,
@@ -33,11 +33,11 @@ pub fn diff(
     let kept = run(python, &runtime.progress.clone(), move || {
         flags.diff(old, new, options)?.runtime(runtime).keep(flags.output.as_deref())
     })?;
-    Ok(Kept(Arc::new(kept)))
+    Ok(StoredDiff(Arc::new(kept)))
 }
 
 #[pymethods]
-impl Kept {
+impl StoredDiff {
     fn summary(&self) -> String {
         json!(self.0.summary).to_string()
     }

@@ -26,7 +26,7 @@ mod _tabdelta {
     use super::{
         arrow::Stream,
         buckets::{Hasher, clear_for_parts, join_parts},
-        changes::{Kept, diff},
+        changes::{StoredDiff, diff},
         loads::{apply, sync},
         main,
     };

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from . import _html
 from ._options import Address
-from ._tabdelta import Kept, Stream
+from ._tabdelta import StoredDiff, Stream
 from .errors import OptionsError
 
 
@@ -38,7 +38,7 @@ class Changes:
     `polars.DataFrame(changes.inserts)`.
     """
 
-    def __init__(self, kept: Kept) -> None:
+    def __init__(self, kept: StoredDiff) -> None:
         self._kept = kept
         #: What the command prints with `--json`.
         self.summary: dict[str, Any] = json.loads(kept.summary())

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::RecordBatch;
-use tabdelta_files::{ChangeSetWriter, DigestWriter, Hidden};
+use tabdelta_files::{ChangeSetWriter, DigestWriter, PendingFile};
 use tabdelta_report::{Entry, Feed, ReportFormat, Review};
 
 use crate::digest::run_and_digest;
-use crate::kept::{Kept, KeptRows};
 use crate::report::{ReportFile, ReportPart};
 use crate::runtime::Attempt;
+use crate::stored::{StoredDiff, StoredRows};
 use crate::table::{key_names, with_names};
 use crate::{
     ChangeKind, Error, FeedFormat, Options, Result, Runtime, Side, Sink, Source, Stage, Summary,
@@ -39,9 +39,9 @@ pub struct Diff<'a> {
 /// What is published once both tables have been read whole.
 struct Pending {
     change_set: Option<(ChangeSetWriter, Summary)>,
-    reports: Vec<Hidden>,
+    reports: Vec<PendingFile>,
     feed: Option<Feed>,
-    digest: Option<Hidden>,
+    digest: Option<PendingFile>,
 }
 
 /// A diff's changed rows in memory, each kind in its table's order.
@@ -121,11 +121,11 @@ impl<'a> Diff<'a> {
     }
 
     /// Runs, puts the changed rows aside within the memory budget, and may write them as a change set too.
-    pub fn keep(self, folder: Option<&Path>) -> Result<Kept> {
+    pub fn keep(self, folder: Option<&Path>) -> Result<StoredDiff> {
         self.run(true, |diff| {
-            let rows = KeptRows::new(&diff);
+            let rows = StoredRows::new(&diff);
             let (summary, pending) = self.compare_into(diff, folder, Some(&rows))?;
-            Ok((Kept { summary, rows, options: self.options.clone() }, pending))
+            Ok((StoredDiff { summary, rows, options: self.options.clone() }, pending))
         })
     }
 
@@ -238,7 +238,7 @@ impl<'a> Diff<'a> {
     }
 
     /// The digest is published last: if it were ahead of the changes, they would be lost for good.
-    fn publish(&self, pending: Pending, rejects: Option<Hidden>) -> Result<()> {
+    fn publish(&self, pending: Pending, rejects: Option<PendingFile>) -> Result<()> {
         let (Pending { change_set, reports, feed, digest }, progress) =
             (pending, &self.runtime.progress);
         let mut point = progress.commit_point();

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use arrow_array::RecordBatchIterator;
 use tabdelta_core::StreamSource;
-use tabdelta_files::{DigestWriter, Hidden};
+use tabdelta_files::{DigestWriter, PendingFile};
 
 use crate::runtime::Attempt;
 use crate::{Error, Options, Progress, Result, Runtime, Side, Sink, Stage, Summary, Table};
@@ -47,7 +47,7 @@ pub(crate) fn run_and_digest(
     sink: Option<&dyn Sink>,
     file: &Path,
     progress: &Progress,
-) -> Result<(Summary, Hidden, u64)> {
+) -> Result<(Summary, PendingFile, u64)> {
     let plan = diff.plan_digest()?;
     let writer = DigestWriter::create(file, &plan, diff.options())?;
     let summary = diff.run_with_digest(sink, &plan, &writer, progress)?;

@@ -49,7 +49,6 @@ mod digest;
 pub mod flags;
 #[cfg(feature = "db")]
 mod job;
-mod kept;
 #[cfg(feature = "db")]
 mod load;
 mod net;
@@ -58,6 +57,7 @@ mod report;
 mod runtime;
 mod secrets;
 mod show;
+mod stored;
 mod table;
 mod table_file;
 #[cfg(feature = "sql")]
@@ -69,7 +69,6 @@ pub use diff::{Changes, Diff};
 pub use digest::digest;
 #[cfg(feature = "db")]
 pub use job::{JobFlags, Outcome, Status, first_job_file, job_captures, run_job};
-pub use kept::Kept;
 #[cfg(feature = "db")]
 pub use load::{CaptureSetup, LoadSummary, Loader, Output, State};
 pub use net::Net;
@@ -77,12 +76,14 @@ pub use rebuild::Rebuild;
 pub use runtime::Runtime;
 pub use secrets::without_secrets;
 pub use show::show;
+pub use stored::StoredDiff;
 pub use tabdelta_core::{
-    Batches, BoxError, Budget, CellChange, ChangeKind, ChangedCells, ChangedRow, ColumnChanges,
-    ColumnRule, Convention, Counts, DateOrder, Duplicate, Error, Held, Kind, Options, Pairs, Place,
-    Predicate, Progress, ReadError, Reading, Result, Retyped, RowFilter, RowId, Rows, Rules,
-    Sample, SchemaChanges, Scoped, Side, Sink, Source, Spelling, Split, Splits, Stage, Summary,
-    TableName, TextFormat, TimeTolerance, Tolerance, Tuning, catch_panic, first_rows, read_all,
+    Batches, BoxError, Budget, BufferedTable, CellChange, ChangeKind, ChangedCells, ChangedRow,
+    ColumnChanges, ColumnRule, Convention, Counts, DateOrder, Duplicate, Error, Kind, Options,
+    Pairs, Place, Predicate, Progress, ReadError, Reading, Result, Retyped, RowFilter, RowId, Rows,
+    Rules, Sample, SchemaChanges, Scoped, Side, Sink, Source, Spelling, Split, Splits, Stage,
+    Summary, TableName, TextFormat, TimeTolerance, Tolerance, Tuning, catch_panic, first_rows,
+    read_all,
 };
 #[cfg(feature = "db")]
 #[doc(hidden)]

@@ -10,7 +10,7 @@ use tabdelta_core::{
     Relabelled, Rows, Spelling, convert_exactly, find_column, first_difference, fold_name,
     partners, plainly_spelled, read_all,
 };
-use tabdelta_files::Hidden;
+use tabdelta_files::PendingFile;
 
 use crate::runtime::Attempt;
 use crate::table::{key_names, with_names};
@@ -153,7 +153,7 @@ impl Rebuild<'_> {
         diff.run(Some(&kept), &self.runtime.progress).map(|summary| (kept.0, summary))
     }
 
-    fn write_rows(&self, changes: &ChangeSet, kept: &Rows, file: TableFile) -> Result<Hidden> {
+    fn write_rows(&self, changes: &ChangeSet, kept: &Rows, file: TableFile) -> Result<PendingFile> {
         let Summary { rules, counts, .. } = &changes.manifest().summary;
         let changed: Vec<&dyn Source> = [ChangeKind::Updates, ChangeKind::Inserts]
             .into_iter()

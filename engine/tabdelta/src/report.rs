@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::OnceLock;
 
-use tabdelta_files::Hidden;
+use tabdelta_files::PendingFile;
 use tabdelta_report::{Entry, ReportFormat, TableReport};
 
 use crate::{Error, Result};
@@ -25,7 +25,7 @@ impl ReportPart {
 /// Claimed before the work starts, so that a bad path costs nothing.
 pub(crate) struct ReportFile {
     pub format: ReportFormat,
-    file: Hidden,
+    file: PendingFile,
 }
 
 impl ReportFile {
@@ -53,11 +53,11 @@ impl ReportFile {
                 ));
             }
         }
-        Ok(ReportFile { format, file: Hidden::beside(path)? })
+        Ok(ReportFile { format, file: PendingFile::beside(path)? })
     }
 
     /// The whole report, which has yet to take its name.
-    pub fn write(self, entries: &[Entry]) -> Result<Hidden> {
+    pub fn write(self, entries: &[Entry]) -> Result<PendingFile> {
         let bytes = self.format.render(entries).map_err(|cause| self.file.failed(cause))?;
         self.file.file()?.write_all(&bytes).map_err(|cause| self.file.failed(cause))?;
         Ok(self.file)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatchReader;
 use tabdelta_core::{Relabelled, StreamSource, fold_name};
 
-use tabdelta_files::Hidden;
+use tabdelta_files::PendingFile;
 
 use crate::runtime::Attempt;
 use crate::secrets::is_connection_string;
@@ -149,7 +149,7 @@ impl<'a> Table<'a> {
         &self,
         source: &dyn Source,
         options: &Options,
-    ) -> Result<Option<Hidden>> {
+    ) -> Result<Option<PendingFile>> {
         match &self.0 {
             #[cfg(feature = "sql")]
             Location::Transformed(inner) => inner.1.write_rejects(source, options),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
-use tabdelta_files::{Hidden, ParquetWriter};
+use tabdelta_files::{ParquetWriter, PendingFile};
 use tabdelta_report::{RowFormat, RowWriter};
 
 use crate::{BoxError, Budget, Error, Result};
@@ -14,7 +14,7 @@ use crate::{BoxError, Budget, Error, Result};
 pub(crate) struct TableFile {
     /// `None` is Parquet.
     pub format: Option<RowFormat>,
-    file: Hidden,
+    file: PendingFile,
 }
 
 impl TableFile {
@@ -32,7 +32,7 @@ impl TableFile {
                     )));
                 }
             };
-        Ok(TableFile { format, file: Hidden::beside(path)? })
+        Ok(TableFile { format, file: PendingFile::beside(path)? })
     }
 
     /// The whole file, which has yet to take its name. For text, only the schema's names matter.
@@ -41,7 +41,7 @@ impl TableFile {
         schema: &Schema,
         budget: Budget,
         batches: impl Iterator<Item = Result<RecordBatch, BoxError>>,
-    ) -> Result<Hidden> {
+    ) -> Result<PendingFile> {
         let file = &self.file;
         let mut batches = batches.map(|batch| {
             batch.map_err(|cause| {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tabdelta_core::{RowFilter, read_all};
-use tabdelta_files::Hidden;
+use tabdelta_files::PendingFile;
 use tabdelta_sql::{Condition, INPUT, REASON, Transformed};
 
 use crate::runtime::Attempt;
@@ -107,7 +107,7 @@ impl Transform {
         &self,
         source: &dyn Source,
         options: &Options,
-    ) -> Result<Option<Hidden>> {
+    ) -> Result<Option<PendingFile>> {
         let write = |(file, rows): (TableFile, &dyn Source)| {
             file.write(
                 &rows.schema(),

@@ -5,17 +5,17 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::columns::ColumnCounter;
 use super::output::Picked;
-use super::{Job, Output};
+use super::{Findings, Job};
 use crate::fingerprint::RowHasher;
 use crate::spill::ByRow;
-use crate::table::{Fetched, Table};
+use crate::table::{Fetched, Operand};
 use crate::{ChangeKind, Result, RowId, Side};
 
 /// The note on an inserted or deleted row. An update in NEW has its row of OLD as its note.
 pub(super) const NO_PARTNER: u64 = u64::MAX;
 
 pub(super) struct Changed<'a> {
-    table: &'a Table<'a>,
+    table: &'a Operand<'a>,
     rows: ByRow,
     keeps_updates: bool,
     /// The rows without a partner, and the updated ones.
@@ -24,7 +24,7 @@ pub(super) struct Changed<'a> {
 
 impl<'a> Changed<'a> {
     /// The table must have been read.
-    pub fn new(job: &Job<'_>, table: &'a Table<'a>) -> Self {
+    pub fn new(job: &Job<'_>, table: &'a Operand<'a>) -> Self {
         Changed {
             table,
             rows: table.notes(1),
@@ -52,7 +52,7 @@ impl<'a> Changed<'a> {
     pub fn fetch_new(
         self,
         columns: Option<&ColumnCounter<'_>>,
-        output: &mut Output<'_>,
+        output: &mut Findings<'_>,
     ) -> Result<()> {
         let sort_out = |fetched: Fetched<'_>, hasher: &mut RowHasher<'_>| {
             let mut picked = self.pick(&fetched, [ChangeKind::Inserts, ChangeKind::Updates])?;
@@ -81,7 +81,7 @@ impl<'a> Changed<'a> {
         self,
         job: &Job<'_>,
         columns: Option<&ColumnCounter<'_>>,
-        output: &mut Output<'_>,
+        output: &mut Findings<'_>,
     ) -> Result<()> {
         let mut sampled = if job.old.source.digest().is_some() {
             Vec::new()
@@ -132,8 +132,8 @@ impl<'a> Changed<'a> {
     fn fetch(
         &self,
         sort_out: impl Fn(Fetched<'_>, &mut RowHasher<'_>) -> Result<Picked> + Sync,
-        output: &mut Output<'_>,
-        is_needed: impl Fn(&Output<'_>) -> bool + Sync,
+        output: &mut Findings<'_>,
+        is_needed: impl Fn(&Findings<'_>) -> bool + Sync,
     ) -> Result<()> {
         if !is_needed(output) {
             return Ok(());

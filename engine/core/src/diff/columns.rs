@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use arrow_array::RecordBatch;
 
-use super::{Job, Output};
+use super::{Findings, Job};
 use crate::cell::hash_cells;
 use crate::fingerprint::RowHasher;
 use crate::pipeline::lock;
@@ -22,7 +22,7 @@ pub(super) struct ColumnCounter<'a> {
 
 impl<'a> ColumnCounter<'a> {
     /// There is none without old versions, or where pairs are counted. OLD must have been read.
-    pub fn new(job: &'a Job<'a>, output: &Output<'_>) -> Option<Self> {
+    pub fn new(job: &'a Job<'a>, output: &Findings<'_>) -> Option<Self> {
         let columns = job.plan.values.len();
         (job.plan.has_before && output.pairing.is_none()).then(|| ColumnCounter {
             job,

@@ -11,7 +11,7 @@ use super::changed::{Changed, NO_PARTNER};
 use super::columns::ColumnCounter;
 use super::output::{Picked, at_most};
 use super::scope::Spared;
-use super::{Job, Output, keys, partitioned};
+use super::{Findings, Job, keys, partitioned};
 use crate::fingerprint::{Hashing, RowHasher};
 use crate::join::{Block, Fate, Index, Matches, Partitions};
 use crate::table::Hashed;
@@ -20,7 +20,7 @@ use crate::{ChangeKind, ColumnChanges, Counts, Result, RowId, Stage};
 /// Also returns the changes per column, unless `output` counts them.
 pub(super) fn run<'a>(
     job: &'a Job<'a>,
-    output: &mut Output<'a>,
+    output: &mut Findings<'a>,
 ) -> Result<(Counts, Option<Vec<ColumnChanges>>)> {
     job.old.will_fetch(job.old.all_columns());
     let (blocks, overflow) = hash_old(job)?;
@@ -84,7 +84,7 @@ fn stream_new(
     job: &Job<'_>,
     old: &[Block],
     columns: Option<&ColumnCounter<'_>>,
-    output: &mut Output<'_>,
+    output: &mut Findings<'_>,
 ) -> Result<u64> {
     job.progress.enter(Stage::Join);
     let index = Index::build(old, job.options.tuning.index_hash_mask)

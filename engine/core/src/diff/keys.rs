@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use super::{Job, quoted, value_text};
 use crate::cell::Cell;
 use crate::join::{Partitions, Repeat};
-use crate::table::{Fetched, Table};
+use crate::table::{Fetched, Operand};
 use crate::{Duplicate, Error, Result, RowId, Stage};
 
 /// How many duplicate keys, or candidates for a key, a message lists.
@@ -15,7 +15,7 @@ pub(super) const EXAMPLES: usize = 5;
 /// Fails if there are `repeats`, or if `unmatched` has some: its keys were in no table.
 pub(super) fn require_unique(
     job: &Job<'_>,
-    table: &Table<'_>,
+    table: &Operand<'_>,
     unmatched: &Partitions,
     mut repeats: Vec<Repeat>,
     memory: usize,
@@ -27,7 +27,7 @@ pub(super) fn require_unique(
     if repeats.is_empty() { Ok(()) } else { Err(duplicates(table, repeats)) }
 }
 
-pub(super) fn duplicates(table: &Table<'_>, mut repeats: Vec<Repeat>) -> Error {
+pub(super) fn duplicates(table: &Operand<'_>, mut repeats: Vec<Repeat>) -> Error {
     repeats.iter_mut().for_each(|repeat| repeat.sort_unstable());
     repeats.sort_unstable();
     repeats.dedup_by_key(|[first, _]| *first);
@@ -45,7 +45,7 @@ pub(super) fn duplicates(table: &Table<'_>, mut repeats: Vec<Repeat>) -> Error {
     }
 }
 
-fn key_texts(table: &Table<'_>, rows: Vec<RowId>) -> Result<Vec<String>> {
+fn key_texts(table: &Operand<'_>, rows: Vec<RowId>) -> Result<Vec<String>> {
     let (columns, wanted, mut texts) = (table.key_columns(), table.notes(1), Vec::new());
     wanted.add(rows.iter().copied(), &vec![0; rows.len()])?;
     let declared = |fetched: Fetched<'_>, _: &mut _| {

@@ -7,7 +7,7 @@
 use std::ops::ControlFlow;
 
 use super::output::Picked;
-use super::{Job, Output, keys};
+use super::{Findings, Job, keys};
 use crate::fingerprint::{Hashing, RowHasher};
 use crate::join::{Block, Fate, Index, Partitions};
 use crate::table::Hashed;
@@ -35,7 +35,7 @@ pub(super) fn pays(job: &Job<'_>) -> bool {
         && new.withheld().is_none()
 }
 
-pub(super) fn run(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> {
+pub(super) fn run(job: &Job<'_>, output: &mut Findings<'_>) -> Result<Counts> {
     let mut entries = Vec::new();
     let block = |rows: Hashed<'_>, _: &mut RowHasher<'_>| {
         Ok((Block::new(rows.first, &rows.hashes.keys, &rows.hashes.fingerprints), 0))
@@ -61,7 +61,7 @@ pub(super) fn run(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> {
     Ok(Counts { inserts, updates, deletes, unchanged: job.new.rows() - inserts - updates })
 }
 
-fn stream_old(job: &Job<'_>, new: &[Block], output: &mut Output<'_>) -> Result<u64> {
+fn stream_old(job: &Job<'_>, new: &[Block], output: &mut Findings<'_>) -> Result<u64> {
     job.progress.enter(Stage::Join);
     let index = Index::build(new, job.options.tuning.index_hash_mask)
         .map_err(|repeats| keys::duplicates(&job.new, repeats))?;
@@ -92,7 +92,7 @@ fn stream_old(job: &Job<'_>, new: &[Block], output: &mut Output<'_>) -> Result<u
 }
 
 /// Returns the numbers of inserts and updates.
-fn stream_new(job: &Job<'_>, entries: &[Block], output: &mut Output<'_>) -> Result<[u64; 2]> {
+fn stream_new(job: &Job<'_>, entries: &[Block], output: &mut Findings<'_>) -> Result<[u64; 2]> {
     let wants_rows = output.wants(ChangeKind::Inserts);
     let compare = |Hashed { first, batch, hashes }: Hashed<'_>, _: &mut RowHasher<'_>| {
         // A split may be cut into other batches when it has more columns.

@@ -22,12 +22,12 @@ pub use sample::{first_difference, first_rows, key_of, quoted, value_text};
 use crate::digest::Digester;
 use crate::join::{Block, Index, PartJoin};
 use crate::rules::Plan;
-use crate::table::{Context, Table};
+use crate::table::{Context, Operand};
 use crate::{
     ChangeKind, Counts, DigestPlan, Error, Hashes, Options, Progress, Result, Rules, Side, Sink,
     Source, Summary, partners,
 };
-use output::Output;
+use output::Findings;
 use pairs::Pairing;
 pub use scope::{Predicate, RowFilter};
 pub(crate) use scope::{Renamed, Scope};
@@ -43,8 +43,8 @@ pub struct Diff<'a> {
 
 /// What the passes of a running diff share.
 struct Job<'a> {
-    old: Table<'a>,
-    new: Table<'a>,
+    old: Operand<'a>,
+    new: Operand<'a>,
     plan: &'a Plan,
     options: &'a Options,
     progress: &'a Progress,
@@ -157,7 +157,7 @@ impl<'a> Diff<'a> {
     ) -> Result<Summary> {
         let mut job = self.job(sink, progress);
         job.new.digester = digester;
-        let mut output = Output::new(&job, sink);
+        let mut output = Findings::new(&job, sink);
         let (found, changed_columns) = match self.sources[0].row_count() {
             _ if self.is_fold => (partitioned::folded(&job, &mut output)?, None),
             Some(unchanged) if digester.is_none() && self.is_unchanged_file()? => {
@@ -192,7 +192,7 @@ impl<'a> Diff<'a> {
     fn job<'b>(&'b self, sink: Option<&'b dyn Sink>, progress: &'b Progress) -> Job<'b> {
         let (plan, options, scope) = (&self.plan, self.options, self.scope.as_ref());
         let [old, new] = [Side::Old, Side::New].map(|side| {
-            Table::new(
+            Operand::new(
                 side,
                 self.sources[side as usize],
                 Context { plan, options, progress, sink, scope },

@@ -10,7 +10,7 @@ use super::pairs::{Pairing, Tally};
 use super::scope::{Scope, Spared, only};
 use crate::{ChangeKind, Counts, Pairs, Result, RowId, Sink};
 
-pub(super) struct Output<'a> {
+pub(super) struct Findings<'a> {
     sink: Option<&'a dyn Sink>,
     sample_rows: usize,
     writes_before: bool,
@@ -55,9 +55,9 @@ impl Picked {
     }
 }
 
-impl<'a> Output<'a> {
+impl<'a> Findings<'a> {
     pub fn new(job: &Job<'a>, sink: Option<&'a dyn Sink>) -> Self {
-        Output {
+        Findings {
             sink,
             sample_rows: job.options.sample_rows,
             writes_before: !job.options.no_before,

@@ -7,10 +7,10 @@ use rayon::prelude::*;
 
 use super::changed::{Changed, NO_PARTNER};
 use super::columns::ColumnCounter;
-use super::{Job, Output, keys};
+use super::{Findings, Job, keys};
 use crate::fingerprint::Hashing;
 use crate::join::{Block, Found, Partitions};
-use crate::table::Table;
+use crate::table::Operand;
 use crate::{Counts, Result, Stage};
 
 /// Takes over from a pass over OLD that overflowed. Returns the number of inserts.
@@ -20,7 +20,7 @@ pub(super) fn keyed(
     old_rows: Partitions,
     old: &Changed<'_>,
     columns: Option<&ColumnCounter<'_>>,
-    output: &mut Output<'_>,
+    output: &mut Findings<'_>,
 ) -> Result<u64> {
     blocks.into_par_iter().try_for_each(|block| old_rows.add(block.entries()))?;
     let (new_rows, inserted) = (Partitions::new(0, job.options), Partitions::new(0, job.options));
@@ -51,7 +51,7 @@ pub(super) fn keyed(
     })
 }
 
-pub(super) fn keyless(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> {
+pub(super) fn keyless(job: &Job<'_>, output: &mut Findings<'_>) -> Result<Counts> {
     let rows = [in_order(job, &job.old, Hashing::Whole)?, in_order(job, &job.new, Hashing::Whole)?];
     job.progress.enter(Stage::Join);
     let (old, new) = (Changed::new(job, &job.old), Changed::new(job, &job.new));
@@ -65,7 +65,7 @@ pub(super) fn keyless(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> 
 }
 
 /// Folds two tables of events. See [`Diff::fold`](crate::Diff::fold).
-pub(super) fn folded(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> {
+pub(super) fn folded(job: &Job<'_>, output: &mut Findings<'_>) -> Result<Counts> {
     let events =
         [in_order(job, &job.old, Hashing::Stored)?, in_order(job, &job.new, Hashing::Stored)?];
     job.progress.enter(Stage::Join);
@@ -80,7 +80,7 @@ pub(super) fn folded(job: &Job<'_>, output: &mut Output<'_>) -> Result<Counts> {
 }
 
 /// Equal rows pair up in the order in which they were added, so that must be the table's.
-fn in_order(job: &Job<'_>, table: &Table<'_>, hashing: Hashing) -> Result<Partitions> {
+fn in_order(job: &Job<'_>, table: &Operand<'_>, hashing: Hashing) -> Result<Partitions> {
     let partitions = Partitions::new(job.join_memory / 4, job.options);
     table.will_fetch(table.all_columns());
     table.scan(

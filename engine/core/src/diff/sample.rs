@@ -5,11 +5,11 @@ use arrow_array::{Array, RecordBatch};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 
 use super::confirm::changed_cells;
-use super::{Job, Output};
+use super::{Findings, Job};
 use crate::rules::{PACKED_INTERVAL, fold_name};
 use crate::{CellChange, ChangeKind, ChangedRow, Sample, Summary};
 
-pub(super) fn describe(job: &Job<'_>, output: &Output<'_>) -> Sample {
+pub(super) fn describe(job: &Job<'_>, output: &Findings<'_>) -> Sample {
     let whole = |kind: ChangeKind| {
         let key = job.plan.key_positions(kind.side());
         output.first[kind as usize].iter().map(|row| whole_row(row, 0, &key)).collect::<Vec<_>>()

@@ -16,7 +16,7 @@ use crate::compact::conform;
 use crate::fingerprint::{Hashes, Hashing, Key};
 use crate::relabel::renamed;
 use crate::rules::Plan;
-use crate::table::Table;
+use crate::table::Operand;
 use crate::{BoxError, Error, Result, Side, plainly_spelled, read_all};
 
 /// A condition on rows. It prints as its text.
@@ -103,7 +103,7 @@ pub(super) fn only(rows: &RecordBatch, kept: &BooleanBuffer) -> Result<RecordBat
 
 /// The keys of the rows that NEW holds back. Their rows in OLD are not deleted.
 pub(super) struct Spared<'a> {
-    old: &'a Table<'a>,
+    old: &'a Operand<'a>,
     keys: HashSet<Key>,
     /// Whether one of them can't be read, so that any row of OLD may be its earlier version.
     pub has_broken_key: bool,

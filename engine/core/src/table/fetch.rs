@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
-use super::{Guarded, Table};
+use super::{Guarded, Operand};
 use crate::compact::conform;
 use crate::fingerprint::RowHasher;
 use crate::pipeline::{Emit, lock};
@@ -22,7 +22,7 @@ pub(crate) struct Fetched<'a> {
     pub batch: RecordBatch,
 }
 
-impl<'a> Table<'a> {
+impl<'a> Operand<'a> {
     /// Reads the given carried columns of the rows that have a one-word note in `wanted`.
     /// `visit` turns each batch into an output and its size, and `commit` takes those in order.
     pub fn fetch<Output: Send>(

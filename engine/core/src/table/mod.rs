@@ -33,7 +33,7 @@ pub(crate) struct Context<'a> {
     pub scope: Option<&'a Scope>,
 }
 
-pub(crate) struct Table<'a> {
+pub(crate) struct Operand<'a> {
     pub side: Side,
     pub source: &'a dyn Source,
     context: Context<'a>,
@@ -46,9 +46,9 @@ pub(crate) struct Table<'a> {
 
 type Guarded<'a, T> = Box<dyn Iterator<Item = Result<T>> + Send + 'a>;
 
-impl<'a> Table<'a> {
+impl<'a> Operand<'a> {
     pub fn new(side: Side, source: &'a dyn Source, context: Context<'a>) -> Self {
-        Table {
+        Operand {
             side,
             source,
             context,

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use arrow_array::RecordBatch;
 
-use super::Table;
+use super::Operand;
 use crate::diff::{abridged, value_text};
 use crate::fingerprint::{BadText, Hashes, Hashing, Key, RowHasher};
 use crate::pipeline::{Emit, lock};
@@ -57,7 +57,7 @@ struct Worker<'a> {
     hashes: Hashes,
 }
 
-impl<'a> Table<'a> {
+impl<'a> Operand<'a> {
     /// `visit` turns each batch into an output and its size, and `commit` takes those in order.
     pub fn scan<Output: Send>(
         &self,

@@ -1,6 +1,6 @@
 //! Capture by a table in which the application notes each changed key under a rising number.
 
-use super::{Found, Horizon, NO_START, Place, Watched, column};
+use super::{Bookmark, Found, Horizon, NO_START, Watched, column};
 use crate::Result;
 use crate::address::TableName;
 use crate::column::Class;
@@ -63,7 +63,7 @@ impl LogTable {
         self,
         watched: &Watched,
         connection: &mut dyn Connection,
-        last: Option<&Place>,
+        last: Option<&Bookmark>,
     ) -> Result<Found> {
         let LogTable { table, sequence, .. } = &self;
         let ends: [String; 2] = texts(connection.query(&format!("SELECT (SELECT min({sequence}) FROM {table} t), (SELECT max({sequence}) FROM {table} t)"))?.concat());
@@ -73,7 +73,7 @@ impl LogTable {
             highest < read || lowest > Some(read.unwrap_or(0).saturating_add(1))
         };
         let (keys, safe, waiting) = match last {
-            Some(&Place::LogTable { safe, candidate })
+            Some(&Bookmark::LogTable { safe, candidate })
                 if has_gap(safe.or(candidate.map(|(number, _)| number))) =>
             {
                 (
@@ -83,7 +83,7 @@ impl LogTable {
                     None,
                 )
             }
-            Some(&Place::LogTable { safe, candidate }) => {
+            Some(&Bookmark::LogTable { safe, candidate }) => {
                 let unread = safe.map_or("TRUE".into(), |safe| format!("{sequence} > {safe}"));
                 (Ok(watched.keys_of(table, &unread)), safe, candidate)
             }
@@ -92,7 +92,7 @@ impl LogTable {
         let is_settled =
             |&(_, time): &(i64, f64)| self.horizon.0.is_ok_and(|oldest| oldest >= time);
         let candidates = || waiting.into_iter().chain(self.candidate);
-        let next = Place::LogTable {
+        let next = Bookmark::LogTable {
             safe: candidates().filter(is_settled).map(|(number, _)| number).chain(safe).max(),
             candidate: candidates().find(|candidate| !is_settled(candidate)),
         };

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 pub use captured::{Captured, Consumption, Moved, Prepared};
 pub(crate) use key_set::KeySet;
-pub(crate) use position::Place;
+pub(crate) use position::Bookmark;
 pub use position::Position;
 pub use setup::CaptureStatus;
 use tabdelta_core::find_column;
@@ -30,7 +30,7 @@ pub(crate) use watcher::{Horizon, Log, LogPoint, Triggers, Watcher};
 use crate::Result;
 use crate::address::Address;
 use crate::backend::Backend;
-use crate::catalog::Table;
+use crate::catalog::Relation;
 use crate::column::Column;
 use crate::connection::{Access, Connection, connect};
 
@@ -76,7 +76,7 @@ impl Capture {
 pub(crate) struct Watched {
     pub address: Address,
     pub method: Capture,
-    pub table: Table,
+    pub table: Relation,
     pub key: Vec<Column>,
     /// The name of whatever is installed for it.
     pub name: String,
@@ -88,7 +88,7 @@ pub(crate) struct Watched {
 pub(crate) struct Found {
     /// What follows FROM to give rows `t` with the moved keys, or why they can't be known.
     pub keys: Result<String, String>,
-    pub next: Place,
+    pub next: Bookmark,
     /// Whether rows can have gone without their keys being among those.
     pub hides_deletes: bool,
     pub note: Option<String>,
@@ -97,7 +97,7 @@ pub(crate) struct Found {
 }
 
 impl Found {
-    pub fn new(keys: Result<String, String>, next: Place) -> Found {
+    pub fn new(keys: Result<String, String>, next: Bookmark) -> Found {
         Found {
             keys,
             next,
@@ -182,7 +182,7 @@ impl Watched {
     }
 }
 
-fn column<'a>(table: &'a Table, option: &'static str, name: &str) -> Result<&'a Column> {
+fn column<'a>(table: &'a Relation, option: &'static str, name: &str) -> Result<&'a Column> {
     let names: Vec<&str> = table.columns.iter().map(|column| column.name.as_str()).collect();
     Ok(&table.columns[find_column(option, name, &names, &table.name)?])
 }

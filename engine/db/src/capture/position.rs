@@ -20,12 +20,12 @@ pub struct Position {
     /// Whether that comparison found every key spelled in the target as a load would spell it.
     #[serde(default)]
     pub has_plain_keys: bool,
-    pub(super) place: Place,
+    pub(super) place: Bookmark,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "method", rename_all = "kebab-case")]
-pub(crate) enum Place {
+pub(crate) enum Bookmark {
     /// No change that is still to come has an earlier cursor, in seconds from 1970.
     Timestamp {
         mark: Option<i64>,
@@ -52,7 +52,7 @@ pub(crate) enum Place {
 }
 
 impl Position {
-    pub(super) fn new(source: String, place: Place) -> Position {
+    pub(super) fn new(source: String, place: Bookmark) -> Position {
         Position {
             format_version: POSITION_VERSION,
             source,
@@ -84,16 +84,16 @@ mod tests {
     #[test]
     fn version_1_opens_for_each_method_and_a_later_one_does_not() {
         let places = [
-            (r#"{"method":"timestamp","mark":5}"#, Place::Timestamp { mark: Some(5) }),
+            (r#"{"method":"timestamp","mark":5}"#, Bookmark::Timestamp { mark: Some(5) }),
             (
                 r#"{"method":"log-table","safe":null,"candidate":[3,1.5]}"#,
-                Place::LogTable { safe: None, candidate: Some((3, 1.5)) },
+                Bookmark::LogTable { safe: None, candidate: Some((3, 1.5)) },
             ),
-            (r#"{"method":"trigger","mark":"m"}"#, Place::Trigger { mark: "m".into() }),
-            (r#"{"method":"slot","lsn":9}"#, Place::Slot { lsn: 9 }),
+            (r#"{"method":"trigger","mark":"m"}"#, Bookmark::Trigger { mark: "m".into() }),
+            (r#"{"method":"slot","lsn":9}"#, Bookmark::Slot { lsn: 9 }),
             (
                 r#"{"method":"binlog","file":"b.1","offset":4,"created":7}"#,
-                Place::Binlog { file: "b.1".into(), offset: 4, created: 7 },
+                Bookmark::Binlog { file: "b.1".into(), offset: 4, created: 7 },
             ),
         ];
         for (json, place) in places {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono::DateTime;
 
-use super::{Found, Horizon, NO_START, Place, Watched, column};
+use super::{Bookmark, Found, Horizon, NO_START, Watched, column};
 use crate::Result;
 use crate::column::{Class, Column};
 use crate::connection::Connection;
@@ -53,11 +53,11 @@ impl Cursor {
         watched: &Watched,
         connection: &mut dyn Connection,
         horizon: &Horizon,
-        last: Option<&Place>,
+        last: Option<&Bookmark>,
     ) -> Result<Found> {
         let (watcher, table, column) = (watched.watcher, &watched.table.rows, &self.column);
         let is = |operator, seconds| watcher.compare_time(column, operator, seconds);
-        let mark = if let Some(Place::Timestamp { mark }) = last { *mark } else { None };
+        let mark = if let Some(Bookmark::Timestamp { mark }) = last { *mark } else { None };
         // A time in the future must not carry the mark along.
         let day = if column.class == Class::Date { 86_400 } else { 0 };
         let future = watcher.now(connection)? as i64 + 2 + day;
@@ -83,7 +83,7 @@ impl Cursor {
         Ok(Found {
             hides_deletes: self.finds_deletes,
             note: horizon.note(),
-            ..Found::new(keys, Place::Timestamp { mark: mark.max(reached) })
+            ..Found::new(keys, Bookmark::Timestamp { mark: mark.max(reached) })
         })
     }
 }

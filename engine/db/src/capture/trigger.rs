@@ -5,7 +5,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use super::{Found, NO_START, Place, Triggers, Watched, not_installed, watcher_of};
+use super::{Bookmark, Found, NO_START, Triggers, Watched, not_installed, watcher_of};
 use crate::Result;
 use crate::address::TableName;
 use crate::column::Column;
@@ -104,13 +104,13 @@ pub(super) fn pending(watched: &Watched, connection: &mut dyn Connection) -> Res
 pub(super) fn find(
     watched: &Watched,
     connection: &mut dyn Connection,
-    last: Option<&Place>,
+    last: Option<&Bookmark>,
 ) -> Result<Found> {
     let (triggers, changes) = (watched.watcher.triggers(), change_table(watched));
     let mark = connection.value(&format!("SELECT {MARK} FROM {changes} WHERE {ID} = -1"))?;
     let mark = mark.ok_or_else(|| not_installed("its change table was emptied"))?;
     let keys = match last {
-        Some(Place::Trigger { mark: known }) if *known != mark => {
+        Some(Bookmark::Trigger { mark: known }) if *known != mark => {
             Err("the source or the table was restored, or the last run was cut short".into())
         }
         Some(_) if connection.any(&format!("{changes} WHERE {OPERATION} = {CASCADE}"))? => {
@@ -129,13 +129,13 @@ pub(super) fn find(
         .collect::<Result<Vec<[u64; 2]>>>()?;
     let hides_deletes = triggers.miss_deletes(watched, connection)?;
     if runs.is_empty() && keys.is_ok() {
-        return Ok(Found { hides_deletes, ..Found::new(keys, Place::Trigger { mark }) });
+        return Ok(Found { hides_deletes, ..Found::new(keys, Bookmark::Trigger { mark }) });
     }
     // The mark goes first, so that no entry is ever gone while an earlier position still passes.
     let mark = fresh_mark();
     let marking = format!("UPDATE {changes} SET {MARK} = '{mark}' WHERE {ID} = -1");
     let consumption = Box::new([marking].into_iter().chain(deletions(triggers, changes, runs)));
-    Ok(Found { hides_deletes, consumption, ..Found::new(keys, Place::Trigger { mark }) })
+    Ok(Found { hides_deletes, consumption, ..Found::new(keys, Bookmark::Trigger { mark }) })
 }
 
 /// Statements that delete these runs of entries, a modest number at a time.

@@ -2,7 +2,7 @@
 
 use tabdelta_core::Budget;
 
-use super::position::Place;
+use super::position::Bookmark;
 use super::{Found, Watched};
 use crate::Result;
 use crate::column::Column;
@@ -129,7 +129,7 @@ pub(crate) trait Log: Sync {
         &self,
         watched: &Watched,
         connection: &mut dyn Connection,
-        last: Option<&Place>,
+        last: Option<&Bookmark>,
     ) -> Result<[Option<u64>; 2]>;
 
     /// Before the snapshot: a point before which every transaction is in it, if it can't tell its own.
@@ -147,7 +147,7 @@ pub(crate) trait Log: Sync {
         watched: &Watched,
         connection: &mut dyn Connection,
         settled: Option<LogPoint>,
-        last: Option<&Place>,
+        last: Option<&Bookmark>,
         budget: Budget,
     ) -> Result<Found>;
 }

@@ -8,7 +8,7 @@ use tabdelta_load::{Keeps, Matched, Matching, Refusal};
 
 use super::markers::{kept_by, marker_classes};
 use super::session::Definition;
-use super::target::{DatabaseTarget, Loaded};
+use super::target::{DatabaseTarget, LoadedColumn};
 use crate::Result;
 use crate::backend::BACKENDS;
 use crate::column::{Class, Column, NewColumn, length_of, source_type};
@@ -62,7 +62,7 @@ impl DatabaseTarget {
         };
         let loaded = |Matched { from, position, is_ignored, zone }: &Matched| {
             let to = column(*position)?.as_stored(backend, from);
-            Some(Loaded { from: from.clone(), to, is_ignored: *is_ignored, zone: *zone })
+            Some(LoadedColumn { from: from.clone(), to, is_ignored: *is_ignored, zone: *zone })
         };
         self.columns = matching.columns.iter().filter_map(loaded).collect();
         Ok(markers.into_iter().filter_map(column).collect())
@@ -90,7 +90,7 @@ impl DatabaseTarget {
     /// An integer that is a boolean by convention may hold codes after all, which only its values show.
     pub fn make_room_for_codes(&mut self, sources: [&dyn Source; 2]) -> Result<()> {
         for at in 0..self.columns.len() {
-            let Loaded { from, to, .. } = &self.columns[at];
+            let LoadedColumn { from, to, .. } = &self.columns[at];
             let is_in_doubt =
                 to.class == Class::Boolean && Tag::of(from) == Some(Tag::Flag) && !self.has(to);
             if is_in_doubt

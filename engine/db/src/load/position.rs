@@ -6,7 +6,7 @@ use super::session::Definition;
 use super::target::DatabaseTarget;
 use crate::Result;
 use crate::address::TableName;
-use crate::catalog::Table;
+use crate::catalog::Relation;
 use crate::column::{Class, Column};
 
 /// There is one in each schema that has the target of a capture.
@@ -14,7 +14,7 @@ const POSITIONS: &str = "tabdelta_state";
 
 /// Where a target's position is, or would be.
 pub(super) struct PositionTable {
-    table: Table,
+    table: Relation,
     exists: bool,
 }
 
@@ -22,13 +22,13 @@ impl DatabaseTarget {
     /// A user who has no rights on another's table of positions gets one of their own.
     pub fn position_table(&self) -> Result<PositionTable> {
         let (schema, mut connection) = (&self.table.schema, self.session.connection.lock());
-        let mut table = Table::named(self.backend(), schema, POSITIONS);
+        let mut table = Relation::named(self.backend(), schema, POSITIONS);
         let mut exists = connection.resolve(&TableName::exact(schema, &table.name))?.1.is_some();
         if exists && !connection.may_write(&table)? {
             let user = xxhash_rust::xxh3::xxh3_64(
                 connection.value("SELECT current_user")?.unwrap_or_default().as_bytes(),
             );
-            table = Table::named(self.backend(), schema, &format!("{POSITIONS}_{user:016x}"));
+            table = Relation::named(self.backend(), schema, &format!("{POSITIONS}_{user:016x}"));
             exists = connection.resolve(&TableName::exact(schema, &table.name))?.1.is_some();
         }
         Ok(PositionTable { table, exists })
@@ -86,7 +86,7 @@ impl DatabaseTarget {
         }))
     }
 
-    fn own_row(&self, positions: &Table) -> String {
+    fn own_row(&self, positions: &Relation) -> String {
         format!("{} WHERE table_key = '{}'", positions.sql, self.position_key())
     }
 

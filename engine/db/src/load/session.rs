@@ -7,13 +7,13 @@ use tabdelta_core::{BoxError, Error, Progress};
 use crate::Result;
 use crate::address::Address;
 use crate::backend::Backend;
-use crate::catalog::Table;
-use crate::connection::{Access, Shared, connect};
+use crate::catalog::Relation;
+use crate::connection::{Access, SharedConnection, connect};
 use crate::source::ReadOptions;
 
 pub(super) struct Session {
     pub backend: &'static dyn Backend,
-    pub connection: Shared,
+    pub connection: SharedConnection,
     pub read: ReadOptions,
     /// The kind of each temporary table so far.
     scratch_kinds: Mutex<Vec<String>>,
@@ -33,7 +33,7 @@ impl Session {
         let access = if may_create { Access::Create } else { Access::Write };
         Ok(Session {
             backend: address.backend,
-            connection: Shared::new(connect(address, access, &read.patience.progress)?),
+            connection: SharedConnection::new(connect(address, access, &read.patience.progress)?),
             read,
             scratch_kinds: Mutex::default(),
             committed: Mutex::default(),
@@ -41,12 +41,12 @@ impl Session {
     }
 
     /// The names that an address stands for, and whether there is such a table yet.
-    pub fn find(&self, address: &Address) -> Result<(Table, bool)> {
+    pub fn find(&self, address: &Address) -> Result<(Relation, bool)> {
         let typed = address.named_table()?;
         let (default_schema, found) = self.connection.lock().resolve(typed)?;
         let planned = [typed.schema.clone().unwrap_or(default_schema), typed.name.clone()];
         let [schema, name] = found.as_ref().unwrap_or(&planned);
-        Ok((Table::named(self.backend, schema, name), found.is_some()))
+        Ok((Relation::named(self.backend, schema, name), found.is_some()))
     }
 
     pub fn progress(&self) -> &Progress {

@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Field, Schema};
 use tabdelta_core::{Diff, Rows, Side, Source, Tag, fold_name, read_all};
 
 use super::staged::{ROW, Staged};
-use super::target::{DatabaseTarget, Loaded};
+use super::target::{DatabaseTarget, LoadedColumn};
 use crate::Result;
 use crate::column::Class;
 use crate::feed::Feed;
@@ -22,7 +22,7 @@ impl DatabaseTarget {
     /// Whether the table may hold a key that is the source's to the engine, but not to the server:
     /// a UUID in capitals, `007` for 7, or another case under `--ignore-case`.
     pub fn may_spell_keys_otherwise(&self) -> bool {
-        let is_free = |Loaded { from, to, .. }: &Loaded| {
+        let is_free = |LoadedColumn { from, to, .. }: &LoadedColumn| {
             let is_text = from.data_type().is_string() && Tag::of(from).is_none();
             let is_declared = tabdelta_core::declared(from).is_some();
             match to.class {

@@ -11,7 +11,7 @@ use super::session::{Session, failed};
 use crate::Result;
 use crate::address::Address;
 use crate::backend::Backend;
-use crate::catalog::{Surroundings, Table};
+use crate::catalog::{Relation, Surroundings};
 use crate::column::{AsText, Class, Column, Role};
 use crate::snapshot::Snapshot;
 use crate::source::{DatabaseSource, ReadOptions};
@@ -21,10 +21,10 @@ pub(super) struct DatabaseTarget {
     pub options: LoadOptions,
     pub address: Address,
     pub exists: bool,
-    pub table: Table,
+    pub table: Relation,
     pub around: Surroundings,
     /// The source's columns that are loaded, in its order.
-    pub columns: Vec<Loaded>,
+    pub columns: Vec<LoadedColumn>,
     /// The positions of the key's columns among those.
     pub key: Vec<usize>,
     pub markers: Markers,
@@ -33,7 +33,7 @@ pub(super) struct DatabaseTarget {
     pub comparison: Options,
 }
 
-pub(super) struct Loaded {
+pub(super) struct LoadedColumn {
     pub from: FieldRef,
     pub to: Column,
     pub is_ignored: bool,
@@ -66,8 +66,8 @@ impl DatabaseTarget {
     }
 
     /// The table as the session sees it now.
-    pub fn look_again(&self) -> Result<(Table, Surroundings)> {
-        let (Table { schema, name, .. }, mut connection) =
+    pub fn look_again(&self) -> Result<(Relation, Surroundings)> {
+        let (Relation { schema, name, .. }, mut connection) =
             (&self.table, self.session.connection.lock());
         let table = connection.table(schema, name, self.address.has_own_rows_only())?;
         let around = if table.unfit.is_some() {
@@ -165,7 +165,7 @@ impl DatabaseTarget {
     }
 
     /// The witness of a table whose rows are those `t` of `from`.
-    pub fn witness_of(&self, table: &Table, stamp: &str, from: &str) -> Result<Witness> {
+    pub fn witness_of(&self, table: &Relation, stamp: &str, from: &str) -> Result<Witness> {
         let columns: Vec<Column> =
             self.loaded().filter(|column| table.column(&column.name).is_some()).cloned().collect();
         let [rows, sum] = self.session.connection.lock().checksum(from, &columns)?;
@@ -195,7 +195,7 @@ impl DatabaseTarget {
 
 impl Target for DatabaseTarget {
     fn outline(&self) -> Outline {
-        let Table { sql, columns, primary_key, .. } = &self.table;
+        let Relation { sql, columns, primary_key, .. } = &self.table;
         let keys =
             self.around.foreign_keys.iter().filter(|key| key.child == *sql && !key.is_to_itself());
         let generated = columns.iter().filter(|column| column.role == Role::Generated);
@@ -274,10 +274,10 @@ impl Target for DatabaseTarget {
     fn parsed_columns(&self) -> Result<Schema, Error> {
         let (present, schema) =
             (self.columns.iter().filter(|column| self.has(&column.to)), self.no_rows()?.schema());
-        let is_undeclared = |(column, _): &(&Loaded, _)| {
+        let is_undeclared = |(column, _): &(&LoadedColumn, _)| {
             self.comparison.kind_of(column.from.name(), false).is_none()
         };
-        let field = |(column, field): (&Loaded, &FieldRef)| {
+        let field = |(column, field): (&LoadedColumn, &FieldRef)| {
             let text = Field::new(field.name(), DataType::Utf8, true);
             match column.to.class {
                 Class::Number => Tag::Number.on(text),

@@ -5,7 +5,7 @@ use tabdelta_load::Setback;
 use super::{BACKEND, is_mariadb, types};
 use crate::Result;
 use crate::address::TableName;
-use crate::catalog::{Surroundings, Table, UniqueKey, choose_table};
+use crate::catalog::{Relation, Surroundings, UniqueKey, choose_table};
 use crate::column::{Column, Role};
 use crate::connection::{Connection, Row, texts};
 
@@ -30,7 +30,7 @@ pub(super) fn resolve(
 /// The catalog's row of a table, whose own comparison of names may ignore case.
 fn about<const N: usize>(
     connection: &mut dyn Connection,
-    table: &Table,
+    table: &Relation,
     what: &str,
 ) -> Result<[String; N]> {
     let rows = connection.query(&format!(
@@ -42,8 +42,8 @@ fn about<const N: usize>(
     Ok(texts(row.ok_or(Setback::Changed("it was dropped or renamed"))?))
 }
 
-pub(super) fn table(connection: &mut dyn Connection, schema: &str, name: &str) -> Result<Table> {
-    let named = Table::named(BACKEND, schema, name);
+pub(super) fn table(connection: &mut dyn Connection, schema: &str, name: &str) -> Result<Relation> {
+    let named = Relation::named(BACKEND, schema, name);
     let column = |[name, sql_type, collation, nullable, _, default, extra, _, comment]: [String;
                       9]| {
         // MySQL also says DEFAULT_GENERATED, of a column whose default is an expression.
@@ -74,7 +74,7 @@ pub(super) fn table(connection: &mut dyn Connection, schema: &str, name: &str) -
         _ => (transactions != "YES")
             .then(|| format!("its storage engine, {engine}, can't roll back; change it to InnoDB")),
     };
-    Ok(Table {
+    Ok(Relation {
         columns: columns.into_iter().map(texts).map(column).collect(),
         primary_key: primary.map(|[.., column]| column).collect(),
         unfit,
@@ -83,7 +83,10 @@ pub(super) fn table(connection: &mut dyn Connection, schema: &str, name: &str) -
 }
 
 /// All but the foreign keys.
-pub(super) fn surroundings(connection: &mut dyn Connection, table: &Table) -> Result<Surroundings> {
+pub(super) fn surroundings(
+    connection: &mut dyn Connection,
+    table: &Relation,
+) -> Result<Surroundings> {
     let indexed =
         connection.query(&format!("SHOW KEYS FROM {}", table.sql))?.into_iter().map(texts);
     let unique: Vec<[String; 15]> = indexed.filter(|row| row[1] == "0").collect();
@@ -109,7 +112,7 @@ pub(super) fn surroundings(connection: &mut dyn Connection, table: &Table) -> Re
 }
 
 /// The catalog may show triggers only to a user who could make them.
-fn may_have_triggers(connection: &mut dyn Connection, table: &Table) -> Result<bool> {
+fn may_have_triggers(connection: &mut dyn Connection, table: &Relation) -> Result<bool> {
     let (schema, name) = (BACKEND.text(&table.schema), BACKEND.text(&table.name));
     let is_ours = "privilege_type = 'TRIGGER' AND replace(grantee, '''', '') = current_user()";
     connection.any(&format!(
@@ -120,14 +123,14 @@ fn may_have_triggers(connection: &mut dyn Connection, table: &Table) -> Result<b
 }
 
 /// The server may copy a TIMESTAMP by way of the session's zone, in which an hour can come twice.
-fn may_shift_instants(connection: &mut dyn Connection, table: &Table) -> Result<bool> {
+fn may_shift_instants(connection: &mut dyn Connection, table: &Relation) -> Result<bool> {
     let offset = |month| format!("unix_timestamp(concat(year(now()), '-{month}-01')) % 86400");
     Ok(table.columns.iter().any(types::follows_the_session)
         && connection.any(&format!("DUAL WHERE {} <> {}", offset("01"), offset("07")))?)
 }
 
 /// A pattern for the table's name in InnoDB, which spells other characters in a code of its own.
-pub(super) fn innodb_name(table: &Table) -> String {
+pub(super) fn innodb_name(table: &Relation) -> String {
     let pattern = |name: &str| {
         name.replace(|character: char| !character.is_ascii_alphanumeric() && character != '_', "%")
     };
@@ -135,7 +138,7 @@ pub(super) fn innodb_name(table: &Table) -> String {
 }
 
 /// InnoDB gives a table or a partition a new id when it is truncated. To match too many does no harm.
-pub(super) fn innodb_ids(connection: &mut dyn Connection, table: &Table) -> Result<Vec<Row>> {
+pub(super) fn innodb_ids(connection: &mut dyn Connection, table: &Relation) -> Result<Vec<Row>> {
     let name = innodb_name(table);
     let catalog = if is_mariadb(connection)? { "innodb_sys_tables" } else { "innodb_tables" };
     let mut ids = connection

@@ -3,13 +3,13 @@
 use super::session::{FORBIDDEN, Session};
 use super::{BACKEND, is_mariadb};
 use crate::Result;
-use crate::catalog::{ForeignKey, Table};
+use crate::catalog::{ForeignKey, Relation};
 use crate::connection::{Connection, texts};
 
 /// The keys, and what would show the rest if there may be more that act on other rows.
 pub(super) fn find(
     session: &mut Session,
-    table: &Table,
+    table: &Relation,
 ) -> Result<(Vec<ForeignKey>, Option<String>)> {
     let (schema, name) = (BACKEND.text(&table.schema), BACKEND.text(&table.name));
     // Where the rules are hidden, they count as cascades.
@@ -54,7 +54,7 @@ fn sees_every_table(session: &mut Session) -> Result<bool> {
 /// The table of each key that acts on other rows. InnoDB's own list has all, for a user with PROCESS.
 fn acting_children(
     connection: &mut dyn Connection,
-    table: &Table,
+    table: &Relation,
     is_mariadb: bool,
 ) -> Result<Vec<String>> {
     /// The bits for CASCADE and SET NULL, on a delete and on an update.
@@ -71,7 +71,7 @@ fn acting_children(
 
 /// MariaDB opens every table that a statement could cascade into, before it runs the statement, and
 /// counts the tables that a session opens.
-fn opens_no_other_table(session: &mut Session, table: &Table) -> Result<bool> {
+fn opens_no_other_table(session: &mut Session, table: &Relation) -> Result<bool> {
     let Some(column) = table.columns.first() else { return Ok(false) };
     let (name, column) = (&table.sql, BACKEND.quote(&column.name));
     let opened = |session: &mut Session| -> Result<u64> {

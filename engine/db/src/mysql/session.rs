@@ -13,7 +13,7 @@ use super::connect::Settings;
 use super::{BACKEND, catalog, explain, read, references, types};
 use crate::address::{Address, TableName};
 use crate::backend::Backend;
-use crate::catalog::{Surroundings, Table};
+use crate::catalog::{Relation, Surroundings};
 use crate::column::{Class, Column, NewColumn};
 use crate::connection::{Access, Connection, Emit, Listing, Moment, Row, Select, texts};
 use crate::datum::Datum;
@@ -209,7 +209,7 @@ impl Connection for Session {
         catalog::resolve(self, name)
     }
 
-    fn table(&mut self, schema: &str, name: &str, _: bool) -> Result<Table> {
+    fn table(&mut self, schema: &str, name: &str, _: bool) -> Result<Relation> {
         catalog::table(self, schema, name)
     }
 
@@ -218,7 +218,7 @@ impl Connection for Session {
         Ok(statement.columns().iter().map(types::of_result).collect())
     }
 
-    fn surroundings(&mut self, table: &Table) -> Result<Surroundings> {
+    fn surroundings(&mut self, table: &Relation) -> Result<Surroundings> {
         let (foreign_keys, unseen_references) = references::find(self, table)?;
         Ok(Surroundings { foreign_keys, unseen_references, ..catalog::surroundings(self, table)? })
     }
@@ -231,7 +231,7 @@ impl Connection for Session {
         Ok(names.into_iter().map(texts).map(|[name]| (name, Vec::new())).collect())
     }
 
-    fn may_write(&mut self, table: &Table) -> Result<bool> {
+    fn may_write(&mut self, table: &Relation) -> Result<bool> {
         self.attempt(&format!("EXPLAIN DELETE FROM {} WHERE FALSE", table.sql), &FORBIDDEN)
     }
 
@@ -292,7 +292,7 @@ impl Connection for Session {
         self.execute("ROLLBACK").map(drop)
     }
 
-    fn exclude_writers(&mut self, table: &Table, joins: &[String]) -> Result<()> {
+    fn exclude_writers(&mut self, table: &Relation, joins: &[String]) -> Result<()> {
         let waiting = if self.waits_for_rows { "" } else { " NOWAIT" };
         let definition = format!("{} t WHERE FALSE", table.sql);
         [&definition].into_iter().chain(joins).try_for_each(|join| {

@@ -5,7 +5,7 @@ use tabdelta_load::Setback;
 use super::{BACKEND, types};
 use crate::Result;
 use crate::address::TableName;
-use crate::catalog::{ForeignKey, Surroundings, Table, UniqueKey, choose_table};
+use crate::catalog::{ForeignKey, Relation, Surroundings, UniqueKey, choose_table};
 use crate::column::{Class, Column, Role};
 use crate::connection::{Connection, Listing, texts};
 
@@ -24,7 +24,7 @@ fn typed_column(name: &str, [sql_type, base_type, money_scale]: [String; 3]) -> 
 }
 
 /// A table, with its partitions and heirs, as `family (id)`.
-pub(super) fn family(table: &Table) -> String {
+pub(super) fn family(table: &Relation) -> String {
     format!(
         "WITH RECURSIVE family (id) AS (SELECT {}::regclass::oid UNION SELECT inhrelid FROM pg_inherits, family WHERE inhparent = id)",
         BACKEND.text(&table.sql)
@@ -56,7 +56,7 @@ pub(super) fn table(
     schema: &str,
     name: &str,
     own_rows_only: bool,
-) -> Result<Table> {
+) -> Result<Relation> {
     let rows = connection.query(&format!(
         "SELECT relkind, attname, {TYPES}, attnotnull, attgenerated, attidentity,
             (SELECT format('%s.%I', collnamespace::regnamespace, collname) FROM pg_collation WHERE oid = attcollation AND oid <> 100),
@@ -112,8 +112,8 @@ pub(super) fn table(
         });
     }
     key.sort();
-    let named = Table::named(BACKEND, schema, name);
-    Ok(Table {
+    let named = Relation::named(BACKEND, schema, name);
+    Ok(Relation {
         rows: format!("{}{}", if own_rows_only && kind == "r" { "ONLY " } else { "" }, named.sql),
         columns,
         primary_key: key.into_iter().map(|(_, name)| name).collect(),
@@ -174,7 +174,7 @@ pub(super) fn list(connection: &mut dyn Connection, schema: Option<&str>) -> Res
 
 pub(super) fn reach(
     connection: &mut dyn Connection,
-    table: &Table,
+    table: &Relation,
     is_written: bool,
 ) -> Result<Option<Vec<String>>> {
     let members = connection.query(&format!(
@@ -188,7 +188,10 @@ pub(super) fn reach(
 }
 
 /// A partition's or an heir's rows are the table's, so its keys and triggers count as the table's too.
-pub(super) fn surroundings(connection: &mut dyn Connection, table: &Table) -> Result<Surroundings> {
+pub(super) fn surroundings(
+    connection: &mut dyn Connection,
+    table: &Relation,
+) -> Result<Surroundings> {
     const FAMILY: &str = "ANY (ARRAY(TABLE family))";
     let (family, root) = (family(table), format!("{}::regclass", BACKEND.text(&table.sql)));
     let [may_alter_rows, stamp, heirs] = connection.values(&format!(

@@ -18,7 +18,7 @@ use super::text_forms::TextForms;
 use super::{BACKEND, catalog, explain, read, snapshot, types};
 use crate::address::{Address, TableName};
 use crate::backend::Backend;
-use crate::catalog::{Surroundings, Table};
+use crate::catalog::{Relation, Surroundings};
 use crate::column::{Column, NewColumn};
 use crate::connection::{Connection, Emit, Listing, Moment, Ranges, Row, Select};
 use crate::feed::{Feed, with_datums};
@@ -124,7 +124,7 @@ impl Connection for Session {
         catalog::resolve(self, name)
     }
 
-    fn table(&mut self, schema: &str, name: &str, own_rows_only: bool) -> Result<Table> {
+    fn table(&mut self, schema: &str, name: &str, own_rows_only: bool) -> Result<Relation> {
         catalog::table(self, schema, name, own_rows_only)
     }
 
@@ -135,7 +135,7 @@ impl Connection for Session {
         catalog::describe(self, statement.columns())
     }
 
-    fn surroundings(&mut self, table: &Table) -> Result<Surroundings> {
+    fn surroundings(&mut self, table: &Relation) -> Result<Surroundings> {
         catalog::surroundings(self, table)
     }
 
@@ -143,7 +143,7 @@ impl Connection for Session {
         catalog::list(self, schema)
     }
 
-    fn may_write(&mut self, table: &Table) -> Result<bool> {
+    fn may_write(&mut self, table: &Relation) -> Result<bool> {
         let rights = "unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS needed";
         let lacking =
             format!("{rights} WHERE NOT has_table_privilege({}, needed)", BACKEND.text(&table.sql));
@@ -172,11 +172,11 @@ impl Connection for Session {
         <dyn Connection>::value(self, id)
     }
 
-    fn reach(&mut self, table: &Table, is_written: bool) -> Result<Option<Vec<String>>> {
+    fn reach(&mut self, table: &Relation, is_written: bool) -> Result<Option<Vec<String>>> {
         catalog::reach(self, table, is_written)
     }
 
-    fn split(&mut self, table: &Table, connections: usize) -> Result<Ranges> {
+    fn split(&mut self, table: &Relation, connections: usize) -> Result<Ranges> {
         snapshot::share(self, table, connections)
     }
 
@@ -228,7 +228,7 @@ impl Connection for Session {
     }
 
     /// This mode also keeps others from making rows that refer to the table's.
-    fn exclude_writers(&mut self, table: &Table, _: &[String]) -> Result<()> {
+    fn exclude_writers(&mut self, table: &Relation, _: &[String]) -> Result<()> {
         self.run(&format!("LOCK TABLE {} IN EXCLUSIVE MODE", table.rows)).map(drop)
     }
 

@@ -9,7 +9,7 @@ use tabdelta_load::Setback;
 use super::BACKEND;
 use super::session::Session;
 use crate::Result;
-use crate::catalog::Table;
+use crate::catalog::Relation;
 use crate::connection::{Connection, Moment, Ranges, texts};
 
 /// Below this many pages, about 4 MB, another connection costs more than it saves.
@@ -66,7 +66,7 @@ pub(super) fn confirm(session: &mut Session) -> Result<()> {
 }
 
 /// Divides a table's pages among connections. That needs no index, and misses no row.
-pub(super) fn share(session: &mut Session, table: &Table, connections: usize) -> Result<Ranges> {
+pub(super) fn share(session: &mut Session, table: &Relation, connections: usize) -> Result<Ranges> {
     if connections < 2 {
         return Ok(Ranges::default());
     }

@@ -8,7 +8,7 @@ use tabdelta_load::Setback;
 use super::session::Session;
 use super::{BACKEND, types};
 use crate::Result;
-use crate::catalog::{ForeignKey, Surroundings, Table, UniqueKey};
+use crate::catalog::{ForeignKey, Relation, Surroundings, UniqueKey};
 use crate::column::{Column, Role};
 use crate::connection::{Connection, texts};
 
@@ -30,7 +30,7 @@ fn definition(connection: &mut dyn Connection, name: &str) -> Result<String> {
     Ok(connection.value(&asked)?.unwrap_or_default())
 }
 
-pub(super) fn table(session: &mut Session, name: &str) -> Result<Table> {
+pub(super) fn table(session: &mut Session, name: &str) -> Result<Relation> {
     let (literal, sql) = (BACKEND.text(name), definition(session, name)?);
     let found = session.query(&format!(
         "SELECT type, strict, wr FROM pragma_table_list({literal}) WHERE schema = 'main'"
@@ -68,16 +68,19 @@ pub(super) fn table(session: &mut Session, name: &str) -> Result<Table> {
             ..types::column(&own_name, if is_any { "" } else { &declared })
         }
     };
-    Ok(Table {
+    Ok(Relation {
         columns: rows.into_iter().map(column).collect(),
         primary_key: key.into_iter().map(|(_, name)| name).collect(),
         unfit: (kind != "table")
             .then(|| "it is a view or a virtual table, and only tables can be loaded".into()),
-        ..Table::named(BACKEND, "main", name)
+        ..Relation::named(BACKEND, "main", name)
     })
 }
 
-pub(super) fn surroundings(connection: &mut dyn Connection, table: &Table) -> Result<Surroundings> {
+pub(super) fn surroundings(
+    connection: &mut dyn Connection,
+    table: &Relation,
+) -> Result<Surroundings> {
     const ACTIONS: &str = "IN ('CASCADE', 'SET NULL', 'SET DEFAULT')";
     let name = BACKEND.text(&table.name);
     // A key may spell its columns in another case than their tables do.

@@ -14,7 +14,7 @@ use super::{BACKEND, catalog, explain, open, read, types};
 use crate::Result;
 use crate::address::{Address, TableName};
 use crate::backend::Backend;
-use crate::catalog::{Surroundings, Table, choose_table};
+use crate::catalog::{Relation, Surroundings, choose_table};
 use crate::column::{AsText, Column, NewColumn};
 use crate::connection::{Access, Connection, Emit, Listing, Moment, Row, Select, texts};
 use crate::datum::Datum;
@@ -98,7 +98,7 @@ impl Connection for Session {
         Ok(("main".into(), choose_table(found, name)?))
     }
 
-    fn table(&mut self, _: &str, name: &str, _: bool) -> Result<Table> {
+    fn table(&mut self, _: &str, name: &str, _: bool) -> Result<Relation> {
         catalog::table(self, name)
     }
 
@@ -111,7 +111,7 @@ impl Connection for Session {
         Ok(statement.columns().iter().map(column).collect())
     }
 
-    fn surroundings(&mut self, table: &Table) -> Result<Surroundings> {
+    fn surroundings(&mut self, table: &Relation) -> Result<Surroundings> {
         catalog::surroundings(self, table)
     }
 
@@ -180,7 +180,7 @@ impl Connection for Session {
         if self.connection.is_autocommit() { Ok(()) } else { self.run("ROLLBACK") }
     }
 
-    fn exclude_writers(&mut self, _: &Table, _: &[String]) -> Result<()> {
+    fn exclude_writers(&mut self, _: &Relation, _: &[String]) -> Result<()> {
         Ok(())
     }
 

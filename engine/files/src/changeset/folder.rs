@@ -9,7 +9,7 @@ use tabdelta_core::{BoxError, ChangeKind, Options};
 use tempfile::TempDir;
 
 use super::manifest::FILE_NAME;
-use super::place::{Place, UNFINISHED};
+use super::storage::{Storage, UNFINISHED};
 
 /// A hidden folder beside the target. Dropped unpublished, it removes itself.
 pub(super) struct Staging {
@@ -20,8 +20,8 @@ pub(super) struct Staging {
 
 impl Staging {
     pub fn beside(target: &Path, overwrite: bool, options: &Options) -> Result<Staging, BoxError> {
-        let place = Place::at(target)?;
-        if let Place::Remote(_) = place {
+        let place = Storage::at(target)?;
+        if let Storage::Remote(_) = place {
             place.replaceable(overwrite)?;
             return Ok(Staging { overwrite, ..Staging::apart(target, options)? });
         }
@@ -54,11 +54,11 @@ impl Staging {
     }
 
     pub fn publish(self) -> Result<(), BoxError> {
-        let place = Place::at(&self.target)?;
+        let place = Storage::at(&self.target)?;
         let earlier = place.replaceable(self.overwrite)?;
-        if let Place::Remote(_) = place {
+        if let Storage::Remote(_) = place {
             // Objects can't be renamed together, so the manifest goes first and comes last.
-            let mut names = Place::Local(self.path().into()).names()?;
+            let mut names = Storage::Local(self.path().into()).names()?;
             names.sort_by_key(|name| name == FILE_NAME);
             let marker = [UNFINISHED.to_string()];
             place.put(UNFINISHED, tempfile::tempfile_in(self.path())?)?;

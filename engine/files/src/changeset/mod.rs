@@ -4,8 +4,8 @@
 mod folder;
 mod manifest;
 mod parts;
-mod place;
 mod reader;
+mod storage;
 mod writer;
 
 pub use manifest::{Column, FORMAT_VERSION, Manifest, Part, Schemas};

@@ -7,7 +7,7 @@ use std::path::Path;
 use tabdelta_core::{BoxError, Counts, Error, Result};
 
 use super::manifest::{FILE_NAME, Manifest};
-use super::place::Place;
+use super::storage::Storage;
 
 /// What the name of a part starts with, in the folder of its kind.
 pub(super) const PART_PREFIX: &str = "tabdelta-part-";
@@ -15,7 +15,7 @@ pub(super) const PART_PREFIX: &str = "tabdelta-part-";
 /// Empties a folder for the parts. It fails unless that is absent, empty or may be replaced.
 pub fn clear_for_parts(folder: &Path, overwrite: bool) -> Result<()> {
     let clear = || -> Result<(), BoxError> {
-        let place = Place::at(folder)?;
+        let place = Storage::at(folder)?;
         Ok(place.remove(&place.replaceable(overwrite)?)?)
     };
     clear().map_err(|cause| Error::write(folder, cause))
@@ -29,7 +29,7 @@ pub fn join_parts(folder: &Path, manifests: Vec<Manifest>, unchanged: u64) -> Re
         whole.summary.counts.unchanged += unchanged;
         whole.check_counts()?;
         let (place, listed) = (
-            Place::at(folder)?,
+            Storage::at(folder)?,
             whole.files.values().flatten().map(|part| part.path.clone()).collect::<BTreeSet<_>>(),
         );
         let present = BTreeSet::from_iter(place.names()?);

@@ -16,7 +16,7 @@ use tabdelta_core::{
 use super::folder::Staging;
 use super::manifest::{self, FORMAT, FORMAT_VERSION, Manifest, Part, Schemas};
 use super::parts::PART_PREFIX;
-use super::place::Place;
+use super::storage::Storage;
 use crate::output::PartWriter;
 
 /// Collects a diff's rows out of sight. Unless it is published, it leaves nothing behind.
@@ -122,7 +122,7 @@ impl ChangeSetWriter {
     pub fn publish_part(self, summary: &Summary) -> Result<Manifest> {
         let (target, staging, manifest) = self.finish(summary)?;
         let copy = |(kind, part): (ChangeKind, &Part)| {
-            Place::at(&target)?.put(&part.path, File::open(staging.path().join(file_name(kind)))?)
+            Storage::at(&target)?.put(&part.path, File::open(staging.path().join(file_name(kind)))?)
         };
         let mut parts = ChangeKind::ALL
             .into_iter()

@@ -8,14 +8,14 @@ use tabdelta_core::{ChangeKind, DigestPlan, Error, Options, Result, Sink};
 
 use super::{DIGEST_VERSION, Description, METADATA_KEY, encode_schema};
 use crate::input::Input;
-use crate::output::{Hidden, PartWriter};
+use crate::output::{PartWriter, PendingFile};
 use crate::remote::Remote;
 
 /// Collects a digest's rows in a hidden file. Unless it is published, it leaves nothing behind.
 pub struct DigestWriter<'a> {
     plan: &'a DigestPlan,
     part: PartWriter,
-    file: Hidden,
+    file: PendingFile,
 }
 
 impl<'a> DigestWriter<'a> {
@@ -28,7 +28,7 @@ impl<'a> DigestWriter<'a> {
     }
 
     /// A copy of a digest that still holds.
-    pub fn copy(digest: &Path, target: &Path, options: &Options) -> Result<Hidden> {
+    pub fn copy(digest: &Path, target: &Path, options: &Options) -> Result<PendingFile> {
         let file = beside(target, options)?;
         let mut copy = file.file()?;
         let digest = Input::open(digest, options).map_err(|error| file.failed(error.cause))?;
@@ -37,7 +37,7 @@ impl<'a> DigestWriter<'a> {
     }
 
     /// Ends the file, which has yet to take its name.
-    pub fn finish(self) -> Result<Hidden> {
+    pub fn finish(self) -> Result<PendingFile> {
         let DigestWriter { plan, part, file } = self;
         let describe = |data| {
             let description = Description {
@@ -54,7 +54,7 @@ impl<'a> DigestWriter<'a> {
     }
 }
 
-fn beside(target: &Path, options: &Options) -> Result<Hidden> {
+fn beside(target: &Path, options: &Options) -> Result<PendingFile> {
     let remote = Remote::at(target).map_err(|cause| Error::write(target, cause))?;
     let exists = remote
         .as_ref()
@@ -66,8 +66,10 @@ fn beside(target: &Path, options: &Options) -> Result<Hidden> {
             target,
             "something that is not a digest has that name, so it is never replaced",
         )),
-        false => remote
-            .map_or_else(|| Hidden::beside(target), |remote| Hidden::for_object(remote, options)),
+        false => remote.map_or_else(
+            || PendingFile::beside(target),
+            |remote| PendingFile::for_object(remote, options),
+        ),
     }
 }
 

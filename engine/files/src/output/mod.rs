@@ -1,12 +1,12 @@
 //! Writing files, and Parquet above all.
 
 mod checksum;
-mod hidden;
 mod part;
+mod pending;
 mod storable;
 mod table;
 
 pub(crate) use checksum::checksum_of;
-pub use hidden::Hidden;
 pub(crate) use part::PartWriter;
+pub use pending::PendingFile;
 pub use table::ParquetWriter;

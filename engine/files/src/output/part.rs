@@ -43,7 +43,7 @@ pub(crate) struct PartWriter {
     leaves: Vec<usize>,
     factory: ArrowRowGroupWriterFactory,
     intake: Mutex<Intake>,
-    output: Mutex<Output>,
+    output: Mutex<PartFile>,
 }
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ struct Intake {
     groups: usize,
 }
 
-struct Output {
+struct PartFile {
     file: SerializedFileWriter<Checksummed<File>>,
     /// Encoded row groups that wait for earlier ones.
     encoded: BTreeMap<usize, Vec<ArrowColumnChunk>>,
@@ -94,7 +94,7 @@ impl PartWriter {
         let mut leaves = vec![0; schema.fields().len()];
         (0..file.schema_descr().num_columns())
             .for_each(|leaf| leaves[file.schema_descr().get_column_root_idx(leaf)] += 1);
-        let output = Mutex::new(Output { file, encoded: BTreeMap::new() });
+        let output = Mutex::new(PartFile { file, encoded: BTreeMap::new() });
         Ok(PartWriter {
             schema,
             group_bytes: budget.row_group(),
@@ -177,7 +177,7 @@ impl PartWriter {
     }
 
     fn append(&self, number: usize, columns: Vec<Vec<ArrowColumnChunk>>) -> Result<(), BoxError> {
-        let Output { file, encoded } = &mut *self.output.lock().map_err(|_| POISONED)?;
+        let PartFile { file, encoded } = &mut *self.output.lock().map_err(|_| POISONED)?;
         encoded.insert(number, columns.into_iter().flatten().collect());
         while let Some(chunks) = encoded.remove(&file.flushed_row_groups().len()) {
             let mut group = file.next_row_group().map_err(plain)?;

@@ -4,17 +4,17 @@ use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 use tabdelta_core::{Budget, Result};
 
-use super::{Hidden, PartWriter};
+use super::{PartWriter, PendingFile};
 
 /// Writes rows to a hidden file, with the types that a change set would give them.
 pub struct ParquetWriter<'a> {
-    file: &'a Hidden,
+    file: &'a PendingFile,
     part: PartWriter,
 }
 
 impl<'a> ParquetWriter<'a> {
     /// Fails at once if Parquet can't hold one of the columns.
-    pub fn create(file: &'a Hidden, schema: &Schema, budget: Budget) -> Result<Self> {
+    pub fn create(file: &'a PendingFile, schema: &Schema, budget: Budget) -> Result<Self> {
         Ok(ParquetWriter {
             part: PartWriter::create(file.file()?, schema, budget)
                 .map_err(|cause| file.failed(cause))?,

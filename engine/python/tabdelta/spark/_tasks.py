@@ -60,7 +60,7 @@ class Job:
         old, new = self.empty_sides()
         return _tabdelta.Hasher(old, new, self.seed, self.comparison)
 
-    def diff(self, old: pa.RecordBatchReader, new: pa.RecordBatchReader) -> _tabdelta.Kept:
+    def diff(self, old: pa.RecordBatchReader, new: pa.RecordBatchReader) -> _tabdelta.StoredDiff:
         return _tabdelta.diff([old], [new], 0, self.comparison + self.resources)
 
     def carried_columns(self) -> list[list[int | None]]:
@@ -169,7 +169,7 @@ def unpacked(file: IO[bytes], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
 
 
 def feed(
-    kept: _tabdelta.Kept, schema: pa.Schema, names: list[list[str]], constants: dict[str, Any]
+    kept: _tabdelta.StoredDiff, schema: pa.Schema, names: list[list[str]], constants: dict[str, Any]
 ) -> Iterator[pa.RecordBatch]:
     """The changed rows. `names` are what `schema` calls the columns of each side's."""
     for kind, (change_type, side) in FEED.items():

@@ -12,7 +12,7 @@ use crate::flags::named::{self, names_of, unknown};
 use crate::flags::{DiffFlags, SyncFlags};
 use crate::load::{TableSync, sync_together};
 use crate::report::ReportPart;
-use crate::{Diff, Error, Loader, Mode, Options, Result, Runtime, Side, Table};
+use crate::{Diff, Error, Loader, Options, Result, Runtime, Side, Table};
 
 /// The keys of an entry that are no flags.
 const OWN_KEYS: [&str; 6] = ["from", "to", "old", "new", "after", "except"];
@@ -160,9 +160,10 @@ impl Entry {
         };
         match (checked, &mut self.work) {
             (Err(Error::NoKey { .. }), Work::Sync { loader, .. })
-                if self.pattern.is_some() && loader.options.mode == Mode::Mirror =>
+                if self.pattern.is_some()
+                    && let Some(mode) = loader.options.mode.without_key() =>
             {
-                loader.options.mode = Mode::Reload;
+                loader.options.mode = mode;
             }
             (Err(Error::NoKey { .. }), Work::Diff { options, .. }) if self.pattern.is_some() => {
                 options.no_key = true

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::{Captures, Regex};
+use tabdelta_db::Address;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -227,10 +228,10 @@ impl JobFile {
     fn beside(&self, address: &str) -> String {
         let folder = self.path.parent().unwrap_or(Path::new(""));
         match address.split_once("://") {
-            Some(("sqlite", path)) if !path.starts_with('/') => {
+            Some((scheme, path)) if Address::is_for_files(scheme) && !path.starts_with('/') => {
                 let folder =
                     folder.join("").to_string_lossy().replace('%', "%25").replace('#', "%23");
-                format!("sqlite://{folder}{path}")
+                format!("{scheme}://{folder}{path}")
             }
             Some(_) => address.into(),
             None if is_connection_string(address) && !folder.join(address).exists() => {

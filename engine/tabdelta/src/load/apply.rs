@@ -13,7 +13,7 @@ use super::by_key::refuse_strangers;
 use super::pipeline::{Produced, Producer, Round, load};
 use super::sync::accept;
 use super::{LoadSummary, Loader};
-use crate::kept::KeptRows;
+use crate::stored::StoredRows;
 use crate::{Budget, ChangeKind, ChangeSet, Error, Options, Result, Side, Source, Stage, Summary};
 
 struct StoredChanges<'a> {
@@ -159,7 +159,7 @@ impl StoredChanges<'_> {
         let rows = target
             .rows_with_keys(&[(&alive, count), (changes.deletes, changes.counts.deletes)], false)?;
         let diff = Diff::new(&*rows, &alive, &options)?;
-        let store = KeptRows::new(&diff);
+        let store = StoredRows::new(&diff);
         let Summary { counts, changed_columns, .. } = diff.run(Some(&store), progress)?;
         let found = Produced::new(
             store.into_sources(),

@@ -9,8 +9,8 @@ use tabdelta_load::{Origin, Target, put_aside};
 use super::by_key::refuse_strangers;
 use super::pipeline::{Produced, Round, drifted};
 use super::sync::{TableSync, renames};
-use crate::kept::KeptRows;
 use crate::runtime::Attempt;
+use crate::stored::StoredRows;
 use crate::table::key_names;
 use crate::{BoxError, ChangeKind, Counts, Error, Options, Result, Side, Source, TableName};
 
@@ -159,7 +159,7 @@ impl<'a> TableSync<'a> {
                 ..options.keyed_within(options.key.clone(), &own.schema())
             };
             let diff = Diff::new(&*own, all, &options)?;
-            let store = KeptRows::new(&diff);
+            let store = StoredRows::new(&diff);
             let counts = diff.run(Some(&store), progress)?.counts;
             Ok::<_, Error>((store.into_sources().remove(ChangeKind::Deletes as usize), counts))
         };

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tabdelta_db::{Address, Prepared};
-use tabdelta_files::Hidden;
+use tabdelta_files::PendingFile;
 use tabdelta_load::{Changes, Delivery, Destination, Origin, Refusal, Target, Verify, Written};
 
 use super::captured::Receipt;
@@ -69,7 +69,7 @@ pub(crate) struct Produced<'a> {
     pub summary: Summary,
     /// The whole source, if the table is to be verified against it.
     pub source: Option<Arc<dyn Source + 'a>>,
-    pub rejects: Option<Hidden>,
+    pub rejects: Option<PendingFile>,
     pub outbox: Option<Outbox>,
     pub state: Option<NextState>,
     pub receipt: Option<Receipt>,

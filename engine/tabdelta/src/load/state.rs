@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tabdelta_files::Hidden;
+use tabdelta_files::PendingFile;
 use tabdelta_load::Witness;
 
 use crate::{Error, Options, Result, Source};
@@ -59,7 +59,7 @@ pub(crate) struct NextState {
     /// The table's, from before it was compared.
     pub witness: Witness,
     /// The next digest, unless the last still holds.
-    pub digest: Option<Hidden>,
+    pub digest: Option<PendingFile>,
     pub digest_seed: u64,
     pub was_recalled: bool,
 }
@@ -134,8 +134,8 @@ impl NextState {
             runs,
             digest_seed: self.digest_seed,
         };
-        self.digest.map_or(Ok(()), Hidden::publish)?;
-        let file = Hidden::beside(&path)?;
+        self.digest.map_or(Ok(()), PendingFile::publish)?;
+        let file = PendingFile::beside(&path)?;
         serde_json::to_writer_pretty(file.file()?, &record).map_err(|cause| file.failed(cause))?;
         file.publish()
     }

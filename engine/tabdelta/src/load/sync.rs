@@ -12,8 +12,8 @@ use super::pipeline::{Produced, Producer, Round, load};
 use super::state::{NextState, StateFiles};
 use super::{LoadSummary, Loader, destination};
 use crate::digest::run_and_digest;
-use crate::kept::KeptRows;
 use crate::runtime::Attempt;
+use crate::stored::StoredRows;
 use crate::table::{key_names, with_names};
 use crate::{Budget, Error, LoadOptions, Options, Result, Side, Sink, Source, Stage, Table};
 
@@ -184,7 +184,7 @@ impl<'a> TableSync<'a> {
             (self.loader.options.clone(), &self.loader.runtime.progress);
         let options = target.comparison();
         let diff = Diff::new(&*rows, &*source, options)?;
-        let store = KeptRows::new(&diff);
+        let store = StoredRows::new(&diff);
         let outbox = self
             .loader
             .output

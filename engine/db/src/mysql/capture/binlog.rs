@@ -14,7 +14,7 @@ use super::cascades::ancestors;
 use super::horizon::is_replica;
 use crate::Result;
 use crate::address::Address;
-use crate::capture::{Found, KeySet, Log, LogPoint, NO_START, Place, Watched};
+use crate::capture::{Bookmark, Found, KeySet, Log, LogPoint, NO_START, Watched};
 use crate::connection::{Connection, texts};
 use crate::mysql::catalog::innodb_ids;
 use crate::mysql::connect::Settings;
@@ -67,12 +67,12 @@ impl Log for MySql {
         &self,
         _: &Watched,
         connection: &mut dyn Connection,
-        last: Option<&Place>,
+        last: Option<&Bookmark>,
     ) -> Result<[Option<u64>; 2]> {
         let files = files(connection)?;
         let bytes = |files: &[LogPoint]| files.iter().map(|end| end.offset).sum::<u64>();
         let unread = match last {
-            Some(Place::Binlog { file, offset, .. }) => files
+            Some(Bookmark::Binlog { file, offset, .. }) => files
                 .iter()
                 .position(|end| end.file == *file)
                 .and_then(|at| bytes(&files[at..]).checked_sub(*offset)),
@@ -109,7 +109,7 @@ impl Log for MySql {
         watched: &Watched,
         connection: &mut dyn Connection,
         settled: Option<LogPoint>,
-        last: Option<&Place>,
+        last: Option<&Bookmark>,
         budget: Budget,
     ) -> Result<Found> {
         let (next, end) = match settled {
@@ -131,7 +131,7 @@ impl Log for MySql {
         stretches.push(end);
         let (mut offset, begun) = (FIRST_EVENT, created(watched, &next.file)?);
         let start = match last {
-            Some(Place::Binlog { file, offset: reached, created: known }) => {
+            Some(Bookmark::Binlog { file, offset: reached, created: known }) => {
                 stretches.drain(
                     ..stretches.iter().position(|end| end.file == *file).unwrap_or(stretches.len()),
                 );
@@ -158,7 +158,7 @@ impl Log for MySql {
         }
         Ok(Found::new(
             reader.finish(),
-            Place::Binlog { file: next.file, offset: next.offset, created: begun },
+            Bookmark::Binlog { file: next.file, offset: next.offset, created: begun },
         ))
     }
 }

@@ -12,7 +12,7 @@ use tabdelta_core::Budget;
 
 use super::pgoutput::{self, Cell, Message};
 use crate::Result;
-use crate::capture::{Found, KeySet, Log, LogPoint, NO_START, Place, Watched, not_installed};
+use crate::capture::{Bookmark, Found, KeySet, Log, LogPoint, NO_START, Watched, not_installed};
 use crate::column::{Class, Column, Role};
 use crate::connection::{Connection, Select, texts};
 use crate::postgres::catalog::family;
@@ -96,7 +96,7 @@ impl Log for Postgres {
         &self,
         watched: &Watched,
         connection: &mut dyn Connection,
-        _: Option<&Place>,
+        _: Option<&Bookmark>,
     ) -> Result<[Option<u64>; 2]> {
         let bytes: [String; 2] = texts(
         connection
@@ -114,7 +114,7 @@ impl Log for Postgres {
         watched: &Watched,
         connection: &mut dyn Connection,
         _: Option<LogPoint>,
-        last: Option<&Place>,
+        last: Option<&Bookmark>,
         budget: Budget,
     ) -> Result<Found> {
         let (name, asked) = (&watched.name, Instant::now());
@@ -127,7 +127,7 @@ impl Log for Postgres {
     );
         let (confirmed, flushed): (u64, u64) = (confirmed.parse()?, flushed.parse()?);
         let start = match last {
-            Some(Place::Slot { lsn }) if (confirmed..=flushed).contains(lsn) => Ok(()),
+            Some(Bookmark::Slot { lsn }) if (confirmed..=flushed).contains(lsn) => Ok(()),
             Some(_) => {
                 Err("the slot has moved on without the table, which may have been restored".into())
             }
@@ -178,7 +178,7 @@ impl Log for Postgres {
         );
         Ok(Found {
             consumption: Box::new([advance].into_iter()),
-            ..Found::new(keys, Place::Slot { lsn: reached })
+            ..Found::new(keys, Bookmark::Slot { lsn: reached })
         })
     }
 }

@@ -6,17 +6,22 @@ use arrow_schema::SchemaRef;
 use crate::{Options, ReadError, Result, Rows, Source, Splits, StreamSource};
 
 /// Batches that are held as they are, without a copy, and past a limit in a temporary file.
-pub struct Held {
+pub struct BufferedTable {
     batches: Vec<RecordBatch>,
     bytes_left: usize,
     rest: Rows,
     rows: u64,
 }
 
-impl Held {
+impl BufferedTable {
     /// An empty table that holds on to `most_bytes`. `name` is what messages call it.
-    pub fn new(name: &str, schema: SchemaRef, most_bytes: usize, options: &Options) -> Held {
-        Held {
+    pub fn new(
+        name: &str,
+        schema: SchemaRef,
+        most_bytes: usize,
+        options: &Options,
+    ) -> BufferedTable {
+        BufferedTable {
             batches: Vec::new(),
             bytes_left: most_bytes,
             rest: Rows::new(name, schema, false, options),
@@ -36,7 +41,7 @@ impl Held {
     }
 }
 
-impl Source for Held {
+impl Source for BufferedTable {
     fn name(&self) -> &str {
         self.rest.name()
     }

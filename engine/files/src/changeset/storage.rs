@@ -13,14 +13,14 @@ use crate::remote::Remote;
 /// It lies beside files that are being uploaded, and tells them from a user's own.
 pub(super) const UNFINISHED: &str = "_tabdelta_unfinished";
 
-pub(super) enum Place {
+pub(super) enum Storage {
     Local(PathBuf),
     Remote(Remote),
 }
 
-impl Place {
-    pub fn at(folder: &Path) -> io::Result<Place> {
-        Ok(Remote::at(folder)?.map_or_else(|| Place::Local(folder.into()), Place::Remote))
+impl Storage {
+    pub fn at(folder: &Path) -> io::Result<Storage> {
+        Ok(Remote::at(folder)?.map_or_else(|| Storage::Local(folder.into()), Storage::Remote))
     }
 
     /// The paths of its files within it.
@@ -41,11 +41,13 @@ impl Place {
         }
         let mut names = Vec::new();
         match self {
-            Place::Remote(remote) => names.extend(remote.list()?.into_iter().map(|(name, _)| name)),
-            Place::Local(folder) if folder.is_file() => {
+            Storage::Remote(remote) => {
+                names.extend(remote.list()?.into_iter().map(|(name, _)| name))
+            }
+            Storage::Local(folder) if folder.is_file() => {
                 return Err(io::Error::other("it is a file, and a change set is a folder"));
             }
-            Place::Local(folder) => walk(folder, "", &mut names).or_else(|cause| {
+            Storage::Local(folder) => walk(folder, "", &mut names).or_else(|cause| {
                 if cause.kind() == ErrorKind::NotFound { Ok(()) } else { Err(cause) }
             })?,
         }
@@ -60,8 +62,8 @@ impl Place {
             return Ok(names);
         }
         let folder = match self {
-            Place::Local(folder) => folder.clone(),
-            Place::Remote(remote) => remote.path(),
+            Storage::Local(folder) => folder.clone(),
+            Storage::Remote(remote) => remote.path(),
         };
         let listed: Vec<String> = match Manifest::read(&folder, &Options::default()) {
             Ok(manifest) => manifest
@@ -89,8 +91,8 @@ impl Place {
     /// Copies a file in. It appears whole or not at all.
     pub fn put(&self, name: &str, mut content: File) -> Result<(), BoxError> {
         match self {
-            Place::Remote(remote) => Ok(remote.bucket.put(&remote.child(name).key, &content)?),
-            Place::Local(folder) => {
+            Storage::Remote(remote) => Ok(remote.bucket.put(&remote.child(name).key, &content)?),
+            Storage::Local(folder) => {
                 let target = folder.join(name);
                 target.parent().map_or(Ok(()), fs::create_dir_all)?;
                 // A part counts only once a manifest lists it, and a kill must leave nothing under another name.
@@ -98,7 +100,7 @@ impl Place {
                     let mut copy = File::create(&target)?;
                     return Ok(io::copy(&mut content, &mut copy).and_then(|_| copy.sync_all())?);
                 }
-                let hidden = crate::Hidden::beside(&target)?;
+                let hidden = crate::PendingFile::beside(&target)?;
                 io::copy(&mut content, &mut hidden.file()?)?;
                 Ok(hidden.publish()?)
             }
@@ -107,8 +109,8 @@ impl Place {
 
     pub fn remove(&self, names: &[String]) -> io::Result<()> {
         names.iter().try_for_each(|name| match self {
-            Place::Remote(remote) => remote.bucket.delete(&remote.child(name).key),
-            Place::Local(folder) => fs::remove_file(folder.join(name)),
+            Storage::Remote(remote) => remote.bucket.delete(&remote.child(name).key),
+            Storage::Local(folder) => fs::remove_file(folder.join(name)),
         })
     }
 }

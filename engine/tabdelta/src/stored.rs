@@ -11,19 +11,19 @@ use tabdelta_files::ChangeSetWriter;
 use crate::{ChangeKind, Error, Manifest, Options, Progress, Result, Sink, Source, Summary};
 
 /// A diff's changed rows, in memory and past its budget in temporary files.
-pub struct Kept {
+pub struct StoredDiff {
     /// The counts and the rest.
     pub summary: Summary,
-    pub(crate) rows: KeptRows,
+    pub(crate) rows: StoredRows,
     pub(crate) options: Options,
 }
 
 /// In the order of the kinds. The old versions may be absent.
-pub(crate) struct KeptRows(Vec<Arc<Rows>>);
+pub(crate) struct StoredRows(Vec<Arc<Rows>>);
 
-impl KeptRows {
-    pub fn new(diff: &tabdelta_core::Diff<'_>) -> KeptRows {
-        KeptRows(
+impl StoredRows {
+    pub fn new(diff: &tabdelta_core::Diff<'_>) -> StoredRows {
+        StoredRows(
             diff.kinds().iter().map(|kind| Arc::new(Rows::of_side(diff, kind.side()))).collect(),
         )
     }
@@ -34,13 +34,13 @@ impl KeptRows {
     }
 }
 
-impl Sink for KeptRows {
+impl Sink for StoredRows {
     fn write(&self, kind: ChangeKind, rows: RecordBatch) -> Result<()> {
         self.0[kind as usize].push(rows)
     }
 }
 
-impl Kept {
+impl StoredDiff {
     /// The rows of a kind. Only the old versions can be absent.
     pub fn rows(&self, kind: ChangeKind) -> Option<Arc<Rows>> {
         self.rows.0.get(kind as usize).cloned()

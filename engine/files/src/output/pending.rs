@@ -10,16 +10,16 @@ use tempfile::NamedTempFile;
 use crate::remote::{Remote, is_remote};
 
 /// A file beside its target, under a hidden name. Dropped unpublished, it removes itself.
-pub struct Hidden {
+pub struct PendingFile {
     file: NamedTempFile,
     target: PathBuf,
     remote: Option<Remote>,
 }
 
-impl Hidden {
+impl PendingFile {
     /// It will have the permissions of the file that it replaces. A link to that stays a link.
-    pub fn beside(target: &Path) -> Result<Hidden> {
-        let create = || -> Result<Hidden, BoxError> {
+    pub fn beside(target: &Path) -> Result<PendingFile> {
+        let create = || -> Result<PendingFile, BoxError> {
             if is_remote(target) {
                 return Err("only change sets and digests are written to object storage".into());
             }
@@ -37,7 +37,7 @@ impl Hidden {
                 .prefix(".tabdelta-")
                 .permissions(permissions)
                 .tempfile_in(folder);
-            Ok(Hidden {
+            Ok(PendingFile {
                 file: file.map_err(|cause| {
                     format!("its folder can't be written to ({})", cause.kind())
                 })?,
@@ -49,12 +49,12 @@ impl Hidden {
     }
 
     /// The same for an object, which waits in the temporary folder.
-    pub(crate) fn for_object(remote: Remote, options: &Options) -> Result<Hidden> {
+    pub(crate) fn for_object(remote: Remote, options: &Options) -> Result<PendingFile> {
         let (file, target) = (
             tempfile::Builder::new().prefix(".tabdelta-").tempfile_in(options.temp_dir()),
             remote.path(),
         );
-        Ok(Hidden {
+        Ok(PendingFile {
             file: file.map_err(|cause| Error::write(&target, cause))?,
             target,
             remote: Some(remote),
@@ -78,7 +78,7 @@ impl Hidden {
 
     /// Makes it durable, and puts it in place in one step.
     pub fn publish(self) -> Result<()> {
-        let Hidden { file, target, remote } = self;
+        let PendingFile { file, target, remote } = self;
         let publish = || -> Result<(), BoxError> {
             if let Some(remote) = remote {
                 return Ok(remote.bucket.put(&remote.key, file.as_file())?);
