@@ -4,8 +4,8 @@ use tabdelta_core::{BoxError, Source, Summary, first_difference, key_of, quoted}
 use tabdelta_load::{Origin, Refusal};
 
 use super::staged::Staged;
+use super::table_load::Load;
 use super::target::DatabaseTarget;
-use super::write::Load;
 use crate::Result;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -2,7 +2,7 @@
 
 use tabdelta_load::{Action, Refusal, Subject};
 
-use super::write::Load;
+use super::table_load::Load;
 use crate::Result;
 use crate::column::Role;
 

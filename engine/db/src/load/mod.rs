@@ -22,6 +22,7 @@ mod session;
 mod spelling;
 mod staged;
 mod statements;
+mod table_load;
 mod target;
 mod verify;
 mod write;

@@ -3,7 +3,7 @@
 use tabdelta_load::{Action, Refusal, Subject};
 
 use super::staged::Staged;
-use super::write::Load;
+use super::table_load::Load;
 use crate::Result;
 use crate::catalog::ForeignKey;
 use crate::syntax::{joined, mentions};

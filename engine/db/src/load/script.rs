@@ -6,7 +6,7 @@ use tabdelta_core::{Counts, Source, read_all};
 
 use super::order::Plan;
 use super::statements::Phase;
-use super::write::Load;
+use super::table_load::Load;
 use crate::Result;
 use crate::feed::{Feed, with_datums};
 

@@ -3,7 +3,7 @@
 use tabdelta_load::{Action, Subject, Write};
 
 use super::staged::{ROW, Staged};
-use super::write::Load;
+use super::table_load::Load;
 use crate::column::{Column, Role};
 use crate::syntax::Assignment;
 

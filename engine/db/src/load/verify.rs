@@ -5,7 +5,7 @@ use tabdelta_load::{Action, Refusal, Verify, put_aside};
 
 use super::expected::When;
 use super::staged::Staged;
-use super::write::Load;
+use super::table_load::Load;
 use crate::Result;
 use crate::column::Column;
 

@@ -284,7 +284,7 @@ impl Connection for Session {
 
     fn begin_writes(&mut self, tries: u32) -> Result<()> {
         // Who never waits is never in a deadlock, but may never get a row that is in demand.
-        self.waits_for_rows = tries >= 8 && tries % 2 == 0;
+        self.waits_for_rows = tries >= 8 && tries.is_multiple_of(2);
         self.execute("START TRANSACTION").map(drop)
     }
 

@@ -88,7 +88,7 @@ pub(super) fn share(session: &mut Session, table: &Relation, connections: usize)
     let snapshot = leader.export_snapshot()?;
     let helper = |_| -> Result<Box<dyn Connection>> {
         let mut helper = Session::open(&address)?;
-        begin(&mut helper, &[table.rows.clone()], Moment::Shared(&snapshot))?;
+        begin(&mut helper, std::slice::from_ref(&table.rows), Moment::Shared(&snapshot))?;
         Ok(Box::new(helper))
     };
     // With no connection to spare, or behind a client that waits for the leader, it is read on fewer.

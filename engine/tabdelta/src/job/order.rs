@@ -21,9 +21,7 @@ pub(super) fn dependencies(file: &JobFile, entries: &[Entry]) -> Result<Vec<BTre
                 .any(|read| read.is_same_table(target))
         };
         let mut found: BTreeSet<usize> = (0..entries.len())
-            .filter(|&other| {
-                other != at && entries[other].target().is_some_and(|target| reads(target))
-            })
+            .filter(|&other| other != at && entries[other].target().is_some_and(&reads))
             .collect();
         for (name, line) in entry
             .section

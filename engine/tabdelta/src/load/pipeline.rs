@@ -105,7 +105,7 @@ impl<'a> Produced<'a> {
         let asked = if loader.options.verify { Verify::ChangedRows } else { Verify::IfInDoubt };
         Delivery {
             changes: self.changes(),
-            verify: self.source.as_deref().map_or(asked, |source| Verify::Against(source)),
+            verify: self.source.as_deref().map_or(asked, Verify::Against),
             position: self.receipt.as_ref().map(|receipt| receipt.position.to_mark()),
             witness: self.state.as_ref().map(|state| &state.witness),
         }

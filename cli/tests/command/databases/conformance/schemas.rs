@@ -56,10 +56,13 @@ on_each_backend!(
         assert_eq!(database.sync("-k order,select"), [2, 1, 1]);
         assert_eq!(database.rows("t"), database.rows("s"));
         let hostile = "%22t';DROP%20TABLE%20s;`.--%22";
-        assert_eq!(
-            database.settle(&format!("--from #s --to #{hostile} -k order,select --create")),
-            [3, 0, 0]
-        );
+        let create = format!("--from #s --to #{hostile} -k order,select --create");
+        // A key that holds NULL can't be a primary key.
+        let rule = "SHOW GLOBAL VARIABLES LIKE 'sql_require_primary_key'";
+        if backend == Backend::MySql && database.sql(rule).ends_with("ON") {
+            return database.refuses(&format!("sync {create}"), &["sql_require_primary_key"]);
+        }
+        assert_eq!(database.settle(&create), [3, 0, 0]);
         assert_eq!(database.rows("\"t';DROP TABLE s;`.--\""), database.rows("s"));
     }
 );

@@ -18,13 +18,16 @@ use tabdelta_load::{Action, Subject, Write};
 
 use super::staged::{ROW, Staged};
 use super::statements::{Phase, Statement};
-use super::write::Load;
+use super::table_load::Load;
 use crate::Result;
 use crate::catalog::ForeignKey;
 use crate::column::Column;
 use crate::feed::Feed;
 use crate::syntax::{Assignment, joined};
 use waves::{Cause, Need, Node, SUBJECTS, Schedule};
+
+/// A wave's number, the condition on its rows, and how many they are.
+type Wave = (u32, String, u64);
 
 /// A staged row's wave, or the value that it steps aside to.
 const EXTRA: &str = "tabdelta_extra";
@@ -187,12 +190,12 @@ impl Load<'_> {
         plan.add(Phase::Main, Some(sql), staged.rows, staged);
     }
 
-    /// A write's rows, and for each of its waves the condition on them and their number.
+    /// A write's rows, and its waves.
     fn in_waves(
         &self,
         Write(action, subject): Write,
         schedule: &Schedule,
-    ) -> Result<(Staged, Vec<(u32, String, u64)>)> {
+    ) -> Result<(Staged, Vec<Wave>)> {
         let (target, all) = (self.target, self.rows(subject));
         let is_own = |node: &Node| node.subject() == subject && action != Action::Retire;
         let later: BTreeMap<i64, u32> = schedule

@@ -12,7 +12,7 @@ use crate::Result;
 use crate::catalog::{ForeignKey, UniqueKey};
 use crate::column::Column;
 use crate::load::staged::ROW;
-use crate::load::write::Load;
+use crate::load::table_load::Load;
 use crate::syntax::{joined, mentions};
 
 /// The ways in which a row has to do with a value: it holds it before or after the load, or it

@@ -9,7 +9,7 @@ use chrono::{NaiveDate, TimeDelta};
 use crate::Result;
 use crate::catalog::UniqueKey;
 use crate::column::{Class, Column, Role, length_of};
-use crate::load::write::Load;
+use crate::load::table_load::Load;
 use crate::syntax::mentions;
 
 /// Longer text is made of a prefix that nobody uses, and a number.
