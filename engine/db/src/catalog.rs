@@ -5,8 +5,9 @@ use tabdelta_core::fold_name;
 use crate::Result;
 use crate::address::TableName;
 use crate::backend::Backend;
-use crate::column::Column;
+use crate::column::{Column, Role};
 use crate::connection::{Row, texts};
+use crate::syntax::mentions;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Relation {
@@ -35,6 +36,10 @@ pub(crate) struct Surroundings {
     pub may_alter_rows: bool,
     /// Whether a conflict may remove the other row without a word.
     pub may_replace_rows: bool,
+    /// Whether a trigger, a default or the like may look at the session's time zone.
+    pub heeds_the_zone: bool,
+    /// SQL that names the columns by which a row may move to another partition, as a delete and an insert.
+    pub partitioning: String,
     /// The tables that inherit from it, and whose rows count as its own.
     pub heirs: Vec<String>,
     /// It changes when the table is swapped, emptied or rebuilt.
@@ -78,6 +83,30 @@ impl Relation {
 
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name == name)
+    }
+
+    /// Whether writing the column `input` may change the column `name`.
+    pub fn follows(&self, name: &str, input: &str) -> bool {
+        let is_generated = |column: &&Column| column.role == Role::Generated;
+        let reads_generated = |formula: &str| {
+            self.columns.iter().filter(is_generated).any(|other| mentions(formula, &other.name))
+        };
+        name == input
+            || self.column(name).is_some_and(|Column { role, default: formula, .. }| match role {
+                Role::Generated => {
+                    formula.is_empty() || mentions(formula, input) || reads_generated(formula)
+                }
+                role => *role == Role::Restamped,
+            })
+    }
+
+    /// Puts each generated column's expression in its place, so that the key speaks of what is written.
+    pub fn expand(&self, backend: &dyn Backend, key: &mut UniqueKey) {
+        let generated = self.columns.iter().filter(|column| column.role == Role::Generated);
+        for column in generated.filter(|column| !column.default.is_empty()) {
+            let parts = key.parts.iter_mut().filter(|part| **part == backend.quote(&column.name));
+            parts.for_each(|part| *part = format!("({})", column.default));
+        }
     }
 }
 

@@ -27,7 +27,7 @@ pub(crate) struct Column {
     pub collation: Option<String>,
     pub nullable: bool,
     pub role: Role,
-    /// Its default as the server spells it, or nothing.
+    /// Its default, or the expression that generates it, as the server spells it. It may be unknown.
     pub default: String,
     pub comment: String,
 }

@@ -143,6 +143,22 @@ pub(crate) trait Connection: Send {
     /// Adds rows to a temporary table, in the fastest way that there is.
     fn copy_in(&mut self, table: &str, feeds: &[Feed], arrays: &[ArrayRef]) -> Result<()>;
 
+    /// Says that nothing that will be written looks at the session's time zone. Returns whether
+    /// it has taken another, in which the catalog may spell times otherwise.
+    fn release_zone(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// The statements that give a script's session the same settings, where they are not the server's.
+    fn own_settings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Fails if a statement that copies these columns of the rows `t` could alter a value.
+    fn refuse_inexact_copy(&mut self, _from: &str, _columns: &[Column]) -> Result<()> {
+        Ok(())
+    }
+
     /// Starts the writes, after this many tries that found a lock taken.
     fn begin_writes(&mut self, tries: u32) -> Result<()>;
 

@@ -101,8 +101,10 @@ impl<'a> Converter<'a> {
 
     fn convert(&self) -> Result<Vec<Datum<'_>>> {
         let (array, class) = (&self.array, &self.feed.to.class);
+        let adapted =
+            |datum| self.backend.adapt(&self.feed.to, datum).or_else(|detail| self.refuse(detail));
         if let (Class::Array(items), Some(lists)) = (class, array.as_list_opt::<i32>()) {
-            return self.arrays(items, lists);
+            return self.arrays(items, lists)?.into_iter().map(adapted).collect();
         }
         let times = self.times();
         let formatter = ArrayFormatter::try_new(array, &FormatOptions::new())?;
@@ -125,15 +127,18 @@ impl<'a> Converter<'a> {
                 _ => self.text(printed(row)?.into()),
             }
         };
-        let adapted = |row| {
-            self.backend.adapt(&self.feed.to, datum(row)?).or_else(|detail| self.refuse(detail))
-        };
-        (0..array.len()).map(adapted).collect()
+        (0..array.len()).map(|row| adapted(datum(row)?)).collect()
     }
 
     /// The same for the items of an array.
     fn of_items(&self, class: &Class, from: Field, values: &ArrayRef) -> Result<Self> {
-        let to = Column { class: class.clone(), nullable: true, ..self.feed.to.clone() };
+        // The column's own type has its say on the whole array.
+        let to = Column {
+            class: class.clone(),
+            nullable: true,
+            base_type: String::new(),
+            ..self.feed.to.clone()
+        };
         let feed = Feed { from, to, empty_is_null: false, zone: self.feed.zone };
         Converter::new(self.backend, &feed, values)
     }
@@ -252,6 +257,14 @@ impl<'a> Converter<'a> {
                 Mixed::Text(text) => self.text(text),
                 Mixed::Blob(bytes) => self.bytes(bytes.into()),
             },
+            // That is how bytes are written into JSON.
+            (Some(Tag::JsonValue), Class::Binary)
+                if let Some(Ok(bytes)) = text
+                    .strip_prefix(r#""\\x"#)
+                    .map(|digits| hex::decode(digits.trim_end_matches('"'))) =>
+            {
+                self.bytes(bytes.into())
+            }
             (Some(Tag::JsonValue), class) if *class != Class::Json => {
                 self.text(serde_json::from_str::<String>(text).map_or(text.into(), Into::into))
             }

@@ -78,7 +78,7 @@ pub(crate) fn needs_escape(character: char) -> bool {
 pub(crate) fn mentions(sql: &str, name: &str) -> bool {
     let (sql, name) = (sql.to_lowercase(), name.to_lowercase());
     let is_word = |character: char| character.is_alphanumeric() || character == '_';
-    name.contains(['`', '"'])
+    name.contains(['`', '"']) && !sql.is_empty()
         || sql.match_indices(&name).any(|(at, _)| {
             !sql[..at].ends_with(is_word) && !sql[at + name.len()..].starts_with(is_word)
         })

@@ -69,7 +69,7 @@ pub enum Refusal {
     RowCount { statement: String, expected: u64, touched: u64 },
 
     #[error(
-        "the written rows were compared again, as --verify does, and would differ from the source, such as at {example}. If a trigger is meant to set that column, name it with --ignore or --exclude"
+        "the written rows were compared again, as --verify does, and would differ from the source, such as at {example}. If a trigger is meant to set that column, name it with --exclude, or in a sync with --ignore"
     )]
     Unverified { example: String },
 
@@ -79,7 +79,12 @@ pub enum Refusal {
     OtherMode { mode: Mode, column: String },
 
     #[error(
-        "the table has a version of {example} whose {markers} is later than {now}, so it would end before it began. If its times are local, give their zone with --timezone; otherwise check this machine's clock"
+        "only rows that the source lacks are marked in the column {0:?}, so the table may be kept with soft deletes or history, which this mode would remove. Give that --mode and name its markers, or pass --allow-reset"
+    )]
+    MarkedRows(String),
+
+    #[error(
+        "the table has a version of {example} whose {markers} is later than {now}, so it would end before it began. Give the zone that each marker is in, as in --timezone valid_from=UTC, or check this machine's clock"
     )]
     VersionFromTheFuture { example: String, markers: String, now: String },
 

@@ -99,7 +99,7 @@ impl<'a> Attempt<'a> {
         Attempt { snapshots: Vec::new(), ..self.clone() }
     }
 
-    /// The same attempt, in which a table is read in the form that this digest has it.
+    /// The same attempt, in which a table is read in the form that this digest or change set has it.
     pub fn against(&self, digest: SchemaRef) -> Self {
         Attempt { digest: Some(digest), ..self.clone() }
     }

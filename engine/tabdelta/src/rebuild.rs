@@ -61,6 +61,10 @@ impl Rebuild<'_> {
         if options.reading[0] == Default::default() && self.base.path() == Some(Path::new(old)) {
             options.reading[0] = rules.old_reading.clone();
         }
+        #[cfg(feature = "db")]
+        let attempt = &changes
+            .source(ChangeKind::Deletes)
+            .map_or(attempt.clone(), |rows| attempt.against(rows.schema()));
         let base = self.base.open(
             Side::Old,
             &key_names(&rules.key, Side::Old, &options),

@@ -301,7 +301,7 @@ fn a_key_that_the_target_takes_for_another_deletes_nothing() {
     assert_eq!(pair.sync(""), ([0; 3], false));
     pair.source.sql("DELETE FROM s");
     assert_eq!(pair.sync("--max-deletes 1").0, [0, 0, 1]);
-    assert_eq!(pair.source.rows("t"), "");
+    assert_eq!(pair.source.sql("SELECT id FROM t"), "");
 }
 
 #[test]

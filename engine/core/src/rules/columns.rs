@@ -91,8 +91,8 @@ impl Columns {
                 [old, new] if old.equals_datatype(new) => {}
                 [old, new] => changes.retyped.push(Retyped {
                     column,
-                    old: old.to_string(),
-                    new: new.to_string(),
+                    old: type_name(old),
+                    new: type_name(new),
                 }),
                 _ if pair[0].is_some() => changes.only_in_old.push(column),
                 _ => changes.only_in_new.push(column),
@@ -104,4 +104,14 @@ impl Columns {
 
 fn names(fields: &[Field]) -> Vec<&str> {
     fields.iter().map(|field| field.name().as_str()).collect()
+}
+
+/// Arrow's own text for a list has its items' metadata in it.
+fn type_name(data_type: &arrow_schema::DataType) -> String {
+    match data_type {
+        arrow_schema::DataType::List(item) if !item.metadata().is_empty() => {
+            format!("List({})", type_name(item.data_type()))
+        }
+        other => other.to_string(),
+    }
 }

@@ -4,7 +4,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_schema::{DataType, Field};
 use tabdelta_core::{Kind, PACKED_INTERVAL, Source, Tag, declared, find_column, read_all};
-use tabdelta_load::{Keeps, Matched, Matching, Refusal};
+use tabdelta_load::{Keeps, LoadOptions, Matched, Matching, Refusal};
 
 use super::markers::{kept_by, marker_classes};
 use super::session::Definition;
@@ -29,8 +29,14 @@ impl DatabaseTarget {
         let ours: Vec<&str> =
             self.table.columns.iter().map(|column| column.name.as_str()).collect();
         let names = self.options.markers(keeps);
-        let markers: Vec<_> =
+        let mut markers: Vec<_> =
             names.iter().map(|name| find_column("", name, &ours, "").ok()).collect();
+        // Two times are enough for a history, unless its flag was asked for by name.
+        if let [Some(_), Some(_), None] = markers[..]
+            && self.options.current_column == LoadOptions::default().current_column
+        {
+            markers.pop();
+        }
         for ((name, class), _) in
             names.iter().zip(marker_classes(keeps)).zip(&markers).filter(|(_, at)| at.is_none())
         {

@@ -12,6 +12,7 @@ impl Load<'_> {
         if self.is_idle() {
             return Ok(());
         }
+        self.target.refuse_removing_kept_rows(&self.staged.deletes)?;
         self.refuse_mass_delete()?;
         self.refuse_new_identities()?;
         self.refuse_broken_history()

@@ -5,13 +5,13 @@ use std::time::SystemTime;
 
 use chrono::{DateTime, Months, NaiveDateTime, SubsecRound, TimeZone};
 use regex::Regex;
-use tabdelta_core::{Zone, fold_name};
+use tabdelta_core::Zone;
 use tabdelta_load::{Keeps, Refusal};
 
 use super::target::DatabaseTarget;
 use crate::Result;
 use crate::backend::Backend;
-use crate::column::{Class, Column, length_of};
+use crate::column::{Class, Column, Role, length_of};
 use crate::datum::Datum;
 use crate::syntax::Assignment;
 
@@ -22,12 +22,15 @@ const FAR_AHEAD: Months = Months::new(5 * 12);
 static CONSTANT_TIME: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[^']*([2-9][0-9]{3}|infinity)[^']*").unwrap());
 
-/// The names that other programs give the marker of a deleted row, and that of a version's end.
-static USUAL_NAMES: LazyLock<[(Keeps, Regex); 2]> = LazyLock::new(|| {
-    [
-        (Keeps::DeletedRows, Regex::new(r"^(_\w+_|_|is_?)?deleted(_?at|_on|_flag)?$").unwrap()),
-        (Keeps::Versions, Regex::new(r"^(dbt_|_dlt_)valid_to$").unwrap()),
-    ]
+/// A time, perhaps in quotes, that stands for none.
+static NEVER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^'?((000[01]-|1900-01-01|1969-12-31|1970-01-01|[29]999-|-?infinity)[^']*)")
+        .unwrap()
+});
+
+/// The name of a flag that is true in live rows.
+static LIVE_FLAG: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)^_?(is_?|row_|record_)?(active|enabled|live|alive|current|valid|visible)(_?flag|_ind)?$").unwrap()
 });
 
 #[derive(Default)]
@@ -66,13 +69,13 @@ pub(super) fn kept_by(keeps: Keeps) -> String {
 }
 
 /// One marker, and what its table can be asked about it.
-struct Marker<'a> {
+pub(super) struct Marker<'a> {
     target: &'a DatabaseTarget,
     backend: &'a dyn Backend,
     column: &'a Column,
     zone: Option<Zone>,
     /// Its name in a row `t`.
-    name: String,
+    pub name: String,
 }
 
 impl Markers {
@@ -88,7 +91,7 @@ impl Markers {
         let markers =
             match &columns.iter().zip(zones.iter().copied()).map(marker).collect::<Vec<_>>()[..] {
                 [deleted] => deleted.for_deleted_rows(now)?,
-                [from, to, current] => for_versions([from, to, current], now)?,
+                [from, to, current @ ..] => for_versions([from, to], current.first(), now)?,
                 _ => Markers::default(),
             };
         Ok(Markers { columns, ..markers })
@@ -100,32 +103,42 @@ impl Markers {
     }
 }
 
-fn for_versions([from, to, current]: [&Marker<'_>; 3], now: NaiveDateTime) -> Result<Markers> {
-    from.check_times().and(to.check_times()).and(current.check_flags())?;
+fn for_versions(
+    [from, to]: [&Marker<'_>; 2],
+    current: Option<&Marker<'_>>,
+    now: NaiveDateTime,
+) -> Result<Markers> {
+    from.check_times().and(to.check_times()).and(current.map_or(Ok(()), Marker::check_flags))?;
     let is_after = |marker: &Marker<'_>, time| {
         let [own, time] =
             [&marker.name, &marker.time(time)].map(|time| marker.backend.sortable_time(time));
         format!("{own} > {time}")
     };
     let is_open = format!("({} IS NULL OR {})", to.name, is_after(to, now + FAR_AHEAD));
-    let [yes, no] = [true, false].map(|value| current.flag(value));
     // The flag may have been added to a table that had only the two times.
-    let is_live = format!("({0} = {yes} OR {0} IS NULL AND {is_open})", current.name);
+    let (is_live, is_not_current) = match current {
+        Some(flag @ Marker { name, .. }) => (
+            format!("({name} = {} OR {name} IS NULL AND {is_open})", flag.flag(true)),
+            format!("{name} = {}", flag.flag(false)),
+        ),
+        None => (is_open.clone(), format!("NOT {is_open}")),
+    };
+    let written = current.filter(|flag| flag.column.role != Role::Generated);
+    let flagged = |value| Vec::from_iter(written.map(|flag| flag.set(flag.flag(value))));
     let default = CONSTANT_TIME.find(&to.column.default).map(|time| time.as_str().to_string());
     let open_end = match to.first_value(&format!("{is_live} AND {is_open}"))? {
         Some(own) => own,
         None => default.or((!to.column.nullable).then(|| "9999-12-31".into())),
     };
     let open_end = open_end.map_or("NULL".into(), |end| to.backend.text(&end));
-    let has_ended_later =
-        format!("NOT {is_open} AND {} = {no} AND {}", current.name, is_after(to, now));
+    let has_ended_later = format!("NOT {is_open} AND {is_not_current} AND {}", is_after(to, now));
     Ok(Markers {
-        opening: vec![from.set(from.time(now)), to.set(open_end), current.set(yes)],
-        closing: vec![to.set(to.time(now)), current.set(no.clone())],
+        opening: [vec![from.set(from.time(now)), to.set(open_end)], flagged(true)].concat(),
+        closing: [vec![to.set(to.time(now))], flagged(false)].concat(),
         is_live: Some(is_live),
         versions: Some(Versions {
             is_from_the_future: format!("({} OR {has_ended_later})", is_after(from, now)),
-            is_open_but_not_current: format!("{is_open} AND {} = {no}", current.name),
+            is_open_but_not_current: format!("{is_open} AND {is_not_current}"),
             now: from.local(now),
         }),
         columns: Vec::new(),
@@ -133,7 +146,7 @@ fn for_versions([from, to, current]: [&Marker<'_>; 3], now: NaiveDateTime) -> Re
 }
 
 impl<'a> Marker<'a> {
-    fn new(target: &'a DatabaseTarget, column: &'a Column, zone: Option<Zone>) -> Self {
+    pub fn new(target: &'a DatabaseTarget, column: &'a Column, zone: Option<Zone>) -> Self {
         let backend = target.backend();
         Marker { target, backend, column, zone, name: format!("t.{}", backend.quote(&column.name)) }
     }
@@ -147,10 +160,17 @@ impl<'a> Marker<'a> {
             (Some("0".into()), if is_null { "NULL" } else { "0" }.into(), now.to_string())
         } else if self.is_flag() {
             self.check_flags()?;
-            (Some(self.flag(false)), self.flag(false), self.flag(true))
+            let live = LIVE_FLAG.is_match(&self.column.name);
+            if !live
+                && matches!(self.column.default.trim_matches('\''), "true" | "TRUE" | "1" | "Y")
+            {
+                return Err(self.unfit("is true by default, but true would mark a row as deleted; a flag of live rows needs a name such as is_active"));
+            }
+            (Some(self.flag(live)), self.flag(live), self.flag(!live))
         } else {
             self.check_times()?;
-            (None, "NULL".into(), self.time(now))
+            let never = self.time_for_never()?.map(|time| self.backend.text(&time));
+            (never.clone(), never.unwrap_or("NULL".into()), self.time(now))
         };
         let is_also_live = live.map(|value| format!(" OR {name} = {value}")).unwrap_or_default();
         Ok(Markers {
@@ -159,6 +179,17 @@ impl<'a> Marker<'a> {
             closing: vec![self.set(closing)],
             ..Markers::default()
         })
+    }
+
+    /// The time that it has in live rows in place of NULL, by its first rows or its default.
+    pub fn time_for_never(&self) -> Result<Option<String>> {
+        let asked = format!("SELECT {} FROM {} t LIMIT 1000", self.name, self.target.table.rows);
+        let is_there = self.target.has(self.column);
+        let rows =
+            is_there.then(|| self.target.session.connection.lock().query(&asked)).transpose()?;
+        let times =
+            rows.into_iter().flatten().flatten().flatten().chain([self.column.default.clone()]);
+        Ok(times.filter_map(|time| Some(NEVER.captures(&time)?[1].to_string())).next())
     }
 
     /// If it is an integer that holds Unix times, how many of its units make a second.
@@ -180,7 +211,7 @@ impl<'a> Marker<'a> {
     }
 
     /// Its value in some row that meets a condition, if there is one.
-    fn first_value(&self, condition: &str) -> Result<Option<Option<String>>> {
+    pub fn first_value(&self, condition: &str) -> Result<Option<Option<String>>> {
         if !self.target.has(self.column) {
             return Ok(None);
         }
@@ -191,9 +222,14 @@ impl<'a> Marker<'a> {
         Ok(self.target.session.connection.lock().query(&asked)?.concat().pop())
     }
 
-    fn is_flag(&self) -> bool {
+    pub fn is_flag(&self) -> bool {
         matches!(self.column.class, Class::Boolean | Class::Flag | Class::Integer(_))
             || length_of(&self.column.sql_type) == Some(1)
+            || self.is_choice_of_letters()
+    }
+
+    fn is_choice_of_letters(&self) -> bool {
+        self.column.sql_type.contains("'Y'")
     }
 
     fn check_flags(&self) -> Result<()> {
@@ -225,8 +261,8 @@ impl<'a> Marker<'a> {
         (self.backend.quote(&self.column.name), value)
     }
 
-    fn flag(&self, value: bool) -> String {
-        match self.column.class.is_text() {
+    pub fn flag(&self, value: bool) -> String {
+        match self.column.class.is_text() || self.is_choice_of_letters() {
             true => self.backend.text(if value { "Y" } else { "N" }),
             false => self.backend.literal(&Datum::Integer(value.into())),
         }
@@ -251,44 +287,5 @@ impl<'a> Marker<'a> {
             Class::Instant => self.backend.instant(self.column, time),
             _ => self.backend.text(&time.to_string()),
         }
-    }
-}
-
-impl DatabaseTarget {
-    /// A column that the source does not fill may be a marker of another mode, whose deleted rows and
-    /// old versions this one would take for live rows.
-    pub fn refuse_other_modes(&self) -> Result<()> {
-        for column in self.unloaded().filter(|_| !self.options.allow_reset) {
-            for (keeps, usual) in
-                USUAL_NAMES.iter().filter(|(keeps, _)| *keeps != self.policy().keeps)
-            {
-                let (name, names) = (fold_name(&column.name), self.options.markers(*keeps));
-                // For a history, its second marker: only a closed version has an end.
-                let is_named = usual.is_match(&name) || fold_name(names[names.len() / 2]) == name;
-                if column.comment.contains(&kept_by(*keeps))
-                    || is_named && self.is_marked(column, *keeps)?
-                {
-                    return Err(Refusal::OtherMode {
-                        mode: keeps.mode(),
-                        column: column.name.clone(),
-                    }
-                    .into());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Whether a column of a marker's name is in use as one.
-    fn is_marked(&self, column: &Column, keeps: Keeps) -> Result<bool> {
-        let marker = Marker::new(self, column, None);
-        let is_begin =
-            |own: &&Column| fold_name(&own.name) == fold_name(&self.options.valid_from_column);
-        let is_marked = match self.unloaded().find(is_begin).filter(|_| keeps == Keeps::Versions) {
-            Some(begin) => format!("{} IS NOT NULL", Marker::new(self, begin, None).name),
-            None if marker.is_flag() => format!("{} <> {}", marker.name, marker.flag(false)),
-            None => format!("{} IS NOT NULL", marker.name),
-        };
-        Ok(marker.first_value(&is_marked)?.is_some())
     }
 }

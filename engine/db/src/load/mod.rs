@@ -15,6 +15,7 @@ mod expected;
 mod guards;
 mod markers;
 mod order;
+mod other_modes;
 mod position;
 mod references;
 mod script;
@@ -67,10 +68,14 @@ impl DatabaseDestination {
                 DatabaseTarget::look(&session, address, options)
                     .map_err(|cause| failed(address, cause))
             };
-            Ok(DatabaseDestination {
-                tables: tables.iter().map(look).collect::<Result<_>>()?,
-                session,
-            })
+            let look_at_all = || tables.iter().map(look).collect::<Result<Vec<_>>>();
+            let mut tables = look_at_all()?;
+            if !tables.iter().any(|table| table.around.heeds_the_zone)
+                && session.connection.lock().release_zone()?
+            {
+                tables = look_at_all()?;
+            }
+            Ok(DatabaseDestination { tables, session })
         };
         // Between tries it holds nothing, so that two loads never wait for each other.
         let what = format!("another load of {first}, or a lock on it");

@@ -9,7 +9,7 @@ use crate::catalog::ForeignKey;
 use crate::syntax::{joined, mentions};
 
 impl Load<'_> {
-    fn keys_to_it(&self) -> impl Iterator<Item = &ForeignKey> {
+    pub fn keys_to_it(&self) -> impl Iterator<Item = &ForeignKey> {
         self.target.around.foreign_keys.iter().filter(|key| key.parent == self.target.table.sql)
     }
 
@@ -25,14 +25,16 @@ impl Load<'_> {
         }
     }
 
-    /// The sets of rows `t` in which any of these columns is overwritten with another value.
+    /// The sets of rows `t` in which any of these columns may get another value.
     fn changed(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
         let (target, backend) = (self.target, self.target.backend());
+        let mut wanted = Vec::from_iter(target.table.columns.iter().map(|column| &column.name));
+        wanted.retain(|name| is_wanted(name));
         let changed = |subject| {
-            let columns = self
-                .overwritten(subject)
-                .into_iter()
-                .filter(|column| is_wanted(&column.name) && target.has(column));
+            let columns = self.overwritten(subject).into_iter().filter(|column| {
+                target.has(column)
+                    && wanted.iter().any(|name| target.table.follows(name, &column.name))
+            });
             let names = columns.map(|column| backend.quote(&column.name));
             let differing = joined(
                 names.map(|name| backend.differs(&format!("t.{name}"), &format!("s.{name}"))),
@@ -71,7 +73,12 @@ impl Load<'_> {
             let child =
                 loads.iter().find(|load| load.target.table.sql == key.child && !load.is_idle());
             let removed = self.removed().filter(|_| key.acts_on_delete);
-            let changed = if key.acts_on_update { self.changed_in(key) } else { Vec::new() };
+            let mut changed = if key.acts_on_update { self.changed_in(key) } else { Vec::new() };
+            changed.extend(
+                self.changed(|name| {
+                    key.acts_on_delete && mentions(&target.around.partitioning, name)
+                }),
+            );
             if removed.is_none() && changed.is_empty() {
                 continue;
             }

@@ -60,8 +60,10 @@ impl Load<'_> {
         let writes = phases.flat_map(|phase| {
             plan.statements.iter().filter(move |statement| statement.phase == phase)
         });
+        let own_settings = target.session.connection.lock().own_settings();
         let rest = [
             frame.after_rows,
+            own_settings,
             writes.map(|statement| statement.sql.clone()).collect(),
             self.sequence_updates(),
             target.position_updates(&target.position_table()?, None),

@@ -75,6 +75,9 @@ impl StagedChanges {
                 &Vec::<&dyn Source>::from_iter(kept.as_deref()),
             )?;
         }
+        for Staged { name, columns, .. } in staged.all() {
+            target.session.connection.lock().refuse_inexact_copy(&format!("{name} t"), columns)?;
+        }
         target.refuse_merged_keys(&staged.inserts).map(|()| staged)
     }
 

@@ -70,11 +70,12 @@ impl DatabaseTarget {
         let (Relation { schema, name, .. }, mut connection) =
             (&self.table, self.session.connection.lock());
         let table = connection.table(schema, name, self.address.has_own_rows_only())?;
-        let around = if table.unfit.is_some() {
+        let mut around = if table.unfit.is_some() {
             Surroundings::default()
         } else {
             connection.surroundings(&table)?
         };
+        around.unique_keys.iter_mut().for_each(|key| table.expand(self.backend(), key));
         Ok((table, around))
     }
 

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use tabdelta_core::{Error, Stage};
+use tabdelta_core::{BoxError, Error, Stage};
 use tabdelta_load::{Delivery, Refusal, Setback, Written};
 
 use super::order::Plan;
@@ -169,7 +169,14 @@ fn run_in_order(loads: &[Load<'_>], plans: &[Plan]) -> Result<(), Error> {
             );
             target.attempt(|| {
                 due.try_for_each(|statement| {
-                    match (statement.rows, target.session.change(&statement.sql)?) {
+                    let advised = |cause: BoxError| match &plans[at].advice {
+                        Some(advice) if !cause.is::<Setback>() && !cause.is::<Error>() => {
+                            format!("{cause}. {advice}").into()
+                        }
+                        _ => cause,
+                    };
+                    match (statement.rows, target.session.change(&statement.sql).map_err(advised)?)
+                    {
                         (Some(expected), touched) if touched != expected => {
                             Err(Refusal::RowCount {
                                 statement: statement.sql.clone(),

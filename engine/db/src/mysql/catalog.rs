@@ -74,8 +74,26 @@ pub(super) fn table(connection: &mut dyn Connection, schema: &str, name: &str) -
         _ => (transactions != "YES")
             .then(|| format!("its storage engine, {engine}, can't roll back; change it to InnoDB")),
     };
+    let mut columns: Vec<Column> = columns.into_iter().map(texts).map(column).collect();
+    for column in &mut columns {
+        if kind.contains("VIEW") {
+            column.role = Role::Generated;
+        } else if column.role == Role::Generated {
+            let formula = connection.value(&format!(
+                "SELECT generation_expression FROM information_schema.columns WHERE table_schema = {} AND table_name = {} AND column_name = {}",
+                BACKEND.text(schema),
+                BACKEND.text(name),
+                BACKEND.text(&column.name)
+            ))?;
+            // The columns of system versioning have words in its place.
+            column.default = formula
+                .filter(|sql| !sql.starts_with("ROW "))
+                .unwrap_or_default()
+                .replace("\\'", "'");
+        }
+    }
     Ok(Relation {
-        columns: columns.into_iter().map(texts).map(column).collect(),
+        columns,
         primary_key: primary.map(|[.., column]| column).collect(),
         unfit,
         ..named
@@ -101,11 +119,12 @@ pub(super) fn surroundings(
         predicate: None,
         nulls_are_distinct: true,
     };
+    let has_triggers = may_have_triggers(connection, table)?;
     let [created] = about(connection, table, "unix_timestamp(create_time)")?;
     Ok(Surroundings {
         unique_keys: unique.chunk_by(|a, b| a[2] == b[2]).map(unique_key).collect(),
-        may_alter_rows: may_have_triggers(connection, table)?
-            || may_shift_instants(connection, table)?,
+        may_alter_rows: has_triggers,
+        heeds_the_zone: has_triggers || table.columns.iter().any(heeds_the_zone),
         stamp: innodb_ids(connection, table).map_or(created, |ids| format!("{ids:?}")),
         ..Surroundings::default()
     })
@@ -122,24 +141,25 @@ fn may_have_triggers(connection: &mut dyn Connection, table: &Relation) -> Resul
     ))
 }
 
-/// The server may copy a TIMESTAMP by way of the session's zone, in which an hour can come twice.
-fn may_shift_instants(connection: &mut dyn Connection, table: &Relation) -> Result<bool> {
-    let offset = |month| format!("unix_timestamp(concat(year(now()), '-{month}-01')) % 86400");
-    Ok(table.columns.iter().any(types::follows_the_session)
-        && connection.any(&format!("DUAL WHERE {} <> {}", offset("01"), offset("07")))?)
+/// Whether the server may work out a value for it from the local time.
+fn heeds_the_zone(column: &Column) -> bool {
+    let is_computed = column.role != Role::Plain
+        || column.default.contains('(')
+        || column.default.to_lowercase().contains("timestamp");
+    column.role == Role::Generated || is_computed && !types::follows_the_session(column)
 }
 
 /// A pattern for the table's name in InnoDB, which spells other characters in a code of its own.
-pub(super) fn innodb_name(table: &Relation) -> String {
+pub(super) fn innodb_name(schema: &str, name: &str) -> String {
     let pattern = |name: &str| {
         name.replace(|character: char| !character.is_ascii_alphanumeric() && character != '_', "%")
     };
-    format!("{}/{}", pattern(&table.schema), pattern(&table.name)).to_lowercase()
+    format!("{}/{}", pattern(schema), pattern(name)).to_lowercase()
 }
 
 /// InnoDB gives a table or a partition a new id when it is truncated. To match too many does no harm.
 pub(super) fn innodb_ids(connection: &mut dyn Connection, table: &Relation) -> Result<Vec<Row>> {
-    let name = innodb_name(table);
+    let name = innodb_name(&table.schema, &table.name);
     let catalog = if is_mariadb(connection)? { "innodb_sys_tables" } else { "innodb_tables" };
     let mut ids = connection
         .query(&format!("SELECT table_id FROM information_schema.{catalog} WHERE lower(name) LIKE '{name}' OR lower(name) LIKE '{name}#p#%'"))

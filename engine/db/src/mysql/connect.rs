@@ -12,7 +12,7 @@ use crate::Result;
 use crate::address::Address;
 use crate::deadline;
 
-const PARAMETERS: [&str; 4] = ["socket", "ssl-mode", "ssl-ca", "connect-timeout"];
+const PARAMETERS: [&str; 5] = ["socket", "ssl-mode", "ssl-ca", "connect-timeout", "time-zone"];
 
 /// The protocol's own limit. The driver would otherwise apply the server's `max_allowed_packet`
 /// to what it receives, though the server sends rows that are larger.
@@ -51,7 +51,7 @@ impl Settings {
     /// Reads the variables, and does not use the network.
     pub fn resolve(address: &Address) -> Result<Settings> {
         address.refuse_unknown_parameters(&PARAMETERS)?;
-        let [socket, mode, authority, timeout] =
+        let [socket, mode, authority, timeout, _] =
             PARAMETERS.map(|name| address.parameters.get(name).filter(|value| !value.is_empty()));
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let host = address.host.clone().or_else(|| variable("MYSQL_HOST"));

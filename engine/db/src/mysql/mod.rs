@@ -8,6 +8,7 @@ mod references;
 mod session;
 mod tunnel;
 mod types;
+mod zone;
 
 use chrono::NaiveDateTime;
 use tabdelta_core::BoxError;
@@ -40,7 +41,8 @@ impl Backend for MySql {
     }
 
     fn identity(&self, address: &Address) -> Result<String> {
-        Ok(connect::Settings::resolve(address)?.identity())
+        let zone = address.parameters.get("time-zone").map_or("", |zone| zone);
+        Ok(connect::Settings::resolve(address)?.identity() + zone)
     }
 
     fn connect(&self, address: &Address, access: Access) -> Result<Box<dyn Connection>> {

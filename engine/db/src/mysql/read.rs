@@ -42,14 +42,16 @@ pub(super) fn read(connection: &mut Conn, select: &Select, emit: Emit<'_>) -> Re
 
 pub(super) fn expression(column: &Column) -> String {
     let name = format!("t.{}", BACKEND.quote(&column.name));
+    // In MariaDB's Oracle mode, CONCAT skips a NULL.
+    let in_utc = |time: String| format!("IF({name} <=> NULL, NULL, CONCAT({time}, '+00:00'))");
     match column.class {
         _ if column.sql_type.starts_with("bit") => format!("CAST({name} AS UNSIGNED)"),
         Class::Date | Class::Timestamp | Class::Elapsed => format!("CAST({name} AS CHAR)"),
         // Its count of seconds is the same in every zone, also in the hour that comes twice.
-        Class::Instant if types::follows_the_session(column) => format!(
-            "CONCAT(IF(unix_timestamp({name}) > 0, CAST(TIMESTAMP '1970-01-01 00:00:00' + INTERVAL unix_timestamp({name}) SECOND AS CHAR), CAST({name} AS CHAR)), '+00:00')"
-        ),
-        Class::Instant => format!("CONCAT({name}, '+00:00')"),
+        Class::Instant if types::follows_the_session(column) => in_utc(format!(
+            "IF(unix_timestamp({name}) > 0, CAST(TIMESTAMP '1970-01-01 00:00:00' + INTERVAL unix_timestamp({name}) SECOND AS CHAR), CAST({name} AS CHAR))"
+        )),
+        Class::Instant => in_utc(name.clone()),
         _ => name,
     }
 }

@@ -1,5 +1,6 @@
 //! The foreign keys from and to a table, including those that the catalog hides from this user.
 
+use super::catalog::{innodb_ids, innodb_name};
 use super::session::{FORBIDDEN, Session};
 use super::{BACKEND, is_mariadb};
 use crate::Result;
@@ -28,15 +29,18 @@ pub(super) fn find(
         acts("delete_rule"),
         acts("update_rule")
     ))?;
-    let keys = ForeignKey::gather(BACKEND, rows);
-    let is_acting =
-        |key: &&ForeignKey| key.parent == table.sql && (key.acts_on_delete || key.acts_on_update);
-    let (seen, is_mariadb) = (keys.iter().filter(is_acting).count(), is_mariadb(session)?);
+    let seen = rows
+        .iter()
+        .cloned()
+        .map(texts)
+        .map(|[_, schema, name]| innodb_name(&schema, &name))
+        .collect();
+    let (keys, is_mariadb) = (ForeignKey::gather(BACKEND, rows), is_mariadb(session)?);
     if sees_every_table(session)? {
         return Ok((keys, None));
     }
-    let remedy = match acting_children(session, table, is_mariadb) {
-        Ok(children) if children.len() <= seen => None,
+    let remedy = match unseen_children(session, table, seen, is_mariadb) {
+        Ok(children) if children.is_empty() => None,
         Ok(children) => Some(format!("grant it SELECT on {}", children.join(", "))),
         Err(_) if is_mariadb && opens_no_other_table(session, table)? => None,
         Err(_) => Some("grant it PROCESS, and SELECT on the tables that refer to it".into()),
@@ -51,20 +55,26 @@ fn sees_every_table(session: &mut Session) -> Result<bool> {
     Ok(session.attempt(probe, &MISSING).is_ok())
 }
 
-/// The table of each key that acts on other rows. InnoDB's own list has all, for a user with PROCESS.
-fn acting_children(
+/// The tables, other than the `seen`, whose keys act on their rows. InnoDB's own list has all, for a user with PROCESS.
+fn unseen_children(
     connection: &mut dyn Connection,
     table: &Relation,
+    seen: Vec<String>,
     is_mariadb: bool,
 ) -> Result<Vec<String>> {
     /// The bits for CASCADE and SET NULL, on a delete and on an update.
     const ACTIONS: u8 = 0b1111;
     let list = if is_mariadb { "innodb_sys_foreign" } else { "innodb_foreign" };
     // Without the right, MariaDB has an empty list and no error.
-    super::catalog::innodb_ids(connection, table)?;
-    let name = super::catalog::innodb_name(table);
+    innodb_ids(connection, table)?;
+    let name = innodb_name(&table.schema, &table.name);
+    let unseen: String = seen
+        .iter()
+        .map(|seen| format!(" AND lower(for_name) NOT LIKE '{seen}'"))
+        .collect::<Vec<_>>()
+        .concat();
     let children = connection.query(&format!(
-        "SELECT replace(for_name, '/', '.') FROM information_schema.{list} WHERE lower(ref_name) LIKE '{name}' AND type & {ACTIONS}"
+        "SELECT DISTINCT replace(for_name, '/', '.') FROM information_schema.{list} WHERE lower(ref_name) LIKE '{name}' AND type & {ACTIONS}{unseen}"
     ))?;
     Ok(children.concat().into_iter().flatten().collect())
 }

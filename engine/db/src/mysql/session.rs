@@ -4,17 +4,18 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
+use arrow_schema::Field;
 use mysql::prelude::Queryable;
 use mysql::{Conn, LocalInfileHandler, Value};
 use tabdelta_core::Interrupt;
 use tabdelta_load::Setback;
 
 use super::connect::Settings;
-use super::{BACKEND, catalog, explain, read, references, types};
+use super::{BACKEND, catalog, explain, read, references, types, zone};
 use crate::address::{Address, TableName};
 use crate::backend::Backend;
 use crate::catalog::{Relation, Surroundings};
-use crate::column::{Class, Column, NewColumn};
+use crate::column::{AsText, Class, Column, NewColumn, Role};
 use crate::connection::{Access, Connection, Emit, Listing, Moment, Row, Select, texts};
 use crate::datum::Datum;
 use crate::feed::{Feed, with_datums};
@@ -46,6 +47,8 @@ pub(super) struct Session {
     address: Address,
     interrupt: Option<Arc<Interrupt>>,
     may_load_data: bool,
+    /// The statement that gave it another time zone than the server's, if one did.
+    zone_setting: Option<String>,
     /// Whether a row lock is worth waiting for, at the risk of a deadlock.
     waits_for_rows: bool,
 }
@@ -62,9 +65,13 @@ impl Session {
             address: address.clone(),
             interrupt: Some(Arc::new(move || drop(kill()))),
             may_load_data: true,
+            zone_setting: None,
             waits_for_rows: false,
         };
         session.connection.query_drop(SESSION).map_err(explain)?;
+        if let Some(zone) = address.parameters.get("time-zone") {
+            session.set_zone(zone)?;
+        }
         if access != Access::Read {
             session.connection.query_drop(WRITE_MODE).map_err(explain)?;
             // The lower level locks no gaps between rows, but a log of statements forbids it.
@@ -76,6 +83,13 @@ impl Session {
             session.execute(&format!("SET SESSION TRANSACTION ISOLATION LEVEL {level}"))?;
         }
         Ok(session)
+    }
+
+    fn set_zone(&mut self, zone: &str) -> Result<()> {
+        // A server knows no names of zones until their tables are loaded.
+        let zone = if zone.eq_ignore_ascii_case("UTC") { "+00:00" } else { zone };
+        let setting = format!("SET time_zone = {}", BACKEND.text(zone));
+        self.execute(&setting).map(|_| self.zone_setting = Some(setting))
     }
 
     /// Runs a statement, and returns `false` if the server refuses it with one of these errors.
@@ -249,6 +263,28 @@ impl Connection for Session {
         let mut guard = Session::open(&self.address, Access::Read)?;
         guard.lock_definitions(BEGIN, froms)?;
         self.lock_definitions(&format!("{BEGIN}, WITH CONSISTENT SNAPSHOT"), froms)
+    }
+
+    fn fields(&mut self, from: &str, columns: &[Column], as_text: &AsText) -> Result<Vec<Field>> {
+        zone::refuse_repeated_hour(
+            self,
+            from,
+            columns.iter().filter(|column| column.role == Role::Generated),
+        )?;
+        Ok(columns.iter().map(|column| column.field(BACKEND, as_text)).collect())
+    }
+
+    fn release_zone(&mut self) -> Result<bool> {
+        let has_rules = zone::has_rules(self)?;
+        has_rules.then(|| self.set_zone("UTC")).transpose().map(|_| has_rules)
+    }
+
+    fn own_settings(&self) -> Vec<String> {
+        Vec::from_iter(self.zone_setting.clone())
+    }
+
+    fn refuse_inexact_copy(&mut self, from: &str, columns: &[Column]) -> Result<()> {
+        zone::refuse_repeated_hour(self, from, columns.iter())
     }
 
     fn read(&mut self, select: &Select, emit: Emit<'_>) -> Result<()> {

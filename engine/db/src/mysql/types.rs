@@ -7,7 +7,7 @@ use mysql::consts::{ColumnFlags, ColumnType};
 use regex::Regex;
 
 use crate::Result;
-use crate::column::{Class, Column, NewColumn, length_of};
+use crate::column::{Class, Column, NewColumn, Role, length_of};
 use crate::datum::Datum;
 
 /// A file can claim any text as a column's type, so only these shapes are repeated in SQL.
@@ -187,7 +187,7 @@ pub(super) fn of_result(column: &mysql::Column) -> Column {
         MYSQL_TYPE_NULL => "longtext".into(),
         _ => if is_text { "longtext" } else { "longblob" }.into(),
     };
-    Column::new(column.name_str(), class(&sql_type), sql_type)
+    Column { role: Role::Generated, ..Column::new(column.name_str(), class(&sql_type), sql_type) }
 }
 
 fn class(sql_type: &str) -> Class {

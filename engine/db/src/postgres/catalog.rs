@@ -58,7 +58,8 @@ pub(super) fn table(
     own_rows_only: bool,
 ) -> Result<Relation> {
     let rows = connection.query(&format!(
-        "SELECT relkind, attname, {TYPES}, attnotnull, attgenerated, attidentity,
+        "SELECT relkind, attname, {TYPES}, attnotnull OR (SELECT typnotnull FROM pg_type WHERE oid = atttypid),
+            attgenerated, attidentity,
             (SELECT format('%s.%I', collnamespace::regnamespace, collname) FROM pg_collation WHERE oid = attcollation AND oid <> 100),
             coalesce(
                 (SELECT objid::regclass FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'i'
@@ -66,7 +67,7 @@ pub(super) fn table(
                 (SELECT s.oid::regclass FROM pg_depend, pg_class s
                     WHERE classid = 'pg_attrdef'::regclass AND objid = d.oid AND refobjid = s.oid AND s.relkind = 'S' LIMIT 1)),
             (SELECT array_position(conkey, attnum) FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p'),
-            CASE WHEN atttypid IN (1082, 1114, 1184) THEN pg_get_expr(adbin, adrelid) END, col_description(attrelid, attnum)
+            CASE WHEN atttypid IN (16, 1082, 1114, 1184) OR attgenerated <> '' THEN pg_get_expr(adbin, adrelid) END, col_description(attrelid, attnum)
         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
             LEFT JOIN pg_attribute a ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
             LEFT JOIN pg_attrdef d ON adrelid = attrelid AND adnum = attnum
@@ -194,13 +195,14 @@ pub(super) fn surroundings(
 ) -> Result<Surroundings> {
     const FAMILY: &str = "ANY (ARRAY(TABLE family))";
     let (family, root) = (family(table), format!("{}::regclass", BACKEND.text(&table.sql)));
-    let [may_alter_rows, stamp, heirs] = connection.values(&format!(
+    let [may_alter_rows, stamp, partitioning, heirs] = connection.values(&format!(
         "{family} SELECT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = {FAMILY} AND NOT tgisinternal AND tgenabled <> 'D')
                 OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = {FAMILY}),
             concat_ws(' ', (SELECT array_agg(ARRAY[oid, relfilenode] ORDER BY oid) FROM pg_class WHERE oid = {FAMILY}),
                 (SELECT array_agg(ARRAY[attnum::text, attname::text] ORDER BY attnum) FROM pg_attribute WHERE attrelid = {root} AND attnum > 0),
                 (SELECT array_agg(enumlabel ORDER BY oid) FROM pg_enum WHERE enumtypid IN (
                     SELECT unnest(ARRAY[t.oid, typelem, typbasetype]) FROM pg_type t, pg_attribute WHERE t.oid = atttypid AND attrelid = {root}))),
+            (SELECT string_agg(pg_get_partkeydef(id), ' ' ORDER BY id) FROM family),
             (SELECT json_agg(oid::regclass::text ORDER BY oid) FROM pg_inherits, pg_class WHERE oid = inhrelid AND NOT relispartition AND inhparent = {root})"
     ))?;
     let named = |oid| {
@@ -222,10 +224,12 @@ pub(super) fn surroundings(
         column("confrelid", "parent")
     ))?;
     let unique_keys = connection.query(&format!(
-        "SELECT indexrelid, {}, pg_get_indexdef(indexrelid, place + 1, true), pg_get_expr(indpred, indrelid),
+        "{family} SELECT indexrelid, {}, pg_get_indexdef(indexrelid, place + 1, true), pg_get_expr(indpred, indrelid),
             pg_get_indexdef(indexrelid) LIKE '% NULLS NOT DISTINCT%'
         FROM pg_index, generate_series(0, indnkeyatts - 1) place
-        WHERE indrelid = {root} AND indisunique AND indimmediate ORDER BY indexrelid, place",
+        WHERE (indrelid = {root} OR indrelid = {FAMILY} AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = indexrelid)
+                AND (SELECT relispartition FROM pg_class WHERE oid = indrelid))
+            AND (indisunique OR indisexclusion) AND indimmediate ORDER BY indexrelid, place",
         column("indrelid", "indkey[place]")
     ))?;
     let unique_keys: Vec<[String; 5]> = unique_keys.into_iter().map(texts).collect();
@@ -257,6 +261,7 @@ pub(super) fn surroundings(
             Vec::new()
         },
         stamp,
+        partitioning,
         ..Surroundings::default()
     })
 }

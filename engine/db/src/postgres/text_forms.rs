@@ -48,6 +48,8 @@ impl TextForms {
                 "money" | "money[]" if column.class != Class::Other => {
                     matches!(&**name, "lc_monetary" | "array_nulls")
                 }
+                // Within another type, an amount keeps its own currency and places.
+                base_type if name == "lc_monetary" => base_type.starts_with("money"),
                 base_type => {
                     !STEADY_TYPES.contains(&base_type) && shapes(name, &column.class, false)
                 }

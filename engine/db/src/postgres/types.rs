@@ -133,19 +133,37 @@ pub(super) fn adapt<'a>(column: &Column, datum: Datum<'a>) -> Result<Datum<'a>, 
         (Class::Date | Class::Timestamp | Class::Instant, Datum::Text(text)) => {
             Ok(in_eras(text).map_or(datum, |text| Datum::Text(text.into())))
         }
-        // Plain money has two places, whatever the database's has. Only the count of units is stored.
-        (&Class::Decimal(_, scale), amount)
-            if column.base_type.starts_with("money") && *amount != Datum::Null =>
+        (_, Datum::Null) => Ok(datum),
+        (&Class::Decimal(_, scale), amount) if column.base_type == "money" => {
+            Ok(Datum::Text(plain_money(&amount.standard_literal(str::to_string), scale)?.into()))
+        }
+        (Class::Array(item), Datum::Text(array))
+            if let ("money[]", &Class::Decimal(_, scale)) = (&*column.base_type, &**item) =>
         {
-            let amount = amount.standard_literal(str::to_string);
-            let units =
-                arrow_cast::parse::parse_decimal::<Decimal128Type>(amount.trim(), 38, scale);
-            let units = units.map_err(|_| "it takes only amounts")?;
-            let (sign, units) = (if units < 0 { "-" } else { "" }, units.unsigned_abs());
-            Ok(Datum::Text(format!("{sign}{}.{:02}", units / 100, units % 100).into()))
+            let (bounds, items) = array.split_at(array.find('{').unwrap_or(0));
+            let convert = |piece: &str| {
+                let (amount, end) = piece.split_at(piece.trim_end_matches(['{', '}', ',']).len());
+                Ok(match amount.trim_matches('"') {
+                    "" | "NULL" => piece.to_string(),
+                    amount => plain_money(amount, scale)? + end,
+                })
+            };
+            let items = items
+                .split_inclusive(['{', '}', ','])
+                .map(convert)
+                .collect::<Result<String, &str>>()?;
+            Ok(Datum::Text(format!("{bounds}{items}").into()))
         }
         _ => Ok(datum),
     }
+}
+
+/// Plain money has two places, whatever the database's has. Only the count of units is stored.
+fn plain_money(amount: &str, scale: i8) -> Result<String, &'static str> {
+    let units = arrow_cast::parse::parse_decimal::<Decimal128Type>(amount.trim(), 38, scale);
+    let units = units.map_err(|_| "it takes only amounts")?;
+    let (sign, units) = (if units < 0 { "-" } else { "" }, units.unsigned_abs());
+    Ok(format!("{sign}{}.{:02}", units / 100, units % 100))
 }
 
 /// A time whose year is not from 1 to 9999 as the server spells it: without a sign, or as a year BC.

@@ -20,6 +20,8 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 static CONFLICT_CLAUSE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)\bCONFLICT\s+(REPLACE|IGNORE)\b").unwrap());
 
+static GENERATION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)\sAS\s*\(").unwrap());
+
 static DIRECTION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)\s(ASC|DESC)\s*$").unwrap());
 
 fn definition(connection: &mut dyn Connection, name: &str) -> Result<String> {
@@ -45,31 +47,40 @@ pub(super) fn table(session: &mut Session, name: &str) -> Result<Relation> {
         |row: &[String; 6]| Some((row[3].parse().ok().filter(|&place| place > 0)?, row[0].clone()));
     let mut key: Vec<(u32, String)> = rows.iter().filter_map(place).collect();
     key.sort();
-    let column = |[own_name, declared, not_null, place, hidden, default]: [String; 6]| {
-        let metadata = session.connection.column_metadata(Some("main"), name, own_name.as_str());
-        let collation =
-            metadata.ok().and_then(|metadata| metadata.1).map(|name| name.to_string_lossy());
-        // NULL in the rowid's alias would become the next number.
-        let is_rowid = place != "0"
-            && key.len() == 1
-            && without_rowid == "0"
-            && declared.eq_ignore_ascii_case("integer");
-        let comment = sql.split_once(&format!("{} /* ", BACKEND.quote(&own_name)));
-        let is_any = strict == "1" && declared.eq_ignore_ascii_case("any");
-        Column {
-            collation: collation.filter(|name| name != "BINARY").map(|name| BACKEND.quote(&name)),
-            nullable: not_null == "0" && !is_rowid,
-            role: if hidden == "0" { Role::Plain } else { Role::Generated },
-            default,
-            comment: comment
-                .and_then(|(_, rest)| rest.split(" */").next())
-                .unwrap_or_default()
-                .into(),
-            ..types::column(&own_name, if is_any { "" } else { &declared })
-        }
+    let written = split_parentheses(&sql).0;
+    let formula = |at: usize| {
+        let column = written.get(at)?;
+        split_parentheses(&column[GENERATION.find(column)?.start()..]).0.pop()
     };
+    let column =
+        |(at, [own_name, declared, not_null, place, hidden, default]): (usize, [String; 6])| {
+            let metadata =
+                session.connection.column_metadata(Some("main"), name, own_name.as_str());
+            let collation =
+                metadata.ok().and_then(|metadata| metadata.1).map(|name| name.to_string_lossy());
+            // NULL in the rowid's alias would become the next number.
+            let is_rowid = place != "0"
+                && key.len() == 1
+                && without_rowid == "0"
+                && declared.eq_ignore_ascii_case("integer");
+            let comment = sql.split_once(&format!("{} /* ", BACKEND.quote(&own_name)));
+            let is_any = strict == "1" && declared.eq_ignore_ascii_case("any");
+            Column {
+                collation: collation
+                    .filter(|name| name != "BINARY")
+                    .map(|name| BACKEND.quote(&name)),
+                nullable: not_null == "0" && !is_rowid,
+                role: if hidden == "0" { Role::Plain } else { Role::Generated },
+                default: if hidden == "0" { default } else { formula(at).unwrap_or_default() },
+                comment: comment
+                    .and_then(|(_, rest)| rest.split(" */").next())
+                    .unwrap_or_default()
+                    .into(),
+                ..types::column(&own_name, if is_any { "" } else { &declared })
+            }
+        };
     Ok(Relation {
-        columns: rows.into_iter().map(column).collect(),
+        columns: rows.into_iter().enumerate().map(column).collect(),
         primary_key: key.into_iter().map(|(_, name)| name).collect(),
         unfit: (kind != "table")
             .then(|| "it is a view or a virtual table, and only tables can be loaded".into()),
@@ -116,7 +127,7 @@ pub(super) fn surroundings(
 }
 
 fn unique_key(connection: &mut dyn Connection, index: &str) -> Result<UniqueKey> {
-    let (written, predicate) = split_index(&definition(connection, index)?);
+    let (written, predicate) = split_parentheses(&definition(connection, index)?);
     let parts = connection.query(&format!(
         "SELECT name, coll FROM pragma_index_xinfo({}) WHERE key",
         BACKEND.text(index)
@@ -136,8 +147,9 @@ fn unique_key(connection: &mut dyn Connection, index: &str) -> Result<UniqueKey>
     Ok(UniqueKey { parts, predicate, nulls_are_distinct: true })
 }
 
-/// The parts and the predicate of a CREATE INDEX. No pragma gives an index's expressions.
-fn split_index(sql: &str) -> (Vec<String>, Option<String>) {
+/// The parts within the first parentheses, and any predicate after them. No pragma gives the
+/// expressions of an index or of a generated column.
+fn split_parentheses(sql: &str) -> (Vec<String>, Option<String>) {
     let (mut parts, mut depth) = (Vec::<String>::new(), 0);
     for token in TOKEN.find_iter(sql) {
         depth += i32::from(token.as_str() == "(") - i32::from(token.as_str() == ")");

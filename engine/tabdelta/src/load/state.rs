@@ -96,7 +96,7 @@ impl StateFiles {
                 Err("the columns, the mode or the rules have changed")
             }
             (Some(known), _) if known != witness => {
-                Err("it was edited, restored, or loaded without this state")
+                Err("it may have been edited, restored, or loaded without this state")
             }
             _ if last.runs >= self.full_every => Err("a full comparison is due"),
             _ => {

@@ -183,3 +183,55 @@ on_each_backend!(
         }
     }
 );
+
+on_each_backend!(
+    fn values_swap_under_checks_in_narrow_types_and_behind_generated_columns(backend: Backend) {
+        for (column, [one, other]) in [
+            ("code varchar(40) NOT NULL UNIQUE CHECK (code LIKE '%@x')", ["'a@x'", "'b@x'"]),
+            ("code varchar(3) NOT NULL UNIQUE CHECK (code >= 'AAA')", ["'AAA'", "'OSL'"]),
+            ("code smallint NOT NULL UNIQUE", ["32767", "1"]),
+            (
+                "code varchar(40) NOT NULL, low varchar(40) GENERATED ALWAYS AS (lower(code)) STORED UNIQUE",
+                ["'a'", "'b'"],
+            ),
+        ] {
+            let database = Database::new(
+                backend,
+                &format!(
+                    "CREATE TABLE t (id int PRIMARY KEY, {column}); INSERT INTO t (id, code) VALUES (1, {one}), (2, {other})"
+                ),
+            );
+            let [one, other] = [one, other].map(|value| value.trim_matches('\''));
+            database.folder.write("s.csv", &format!("id,code\n1,{other}\n2,{one}\n"));
+            assert_eq!(database.settle("--from s.csv --to #t"), [0, 2, 0]);
+            assert_eq!(database.sql("SELECT code FROM t WHERE id = 1"), other);
+        }
+    }
+);
+
+on_each_backend!(
+    fn a_row_that_steps_aside_loses_no_reference_to_it(backend: Backend) {
+        let database = Database::new(backend,
+            "CREATE TABLE t (id int PRIMARY KEY, list int, pos int NOT NULL, code varchar(9) UNIQUE, UNIQUE (list, pos), UNIQUE (id, list));
+            CREATE TABLE note (id int, list int, code varchar(9), FOREIGN KEY (id, list) REFERENCES t (id, list) ON UPDATE CASCADE,
+                FOREIGN KEY (code) REFERENCES t (code) ON UPDATE CASCADE);
+            INSERT INTO t VALUES (1, 7, 1, 'a'), (2, 7, 2, 'b'); INSERT INTO note VALUES (1, 7, 'a'), (2, 7, 'b')");
+        database.folder.write("s.csv", "id,list,pos,code\n1,7,2,a\n2,7,1,b\n");
+        assert_eq!(database.settle("--from s.csv --to #t"), [0, 2, 0]);
+        assert_eq!(database.rows("note"), "1|7|a 2|7|b");
+        database.folder.write("s.csv", "id,list,pos,code\n1,7,2,b\n2,7,1,a\n");
+        assert_eq!(database.settle("--from s.csv --to #t --allow-cascade"), [0, 2, 0]);
+        assert_eq!(database.rows("note"), "1|7|b 2|7|a");
+    }
+);
+
+on_each_backend!(
+    fn a_cascade_through_a_generated_column_is_guarded(backend: Backend) {
+        let database = Database::new(backend,
+            "CREATE TABLE t (id int PRIMARY KEY, code varchar(9), low varchar(9) GENERATED ALWAYS AS (lower(code)) STORED UNIQUE);
+            CREATE TABLE child (low varchar(9), FOREIGN KEY (low) REFERENCES t (low) ON UPDATE SET NULL);
+            INSERT INTO t (id, code) VALUES (1, 'A'); INSERT INTO child VALUES ('a')");
+        database.folder.write("s.csv", "id,code\n1,B\n");
+        database.refuses("sync --from s.csv --to #t", &["child", "--allow-cascade"]);
+    }
+);

@@ -136,3 +136,55 @@ on_each_backend!(
         }
     }
 );
+
+on_each_backend!(
+    fn kept_rows_are_safe_from_a_mirror_whatever_their_markers_are_called(backend: Backend) {
+        for (marker, live, dead) in [
+            ("date", "NULL", "'2020-01-01'"),
+            ("date", "'9999-12-31'", "'2020-01-01'"),
+            ("char(1)", "'Y'", "'N'"),
+            ("int", "0", "1"),
+        ] {
+            let database = Database::new(backend, &format!(
+                "CREATE TABLE s ({PLAIN}); INSERT INTO s VALUES (1, 'a'), (2, 'b'); CREATE TABLE t ({PLAIN}, gone {marker});
+                INSERT INTO t VALUES (1, 'a', {live}), (2, 'b', {live}), (9, 'kept', {dead})"
+            ));
+            database.refuses_sync("", &["\"gone\"", "--allow-reset"]);
+            assert_eq!(database.sync("--allow-reset"), [0, 0, 1]);
+        }
+    }
+);
+
+on_each_backend!(
+    fn soft_deletes_follow_a_flag_of_live_rows_and_a_time_that_stands_for_never(backend: Backend) {
+        for (name, marker, live) in [
+            ("is_active", "boolean NOT NULL DEFAULT true", "true"),
+            ("deleted_at", "date NOT NULL DEFAULT '9999-12-31'", "'9999-12-31'"),
+        ] {
+            let database = Database::new(backend, &format!(
+                "CREATE TABLE s ({PLAIN}); INSERT INTO s VALUES (1, 'a'), (2, 'b'), (4, 'd'); CREATE TABLE t ({PLAIN}, {name} {marker});
+                INSERT INTO t (id, v) VALUES (1, 'a'), (2, 'b'), (3, 'c')"
+            ));
+            assert_eq!(
+                database.sync(&format!("--mode soft-delete --deleted-column {name}")),
+                [1, 0, 1]
+            );
+            assert_eq!(
+                database.sql(&format!("SELECT id FROM t WHERE {name} = {live} ORDER BY id")),
+                "1 2 4"
+            );
+        }
+    }
+);
+
+on_each_backend!(
+    fn a_history_needs_no_flag(backend: Backend) {
+        let database = Database::new(backend, &format!(
+            "CREATE TABLE s ({PLAIN}); INSERT INTO s VALUES (1, 'new'); CREATE TABLE t (id int, v varchar(20), valid_from date, valid_to date);
+            INSERT INTO t VALUES (1, 'first', '2019-01-01', '2020-01-01'), (1, 'old', '2020-01-01', NULL)"
+        ));
+        assert_eq!(database.sync("--mode scd2"), [0, 1, 0]);
+        assert_eq!(database.sql("SELECT v FROM t WHERE valid_to IS NULL"), "new");
+        assert_eq!(database.sql("SELECT count(*) FROM t"), "3");
+    }
+);

@@ -247,3 +247,44 @@ fn a_column_in_utf8mb3_loads_what_it_can_hold() {
     database.folder.write("new.csv", "code,city\nKIX,🏯\n");
     database.refuses("sync --from new.csv --to #t", &["city"]);
 }
+
+#[test]
+fn the_hour_that_comes_twice_is_kept_apart_or_refused() {
+    let database = Database::new(MySql, "CREATE TABLE t (id int PRIMARY KEY, at timestamp NULL); CREATE VIEW v AS SELECT * FROM t;
+        CREATE TABLE stamped (id int PRIMARY KEY, at timestamp NULL, seen datetime DEFAULT CURRENT_TIMESTAMP)");
+    database.folder.write("s.csv", "id,at\n1,2023-10-29T00:30:00Z\n2,2023-10-29T01:30:00Z\n");
+    let table = |name, zone| format!("{}?time-zone={zone}#{name}", database.url);
+    let instants =
+        |name| database.sql(&format!("SELECT unix_timestamp(at) FROM {name} ORDER BY id"));
+    assert_eq!(
+        database.settle(&format!("--from s.csv --to {}", table("t", "Europe/Oslo"))),
+        [2, 0, 0]
+    );
+    assert_eq!(instants("t"), "1698539400 1698543000");
+    for (command, name) in [("sync --from s.csv --to", "stamped"), ("diff -k id s.csv", "v")] {
+        let in_oslo = format!("{command} {}", table(name, "Europe/Oslo"));
+        match database.sql("SELECT version()").contains("MariaDB") {
+            true => drop(database.succeeds(&in_oslo)),
+            false => database.refuses(&in_oslo, &["comes twice", "time-zone=UTC"]),
+        }
+        database.succeeds(&format!("{command} {}", table(name, "UTC")));
+    }
+    assert_eq!(instants("stamped"), instants("t"));
+}
+
+#[test]
+fn a_key_that_the_user_sees_does_not_stand_in_for_a_hidden_one() {
+    let database =
+        Database::twins(MySql, PLAIN, "(1, 'a'), (3, 'c')", "(1, 'a'), (2, 'b'), (3, 'c')");
+    let (user, sync) = sync_as_user(&database, &["ALL ON #.*", "PROCESS ON *.*"]);
+    let child = |action| {
+        format!("CREATE TABLE child (id int, FOREIGN KEY (id) REFERENCES {user}.t (id) {action})")
+    };
+    let [seen, hidden] =
+        ["", "ON DELETE CASCADE"].map(|action| Database::new(MySql, &child(action)));
+    hidden.sql("INSERT INTO child VALUES (2)");
+    database.sql(&format!("GRANT SELECT ON {}.* TO {user}", parts(&seen.url)[3]));
+    database.refuses(&sync, &["child", "--allow-cascade"]);
+    assert_eq!(hidden.sql("SELECT id FROM child"), "2");
+    [seen, hidden].iter().for_each(|other| drop(other.sql("DROP TABLE child")));
+}

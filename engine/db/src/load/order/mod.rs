@@ -37,6 +37,8 @@ const EXTRA: &str = "tabdelta_extra";
 pub(super) struct Plan {
     pub statements: Vec<Statement>,
     pub tables: Vec<Staged>,
+    /// What to add if the server refuses a statement.
+    pub advice: Option<String>,
 }
 
 impl Plan {
@@ -56,6 +58,13 @@ impl Load<'_> {
             return Ok(plan);
         }
         let needs = self.needs(is_parent)?;
+        plan.advice = needs.iter().find_map(|need| match need.cause {
+            Cause::Unique(at) => Some(format!(
+                "Rows pass values of the unique key ({}) to each other, which can take a temporary value that the table does not allow. If so, make the constraint deferrable, or load the change in two steps",
+                self.target.around.unique_keys[at].parts.join(", ")
+            )),
+            _ => None,
+        });
         let checks_each_row = self.target.backend().traits().checks_each_row;
         let schedule =
             Schedule::new(needs, checks_each_row, is_parent, |need| self.can_step_aside(need));

@@ -157,11 +157,13 @@ impl Load<'_> {
         let (parts, conditions) =
             (parts.join(", "), joined(conditions.into_iter().chain(["TRUE".into()]), " AND "));
         let from = format!(
-            "(SELECT dense_rank() OVER (ORDER BY {parts}) AS value_rank, tabdelta_node * 4 + tabdelta_way AS code,
-                min({mixed}) OVER (PARTITION BY {parts}) AS lowest, max({mixed}) OVER (PARTITION BY {parts}) AS highest
-            FROM ({images}) images WHERE {conditions}) t WHERE lowest <> highest ORDER BY value_rank"
+            "(SELECT dense_rank() OVER (ORDER BY {parts}) AS tabdelta_rank, tabdelta_node * 4 + tabdelta_way AS tabdelta_code,
+                min({mixed}) OVER (PARTITION BY {parts}) AS tabdelta_lowest, max({mixed}) OVER (PARTITION BY {parts}) AS tabdelta_highest
+            FROM ({images}) images WHERE {conditions}) t WHERE tabdelta_lowest <> tabdelta_highest ORDER BY tabdelta_rank"
         );
-        let found = self.target.read(from, ["value_rank", "code"].map(Column::counter).into())?;
+        let found = self
+            .target
+            .read(from, ["tabdelta_rank", "tabdelta_code"].map(Column::counter).into())?;
         let (mut group, mut last) = (Group::default(), None);
         for batch in read_all(&found) {
             let batch = batch.map_err(|error| error.cause)?;

@@ -12,7 +12,7 @@ use crate::column::{Class, Column, Role, length_of};
 use crate::load::table_load::Load;
 use crate::syntax::mentions;
 
-/// Longer text is made of a prefix that nobody uses, and a number.
+/// Longer text is a value of the column behind a prefix that nobody uses, so that it passes most checks.
 const SHORT_TEXT: u32 = 16;
 
 /// How many of each column's spare values have been given out.
@@ -21,7 +21,7 @@ pub(super) struct Spares(HashMap<String, usize>);
 
 impl Load<'_> {
     /// The column in which a row gives up a unique value, and whether NULL will do for that.
-    pub(super) fn parking_column(&self, key: &UniqueKey) -> Option<(&Column, bool)> {
+    pub(super) fn parking_column<'a>(&'a self, key: &UniqueKey) -> Option<(&'a Column, bool)> {
         let (target, keys) = (self.target, &self.target.around.foreign_keys);
         let refers = |name: &String| {
             keys.iter().any(|key| {
@@ -37,12 +37,28 @@ impl Load<'_> {
         let is_part = |column: &Column| {
             key.parts.iter().any(|part| part.starts_with(&target.backend().quote(&column.name)))
         };
-        let choices = candidates
-            .map(|column| (column, column.nullable && key.nulls_are_distinct && is_part(column)));
-        let choices = choices.filter(|(column, takes_null)| {
-            *takes_null || !refers(&column.name) && has_spares(&column.class)
-        });
-        choices.max_by_key(|(_, takes_null)| *takes_null)
+        let choice = |column: &'a Column| {
+            let mut referring = self
+                .keys_to_it()
+                .filter(|key| {
+                    key.columns.iter().any(|(_, parent)| target.table.follows(parent, &column.name))
+                })
+                .peekable();
+            let is_referred_to = referring.peek().is_some();
+            // Other rows would follow it there. That is harmless only if they follow it anyway.
+            let may_be_followed =
+                target.options.allow_cascade && key.parts.len() == 1 && key.predicate.is_none();
+            let takes_null =
+                column.nullable && key.nulls_are_distinct && is_part(column) && !is_referred_to;
+            let is_fit = (may_be_followed || !referring.any(|key| key.acts_on_update))
+                && !mentions(&target.around.partitioning, &column.name)
+                && (takes_null || !refers(&column.name) && has_spares(&column.class));
+            is_fit.then_some((column, takes_null, !is_referred_to))
+        };
+        let best = candidates
+            .filter_map(choice)
+            .max_by_key(|&(_, takes_null, is_alone)| (takes_null, is_alone));
+        best.map(|(column, takes_null, _)| (column, takes_null))
     }
 
     /// The values of an expression over a column, in the table and in every staged row.
@@ -136,20 +152,46 @@ fn unused(load: &Load<'_>, column: &Column) -> Result<Box<dyn Iterator<Item = St
         ),
         (Class::Text | Class::Padded, Some(length)) => {
             let taken = load.everywhere(column, |name, table| {
-                format!("SELECT DISTINCT lower(trim({name})) FROM {table}")
+                format!("SELECT DISTINCT trim({name}) FROM {table}")
             })?;
-            let taken: HashSet<String> = taken.into_iter().collect();
-            let all = (0..36u128.pow(length)).map(move |number| {
-                (0..length)
-                    .filter_map(|place| {
-                        char::from_digit((number / 36u128.pow(place) % 36) as u32, 36)
-                    })
-                    .collect::<String>()
-            });
-            Box::new(all.filter(move |text| !taken.contains(text)))
+            let alike = alphabet(taken.first().map_or("", |text| text));
+            let taken: HashSet<String> = taken.iter().map(|text| text.to_lowercase()).collect();
+            let all = [alike, "0123456789abcdefghijklmnopqrstuvwxyz"]
+                .into_iter()
+                .flat_map(move |alphabet| words(alphabet, length));
+            let mut given = HashSet::new();
+            Box::new(all.filter(move |text| {
+                !taken.contains(&text.to_lowercase()) && given.insert(text.to_lowercase())
+            }))
         }
-        (Class::Text | Class::Padded | Class::Binary | Class::Any, _) => {
-            Box::new((0u64..).map(|number| format!("~td~{number}")))
+        (Class::Text | Class::Padded, _) => {
+            const PREFIX: u32 = 8;
+            let shortest = |name: &str, table: &str| {
+                format!(
+                    "SELECT {name} FROM {table} WHERE {name} <> '' ORDER BY length({name}), 1 LIMIT 1"
+                )
+            };
+            let model = load.everywhere(column, shortest)?.into_iter().next().unwrap_or_default();
+            let room = length_of(&column.base_type)
+                .map_or(usize::MAX, |length| (length - PREFIX) as usize);
+            let tail: String =
+                model.chars().skip(model.chars().count().saturating_sub(room)).collect();
+            Box::new(words(alphabet(&model), PREFIX).rev().map(move |word| word + &tail))
+        }
+        (Class::Binary | Class::Any, _) => Box::new((0u64..).map(|number| format!("~td~{number}"))),
+        // So narrow a type may have no room above its highest value.
+        (Class::Integer(narrow), _) if let Some(bytes @ ..=2) = narrow.primitive_width() => {
+            let taken = load
+                .everywhere(column, |name, table| format!("SELECT DISTINCT {name} FROM {table}"))?;
+            let taken: HashSet<i32> =
+                taken.iter().filter_map(|number| number.parse().ok()).collect();
+            let end = 1 << (8 * bytes - usize::from(narrow.is_signed_integer()));
+            let (least, next) =
+                (end - (1 << (8 * bytes)), taken.iter().max().map_or(1, |highest| highest + 1));
+            let all = (next..end).chain((least..next).rev());
+            Box::new(
+                all.filter(move |number| !taken.contains(number)).map(|number| number.to_string()),
+            )
         }
         _ => {
             let highest =
@@ -161,4 +203,23 @@ fn unused(load: &Load<'_>, column: &Column) -> Result<Box<dyn Iterator<Item = St
             )
         }
     })
+}
+
+/// The kind of character that a text starts with.
+fn alphabet(text: &str) -> &'static str {
+    match text.chars().next() {
+        Some('0'..='9') => "0123456789",
+        Some('A'..='Z') => "ABCDEFGHIJKLMNOPQRSTUVWXYZ",
+        _ => "abcdefghijklmnopqrstuvwxyz",
+    }
+}
+
+/// Every word of a length.
+fn words(alphabet: &'static str, length: u32) -> impl DoubleEndedIterator<Item = String> {
+    let base = alphabet.len() as u128;
+    let letter = move |number: u128, place| {
+        char::from(alphabet.as_bytes()[(number / base.pow(place) % base) as usize])
+    };
+    (0..base.pow(length))
+        .map(move |number| (0..length).map(|place| letter(number, place)).collect())
 }

@@ -84,3 +84,14 @@ fn a_name_outside_ascii_is_found_where_the_database_knows_its_case() {
     assert_eq!(database.settle("--from new.csv --to #Ämter -k id --create"), [1, 0, 0]);
     assert_eq!(database.rows("\"Ämter\""), "1|a");
 }
+
+on_postgres!(
+    fn a_row_that_moves_to_another_partition_takes_no_children_with_it(backend: Backend) {
+        let database = Database::new(backend,
+            "CREATE TABLE t (id int, state text) PARTITION BY LIST (state); CREATE TABLE rest PARTITION OF t DEFAULT;
+            CREATE TABLE open PARTITION OF t (PRIMARY KEY (id)) FOR VALUES IN ('open');
+            CREATE TABLE child (id int REFERENCES open ON DELETE CASCADE); INSERT INTO t VALUES (1, 'open'); INSERT INTO child VALUES (1)");
+        database.folder.write("s.csv", "id,state\n1,closed\n");
+        database.refuses("sync --from s.csv --to #t -k id", &["child", "--allow-cascade"]);
+    }
+);

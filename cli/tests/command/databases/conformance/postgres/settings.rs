@@ -105,3 +105,16 @@ on_postgres!(
         database.refuses("sync --from fees.csv --to #t", &["fee"]);
     }
 );
+
+on_postgres!(
+    fn money_within_other_types_keeps_its_amount(backend: Backend) {
+        let database = configured(backend, JAPAN,
+            "CREATE TYPE price AS (amount money); CREATE TABLE s (id int PRIMARY KEY, fees money[], price price); CREATE TABLE t (LIKE s);
+            INSERT INTO s VALUES (1, ARRAY[1500::money, NULL], ROW(150)); CREATE TABLE texts (id int PRIMARY KEY, price text)");
+        database.succeeds("diff #t #s -k id --exclude price -o changes --exit-zero");
+        database.sql(&database.succeeds("apply changes --to #t --print-sql").stdout);
+        assert_eq!(database.sql("SELECT fees::numeric[] FROM t"), "{1500,NULL}");
+        database.succeeds("sync --from #s --to #texts --exclude fees");
+        assert_eq!(database.sql("SELECT price FROM texts"), "(￥150)");
+    }
+);
