@@ -63,6 +63,9 @@ def diff_and_apply(load: Load) -> list[list[str]]:
     if plan.keeps:
         columns = [column for column in backend.read("t").columns if column not in plan.markers]
         old, flags["old-query"] = backend.url(), f"SELECT {', '.join(columns)} FROM t WHERE {plan.live_sql}"
+        if plan.is_created and plan.has_instant:
+            # A query's result has no comment to say that a column is in UTC.
+            flags["timezone"] = "seen=UTC"
     return [
         ["diff", old, new, *arguments(flags), f"--output={CHANGE_SET}", "--overwrite", "--exit-zero"],
         ["apply", CHANGE_SET, f"--to={backend.address('t')}", *arguments(load.options.loading(plan))],

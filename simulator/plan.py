@@ -147,7 +147,7 @@ class Options:
         switches = {
             "create": plan.is_created,
             "add-columns": self.adds_columns,
-            "allow-reset": self.mode == "reload",
+            "allow-reset": self.mode == "reload" and not plan.keeps,
             "verify": self.verifies,
         }
         return flags | {name: True for name, is_on in switches.items() if is_on}

@@ -64,7 +64,12 @@ impl Load<'_> {
             return Ok(Some(Refusal::Present(found.counts.unchanged).into()));
         }
         let staying = if found.counts.deletes > 0 {
-            present(&staged.deletes.lacks(target, "t"))?
+            // A mode that leaves the deletes alone has not staged them.
+            let gone = match staged.deletes.rows {
+                0 => &target.stage("gone", changes.deletes, changes.counts.deletes, true)?,
+                _ => &staged.deletes,
+            };
+            present(&gone.lacks(target, "t"))?
         } else {
             None
         };

@@ -178,7 +178,7 @@ impl<'a> Load<'a> {
             (self.target, self.target.policy(), self.staged);
         let keeps_rows = policy.keeps == Keeps::DeletedRows
             || !policy.takes_deletes() && !self.changes().origin.is_the_table();
-        let may_return = keeps_rows || deletes.rows > 0 && target.may_merge_keys();
+        let may_return = keeps_rows || self.changes().counts.deletes > 0 && target.may_merge_keys();
         if !may_return || self.is_idle() || inserts.rows == 0 || !policy.touches(Subject::Returning)
         {
             return Ok(());

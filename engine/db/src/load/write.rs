@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use tabdelta_core::{BoxError, Error, Stage};
-use tabdelta_load::{Delivery, Refusal, Setback, Written};
+use tabdelta_load::{Delivery, Refusal, Setback, Verify, Written};
 
 use super::order::Plan;
 use super::session::{Definition, Session};
@@ -38,7 +38,11 @@ pub(super) fn write(
     let (patience, what) =
         (&session.read.patience, format!("the other writers of {}", tables[0].address));
     let (start, may_restart) = (Instant::now(), patience.can_restart && !patience.has_restarted);
-    patience.persist(&what, |tries| {
+    // A source that is kept for verifying would hold up its own writers, so the job lets go of it and starts again.
+    let holds_source =
+        deliveries.iter().any(|delivery| matches!(delivery.verify, Verify::Against(_)));
+    let last_try = if holds_source && patience.can_restart { 2 } else { u32::MAX };
+    let written = patience.persist(&what, |tries| {
         loop {
             let has_waited = tries > 0 && start.elapsed() > LONG_WAIT;
             session.connection.lock().begin_writes(tries)?;
@@ -47,7 +51,7 @@ pub(super) fn write(
                 .map(|((target, delivery), staged)| Load::new(target, delivery, staged))
                 .collect();
             match try_writing(session, loads, may_restart, has_waited, &mut script) {
-                Ok(Tried::Written(written)) => return Ok(written),
+                Ok(Tried::Written(written)) => return Ok(Some(written)),
                 Ok(Tried::Undefined(definitions)) => {
                     session.connection.lock().undo_writes()?;
                     for definition in definitions {
@@ -61,12 +65,17 @@ pub(super) fn write(
                     }
                 }
                 Err(cause) if Setback::is_busy(&cause) => {
-                    return session.connection.lock().undo_writes().and(Err(cause));
+                    return session.connection.lock().undo_writes().and(if tries < last_try {
+                        Err(cause)
+                    } else {
+                        Ok(None)
+                    });
                 }
                 Err(cause) => return Err(cause),
             }
         }
-    })
+    })?;
+    Ok(written.ok_or(Setback::Busy)?)
 }
 
 fn try_writing(

@@ -288,3 +288,16 @@ fn a_key_that_the_user_sees_does_not_stand_in_for_a_hidden_one() {
     assert_eq!(hidden.sql("SELECT id FROM child"), "2");
     [seen, hidden].iter().for_each(|other| drop(other.sql("DROP TABLE child")));
 }
+
+#[test]
+fn an_upsert_follows_a_key_that_changes_case_but_merges_no_two() {
+    let database = Database::new(
+        MySql,
+        "CREATE TABLE t (id varchar(9) PRIMARY KEY, v int, own int); INSERT INTO t VALUES ('ADA', 1, 7)",
+    );
+    database.folder.write("s.csv", "id,v\nAda,2\n");
+    database.succeeds("sync --from s.csv --to #t --mode upsert");
+    assert_eq!(database.rows("t"), "Ada|2|7");
+    database.folder.write("s.csv", "id,v\nAda,2\nada,3\n");
+    database.refuses("sync --from s.csv --to #t --mode upsert", &["collation"]);
+}

@@ -136,7 +136,9 @@ impl Load<'_> {
         let around = &self.target.around;
         !self.target.key.is_empty()
             && match need.cause {
-                Cause::Unique(at) => self.parking_column(&around.unique_keys[at]).is_some(),
+                Cause::Unique(at) => {
+                    self.parking_column(&around.unique_keys[at], need.movable().subject()).is_some()
+                }
                 Cause::Release(at) | Cause::Acquire(at) => {
                     let key = &around.foreign_keys[at];
                     // Unless the row goes, the source has to give the reference back.
@@ -153,7 +155,8 @@ impl Load<'_> {
         for (&(cause, subject), rows) in &schedule.aside {
             let (staged, assignments) = match cause {
                 Cause::Unique(at) => {
-                    let Some((column, takes_null)) = self.parking_column(&around.unique_keys[at])
+                    let Some((column, takes_null)) =
+                        self.parking_column(&around.unique_keys[at], SUBJECTS[subject])
                     else {
                         continue;
                     };

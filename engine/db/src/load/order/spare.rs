@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, StringArray};
 use chrono::{NaiveDate, TimeDelta};
+use tabdelta_load::Subject;
 
 use crate::Result;
 use crate::catalog::UniqueKey;
@@ -21,7 +22,11 @@ pub(super) struct Spares(HashMap<String, usize>);
 
 impl Load<'_> {
     /// The column in which a row gives up a unique value, and whether NULL will do for that.
-    pub(super) fn parking_column<'a>(&'a self, key: &UniqueKey) -> Option<(&'a Column, bool)> {
+    pub(super) fn parking_column<'a>(
+        &'a self,
+        key: &UniqueKey,
+        subject: Subject,
+    ) -> Option<(&'a Column, bool)> {
         let (target, keys) = (self.target, &self.target.around.foreign_keys);
         let refers = |name: &String| {
             keys.iter().any(|key| {
@@ -45,9 +50,10 @@ impl Load<'_> {
                 })
                 .peekable();
             let is_referred_to = referring.peek().is_some();
-            // Other rows would follow it there. That is harmless only if they follow it anyway.
+            // Other rows would follow it there. The guards have allowed for that only where it changes anyway.
+            let is_guarded = subject != Subject::Deletes || target.options.allow_cascade;
             let may_be_followed =
-                target.options.allow_cascade && key.parts.len() == 1 && key.predicate.is_none();
+                is_guarded && key.parts.len() == 1 && key.predicate.is_none() && is_part(column);
             let takes_null =
                 column.nullable && key.nulls_are_distinct && is_part(column) && !is_referred_to;
             let is_fit = (may_be_followed || !referring.any(|key| key.acts_on_update))
