@@ -30,6 +30,8 @@ pub(crate) struct Surroundings {
     pub foreign_keys: Vec<ForeignKey>,
     /// If some of those may be hidden from this user, what would show them.
     pub unseen_references: Option<String>,
+    /// The columns outside its unique keys that such a key could refer to.
+    pub referable: Vec<String>,
     /// Its unique keys that can't be deferred.
     pub unique_keys: Vec<UniqueKey>,
     /// Whether a trigger or the like may store other values than those that are written.

@@ -69,14 +69,18 @@ pub fn run<T: Send + 'static>(
             .unwrap_or(signal),
         None => signal,
     };
-    loop {
+    // A signal may also be raised while a notice is logged.
+    let attend = || {
         for notice in notices.try_iter() {
             let logger = python.import("logging")?.call_method1("getLogger", ("tabdelta",))?;
             logger.call_method1("warning", ("%s", notice))?;
         }
+        python.check_signals()
+    };
+    loop {
         let waiting = &mut receiver;
         match (python.detach(move || waiting.recv_timeout(POLL)), interruption.take()) {
-            (Err(RecvTimeoutError::Timeout), earlier) => match (python.check_signals(), earlier) {
+            (Err(RecvTimeoutError::Timeout), earlier) => match (attend(), earlier) {
                 (Ok(()), earlier) => interruption = earlier,
                 (Err(second), Some(_)) => return Err(interrupted(second)),
                 (Err(first), None) => {

@@ -127,6 +127,8 @@ def test_failures_and_notebooks_show_the_differences_as_text():
 
 
 def test_other_threads_run_and_ctrl_c_stops_a_job():
+    # Python leaves SIGINT ignored in a shell's background job.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     tabdelta.sync(pa.table(OLD), "sqlite://dw.db#t", key="id", create=True)
     hold = "import sqlite3, sys; db = sqlite3.connect('dw.db'); db.execute('BEGIN IMMEDIATE'); print(flush=True); sys.stdin.read()"
     with subprocess.Popen(

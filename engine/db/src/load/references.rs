@@ -62,7 +62,9 @@ impl Load<'_> {
         }
         if let Some(remedy) = &target.around.unseen_references {
             let parts = target.around.unique_keys.iter().flat_map(|key| &key.parts);
-            let changed = self.changed(|name| parts.clone().any(|part| mentions(part, name)));
+            let changed = self.changed(|name| {
+                parts.clone().chain(&target.around.referable).any(|part| mentions(part, name))
+            });
             for rows in self.removed().into_iter().chain(changed) {
                 if target.session.any(&rows)? {
                     return Err(Refusal::UnseenReferences(remedy.clone()).into());

@@ -107,7 +107,10 @@ pub(super) fn surroundings(
 ) -> Result<Surroundings> {
     let indexed =
         connection.query(&format!("SHOW KEYS FROM {}", table.sql))?.into_iter().map(texts);
-    let unique: Vec<[String; 15]> = indexed.filter(|row| row[1] == "0").collect();
+    let (unique, mut others): (Vec<[String; 15]>, _) = indexed.partition(|row| row[1] == "0");
+    // Before MySQL 8.4, and in MariaDB, a foreign key may refer to any index.
+    let rule = connection.query("SHOW GLOBAL VARIABLES LIKE 'restrict_fk_on_non_standard_key'")?;
+    others.retain(|_| rule.concat().pop().flatten().as_deref() != Some("ON"));
     // MySQL gives a functional part's expression last, with its quotes escaped.
     let part = |[_, _, _, _, column, _, _, prefix, .., expression]: &[String; 15]| match () {
         _ if column.is_empty() => format!("({})", expression.replace("\\'", "'")),
@@ -123,6 +126,7 @@ pub(super) fn surroundings(
     let [created] = about(connection, table, "unix_timestamp(create_time)")?;
     Ok(Surroundings {
         unique_keys: unique.chunk_by(|a, b| a[2] == b[2]).map(unique_key).collect(),
+        referable: others.iter().map(|row| BACKEND.quote(&row[4])).collect(),
         may_alter_rows: has_triggers,
         heeds_the_zone: has_triggers || table.columns.iter().any(heeds_the_zone),
         stamp: innodb_ids(connection, table).map_or(created, |ids| format!("{ids:?}")),

@@ -202,7 +202,7 @@ on_each_backend!(
                 ),
             );
             let [one, other] = [one, other].map(|value| value.trim_matches('\''));
-            database.folder.write("s.csv", &format!("id,code\n1,{other}\n2,{one}\n"));
+            database.folder.write("s.csv", format!("id,code\n1,{other}\n2,{one}\n"));
             assert_eq!(database.settle("--from s.csv --to #t"), [0, 2, 0]);
             assert_eq!(database.sql("SELECT code FROM t WHERE id = 1"), other);
         }

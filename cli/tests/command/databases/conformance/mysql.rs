@@ -301,3 +301,22 @@ fn an_upsert_follows_a_key_that_changes_case_but_merges_no_two() {
     database.folder.write("s.csv", "id,v\nAda,2\nada,3\n");
     database.refuses("sync --from s.csv --to #t --mode upsert", &["collation"]);
 }
+
+#[test]
+fn a_hidden_key_to_an_index_that_is_not_unique_is_guarded() {
+    let database = Database::twins(MySql, "id int PRIMARY KEY, v int, KEY (v)", "(1, 6)", "(1, 5)");
+    let (user, sync) = sync_as_user(&database, &["ALL ON #.*"]);
+    if database.sql("SHOW GLOBAL VARIABLES LIKE 'restrict_fk_on_non_standard_key'").ends_with("ON")
+    {
+        database.succeeds(&sync);
+        return assert_eq!(database.rows("t"), "1|6");
+    }
+    let hidden = Database::new(
+        MySql,
+        &format!(
+            "CREATE TABLE child (v int, FOREIGN KEY (v) REFERENCES {user}.t (v) ON UPDATE SET NULL); INSERT INTO child VALUES (5)"
+        ),
+    );
+    database.refuses(&sync, &["--allow-cascade"]);
+    hidden.sql("DROP TABLE child");
+}
