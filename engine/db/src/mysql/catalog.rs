@@ -19,11 +19,21 @@ pub(super) fn resolve(
     if current.is_none() {
         connection.execute(&format!("USE {}", BACKEND.quote(&schema)))?;
     }
-    let found = connection.query(&format!(
+    let asked = format!(
         "SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema = {} AND lower(table_name) = lower({})",
         BACKEND.text(&schema),
         BACKEND.text(&typed.name)
-    ))?;
+    );
+    let mut found = connection.query(&asked)?;
+    if found.is_empty() {
+        // In the midst of a RENAME the catalog may lack the table, but a statement waits for its end.
+        let probe = format!("SELECT 1 FROM {} LIMIT 0", BACKEND.qualified(&schema, &typed.name));
+        found = match connection.execute(&probe) {
+            Ok(_) => connection.query(&asked)?,
+            Err(cause) if Setback::is_busy(&cause) => return Err(cause),
+            Err(_) => found,
+        };
+    }
     Ok((schema, choose_table(found, typed)?))
 }
 
