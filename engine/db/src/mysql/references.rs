@@ -33,7 +33,7 @@ pub(super) fn find(
         .iter()
         .cloned()
         .map(texts)
-        .map(|[_, schema, name]| innodb_name(&schema, &name))
+        .map(|[_, schema, name]| format!("{schema}.{name}"))
         .collect();
     let (keys, is_mariadb) = (ForeignKey::gather(BACKEND, rows), is_mariadb(session)?);
     if sees_every_table(session)? {
@@ -68,15 +68,11 @@ fn unseen_children(
     // Without the right, MariaDB has an empty list and no error.
     innodb_ids(connection, table)?;
     let name = innodb_name(&table.schema, &table.name);
-    let unseen: String = seen
-        .iter()
-        .map(|seen| format!(" AND lower(for_name) NOT LIKE '{seen}'"))
-        .collect::<Vec<_>>()
-        .concat();
     let children = connection.query(&format!(
-        "SELECT DISTINCT replace(for_name, '/', '.') FROM information_schema.{list} WHERE lower(ref_name) LIKE '{name}' AND type & {ACTIONS}{unseen}"
+        "SELECT DISTINCT CAST(replace(for_name, '/', '.') AS BINARY) FROM information_schema.{list} WHERE lower(ref_name) LIKE '{name}' AND type & {ACTIONS}"
     ))?;
-    Ok(children.concat().into_iter().flatten().collect())
+    // A name that InnoDB spells in a code of its own matches none, and so counts as unseen.
+    Ok(children.concat().into_iter().flatten().filter(|child| !seen.contains(child)).collect())
 }
 
 /// MariaDB opens every table that a statement could cascade into, before it runs the statement, and

@@ -320,3 +320,20 @@ fn a_hidden_key_to_an_index_that_is_not_unique_is_guarded() {
     database.refuses(&sync, &["--allow-cascade"]);
     hidden.sql("DROP TABLE child");
 }
+
+#[test]
+fn a_hidden_table_is_not_taken_for_a_seen_one_of_a_like_name() {
+    let database =
+        Database::twins(MySql, PLAIN, "(1, 'a'), (3, 'c')", "(1, 'a'), (2, 'b'), (3, 'c')");
+    let (user, sync) = sync_as_user(&database, &["ALL ON #.*", "PROCESS ON *.*"]);
+    let key = format!("id int, FOREIGN KEY (id) REFERENCES {user}.t (id)");
+    let other = Database::new(
+        MySql,
+        &format!(
+            "CREATE TABLE a_b ({key}); CREATE TABLE axb ({key} ON DELETE CASCADE); INSERT INTO axb VALUES (2); GRANT SELECT ON a_b TO {user}"
+        ),
+    );
+    database.refuses(&sync, &["axb", "--allow-cascade"]);
+    assert_eq!(other.sql("SELECT id FROM axb"), "2");
+    other.sql("DROP TABLE a_b, axb");
+}
