@@ -79,7 +79,7 @@ pub enum Refusal {
     OtherMode { mode: Mode, column: String },
 
     #[error(
-        "only rows that the source lacks are marked in the column {0:?}, so the table may be kept with soft deletes or history, which this mode would remove. Give that --mode and name its markers, or pass --allow-reset"
+        "the column {0:?} mostly marks rows that the source lacks, so the table may be kept with soft deletes or history, which this mode would remove. Give that --mode and name its markers, or pass --allow-reset"
     )]
     MarkedRows(String),
 

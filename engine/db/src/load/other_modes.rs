@@ -64,7 +64,8 @@ impl DatabaseTarget {
         Ok(marker.first_value(&is_marked)?.is_some())
     }
 
-    /// Under any name, a marker shows by setting rows that the source lacks apart from all the others.
+    /// Under any name, a marker shows by setting the rows that the source lacks apart from the others.
+    /// Some marked rows may be back in the source, so it is enough that half of them would go.
     pub fn refuse_removing_kept_rows(&self, deletes: &Staged) -> Result<()> {
         if self.options.allow_reset
             || deletes.rows == 0
@@ -72,39 +73,16 @@ impl DatabaseTarget {
         {
             return Ok(());
         }
-        let staying = format!("{} t WHERE {}", self.table.rows, deletes.lacks(self, "t"));
+        let all = format!("{} t WHERE", self.table.rows);
         for column in self.unloaded().filter(|column| column.role == Role::Plain) {
-            let (marker, backend) = (Marker::new(self, column, None), self.backend());
-            let is_time = matches!(column.class, Class::Date | Class::Timestamp | Class::Instant);
-            let name = &marker.name;
-            let live_values = match column.class {
-                _ if is_time => {
-                    vec![marker.time_for_never()?.map_or("NULL".into(), |time| backend.text(&time))]
-                }
-                Class::Integer(_) => vec!["NULL".into(), "0".into()],
-                _ if marker.is_flag() => vec!["NULL".into(), marker.flag(true), marker.flag(false)],
-                _ => Vec::new(),
-            };
-            for live in live_values {
-                let is_marked = if live == "NULL" {
-                    format!("{name} IS NOT NULL")
-                } else {
-                    format!("{name} <> {live}")
-                };
-                let is_live = if live == "NULL" {
-                    format!("{name} IS NULL")
-                } else {
-                    format!("{name} = {live}")
-                };
-                // Other numbers are neither flags nor Unix times.
-                let is_mark = if matches!(column.class, Class::Integer(_)) {
-                    format!("({name} = 1 OR {name} > 99999999)")
-                } else {
-                    is_marked.clone()
-                };
-                if self.session.any(&deletes.joined(self, &is_mark))?
-                    && !self.session.any(&format!("{staying} AND {is_marked}"))?
-                    && self.session.any(&format!("{staying} AND {is_live}"))?
+            for Marking { is_live, is_marked, starts_live } in self.markings(column)? {
+                let going = self.session.count(&deletes.joined(self, &is_marked))?;
+                let most = 2 * going;
+                let marked =
+                    format!("(SELECT 1 AS one FROM {all} {is_marked} LIMIT {}) m", most + 1);
+                if going > 0
+                    && self.session.count(&marked)? <= most
+                    && (starts_live || self.session.any(&format!("{all} {is_live}"))?)
                 {
                     return Err(Refusal::MarkedRows(column.name.clone()).into());
                 }
@@ -112,4 +90,52 @@ impl DatabaseTarget {
         }
         Ok(())
     }
+
+    /// Each way in which a column of this type could mark rows.
+    fn markings(&self, column: &Column) -> Result<Vec<Marking>> {
+        let (marker, backend) = (Marker::new(self, column, None), self.backend());
+        let (name, default) = (&marker.name, column.default.trim_matches('\''));
+        let (is_mark, live_values) = match &column.class {
+            Class::Date | Class::Timestamp | Class::Instant => {
+                let never = marker.time_for_never()?;
+                ("TRUE".into(), vec![never.map(|time| (backend.text(&time), true))])
+            }
+            // Other numbers are neither flags nor Unix times.
+            Class::Integer(_) => {
+                let zero = ("0".into(), default == "0");
+                (format!("({name} = 1 OR {name} > 99999999)"), vec![None, Some(zero)])
+            }
+            _ if marker.is_flag() => {
+                let usual = tabdelta_core::parse_boolean(default.as_bytes());
+                let flag = |value| Some((marker.flag(value), usual == Some(value)));
+                ("TRUE".into(), vec![None, flag(true), flag(false)])
+            }
+            class if class.is_text() => {
+                let empty = (backend.text(""), false);
+                (format!("{name} LIKE '____-__-__%'"), vec![None, Some(empty)])
+            }
+            _ => return Ok(Vec::new()),
+        };
+        let marking = |live: Option<(String, bool)>| match live {
+            None => Marking {
+                is_live: format!("{name} IS NULL"),
+                is_marked: format!("{name} IS NOT NULL AND {is_mark}"),
+                starts_live: column.nullable && matches!(default, "" | "NULL"),
+            },
+            Some((value, starts_live)) => Marking {
+                is_live: format!("{name} = {value}"),
+                is_marked: format!("{name} <> {value} AND {is_mark}"),
+                starts_live,
+            },
+        };
+        Ok(live_values.into_iter().map(marking).collect())
+    }
+}
+
+/// The conditions are on a row `t`.
+struct Marking {
+    is_live: String,
+    is_marked: String,
+    /// Whether a new row would be live, so that a table without live rows may be marked throughout.
+    starts_live: bool,
 }

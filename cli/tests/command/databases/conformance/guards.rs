@@ -175,6 +175,26 @@ on_each_backend!(
 );
 
 on_each_backend!(
+    fn a_marker_with_an_unusual_name_is_known_by_its_rows(backend: Backend) {
+        let gone = "'2024-01-01 00:00:00'";
+        for (marker, source, target) in [
+            (backend.timestamp, "(1, 'a'), (2, 'b')", format!("(1, 'a', NULL), (2, 'b', {gone})")),
+            ("varchar(30)", "(1, 'a')", "(1, 'a', NULL)".into()),
+            (backend.timestamp, "(7, 'g')", format!("(1, 'a', {gone})")),
+        ] {
+            let database = Database::new(
+                backend,
+                &format!(
+                    "CREATE TABLE s ({PLAIN}); CREATE TABLE t ({PLAIN}, struck_off {marker});
+                    INSERT INTO s VALUES {source}; INSERT INTO t VALUES {target}, (3, 'c', {gone})"
+                ),
+            );
+            database.refuses_sync("--max-deletes 9", &["struck_off", "--mode"]);
+        }
+    }
+);
+
+on_each_backend!(
     fn a_marker_that_the_source_has_too_is_an_ordinary_column(backend: Backend) {
         let columns = format!("{PLAIN}, deleted_at {}", backend.timestamp);
         let database = Database::twins(
