@@ -2,7 +2,7 @@
 //! keeps a whole table in memory.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, RecordBatch, UInt64Array, make_array};
+use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array, make_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, DataType, SchemaRef};
 use arrow_select::concat::concat_batches;
@@ -45,10 +45,12 @@ pub fn join_batches(batches: Vec<RecordBatch>) -> Vec<RecordBatch> {
     joined.ok().flatten().map_or(batches, |batch| vec![batch])
 }
 
-pub(crate) fn compact_batch(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
-    RecordBatch::try_new(
+/// The same rows, without the buffers of any others.
+pub fn compact_batch(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
+    RecordBatch::try_new_with_options(
         batch.schema(),
         batch.columns().iter().map(compact).collect::<Result<_, _>>()?,
+        &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
     )
 }
 

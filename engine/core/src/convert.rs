@@ -5,12 +5,12 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, StringArray, new_null_array};
 use arrow_buffer::OffsetBuffer;
-use arrow_cast::display::array_value_to_string;
 use arrow_schema::{DataType, Field, FieldRef};
 
 use crate::rules::{Compared, is_untyped_text};
 use crate::{
-    BoxError, Options, Side, Spelling, Tag, array_items, cell::Encoder, plainly_spelled, quoted,
+    BoxError, Options, Side, Spelling, Tag, ValuePrinter, array_items, cell::Encoder,
+    plainly_spelled, quoted,
 };
 
 /// The values of `from` as `to`, which spells them plainly. `options` has the zone of times.
@@ -53,7 +53,7 @@ pub fn convert_exactly(
         Some(row) => Err(format!(
             "{} can't hold {}",
             to.data_type(),
-            quoted(Some(&array_value_to_string(&original, row)?))
+            quoted(ValuePrinter::new(&original).text(row).as_deref())
         )
         .into()),
     }

@@ -47,8 +47,9 @@ pub enum Error {
     NoKey { candidates: Vec<String> },
 
     #[error(
-        "{option}: there is no column {name:?} in {place}. {}",
-        column_hint(suggestion, columns)
+        "{option}: there is no column {name:?} in {place}. {}{}",
+        column_hint(suggestion, columns),
+        advice.filter(|_| suggestion.is_none()).map(|advice| format!(" {advice}")).unwrap_or_default()
     )]
     UnknownColumn {
         option: &'static str,
@@ -56,6 +57,7 @@ pub enum Error {
         place: String,
         suggestion: Option<String>,
         columns: Vec<String>,
+        advice: Option<&'static str>,
     },
 
     #[error("{table} has more than one column named {name:?}")]

@@ -19,9 +19,11 @@ mod fingerprint;
 mod join;
 mod options;
 mod pipeline;
+mod printing;
 mod progress;
 mod reading;
 mod relabel;
+mod rowless;
 mod rules;
 mod sink;
 mod source;
@@ -32,11 +34,12 @@ mod summary;
 mod syntax;
 mod table;
 mod texts;
+mod view;
 
 pub use budget::{Budget, TooLarge};
 pub use buffered::BufferedTable;
-pub use cell::{DEEPEST_JSON, parse_boolean, read_times};
-pub use compact::join_batches;
+pub use cell::{DEEPEST_JSON, parse_boolean, parse_moment, parse_time, read_times};
+pub use compact::{compact_batch, join_batches};
 pub use convert::convert_exactly;
 pub use diff::{
     Diff, Predicate, RowFilter, first_difference, first_rows, key_of, quoted, value_text,
@@ -45,14 +48,16 @@ pub use digest::{DigestInfo, DigestPlan, FINGERPRINT, FileContent};
 pub use error::{BoxError, Duplicate, Error, Place, ReadError, Result, TableName, catch_panic};
 pub use fingerprint::Hashes;
 pub use options::{Options, Tuning};
+pub use printing::ValuePrinter;
 pub use progress::{CommitPoint, Interrupt, Progress, Stage};
-pub use reading::{Reading, Scoped};
+pub use reading::{Escape, Quote, Reading, Scoped};
 pub use relabel::{Relabelled, partners};
+pub use rowless::Rowless;
 pub use rules::{
     ColumnRule, Kind, Mixed, PACKED_INTERVAL, Tag, TimeTolerance, Tolerance, Zone, closest,
-    declared, find_column, fold_name, from_json, has_exact_nulls, is_verbatim, items_of,
-    loosely_typed, match_columns, may_leave_the_day, parse_zone, settle_against, verbatim,
-    with_exact_nulls, with_items,
+    declared, find_column, fold_name, from_json, from_sheet, has_exact_nulls, is_verbatim,
+    items_of, loosely_typed, match_columns, may_leave_the_day, parse_zone, settle_against,
+    undeclared, verbatim, with_exact_nulls, with_items,
 };
 pub use sink::{ChangeKind, ChangedCells, Pairs, Sink};
 pub use source::{
@@ -65,8 +70,9 @@ pub use summary::{
     CellChange, ChangedRow, ColumnChanges, Convention, Counts, Retyped, Rules, Sample,
     SchemaChanges, Summary,
 };
-pub use syntax::array_items;
+pub use syntax::{array_items, parse_interval};
 pub use texts::{interval_texts, json_texts};
+pub use view::TableView;
 
 /// The hot loops, exposed for benchmarks alone.
 #[doc(hidden)]

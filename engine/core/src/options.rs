@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arrow_schema::{Field, Schema};
 
@@ -32,6 +33,8 @@ pub struct Options {
     pub reading: [Reading; 2],
     /// Limits the diff to the keys whose row meets this on either side.
     pub filter: Option<Arc<dyn RowFilter>>,
+    /// What SQL takes for the present time. The default is when the job starts.
+    pub now: Option<SystemTime>,
     /// Skip the old versions of updated rows, and with them the changes per column.
     pub no_before: bool,
     /// How many of the first inserts, updates and deletes the summary shows.
@@ -48,6 +51,11 @@ impl Options {
     /// The folder for temporary files.
     pub fn temp_dir(&self) -> PathBuf {
         self.temp_dir.clone().unwrap_or_else(std::env::temp_dir)
+    }
+
+    /// These options for a job that starts now.
+    pub fn starting(self) -> Self {
+        Options { now: self.now.or_else(|| Some(SystemTime::now())), ..self }
     }
 
     /// These options, with the comparison of an earlier diff in place of their own.
@@ -136,6 +144,7 @@ impl Options {
             map,
             reading,
             filter,
+            now: _,
             no_before: _,
             sample_rows: _,
             memory: _,

@@ -11,15 +11,30 @@ pub struct Reading {
     /// A WHATWG label, such as `windows-1252`. A byte order mark overrides it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encoding: Option<String>,
-    /// The ASCII character between fields.
+    /// What stands between fields.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub delimiter: Option<char>,
+    pub delimiter: Option<String>,
+    /// What a field may be enclosed in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quote: Option<Quote>,
+    /// How a character loses its meaning, apart from a quote that is doubled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub escape: Option<Escape>,
+    /// What the lines that are no rows start with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+    /// For text without delimiters, the characters in each field, and perhaps its name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub widths: Vec<Scoped<usize>>,
     /// Whether the first row is data.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub no_header: bool,
     /// How many lines, or rows of a sheet, precede the header.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_rows: Option<usize>,
+    /// How many lines, or rows of a sheet, follow the table. Blank ones at the end don't count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_footer: Option<usize>,
     /// The XML element that is a row, or the JSON member that holds the rows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub record: Option<String>,
@@ -32,6 +47,24 @@ pub struct Reading {
     /// The format of text that is read as dates.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub date_format: Vec<Scoped<Spelling>>,
+}
+
+/// The value of `--quote`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Quote {
+    /// Quotes are data.
+    None,
+    /// This character.
+    Mark(char),
+}
+
+/// The value of `--escape`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Escape {
+    /// As in the text that MySQL and PostgreSQL write, with `\N` for NULL.
+    Backslash,
 }
 
 /// A value for one column, or for all.
@@ -97,11 +130,25 @@ impl Reading {
             };
             given.iter().map(spell).collect()
         }
+        let width = |Scoped { column, value }: &Scoped<usize>| {
+            column.as_ref().map_or(value.to_string(), |name| format!("{name}={value}"))
+        };
+        let widths: Vec<String> = self.widths.iter().map(width).collect();
         let single = [
             self.encoding.as_ref().map(|label| format!("encoding {label}")),
-            self.delimiter.map(|delimiter| format!("delimiter {delimiter:?}")),
+            self.delimiter
+                .as_ref()
+                .map(|delimiter| format!("delimiter '{}'", delimiter.escape_debug())),
+            self.quote.map(|quote| match quote {
+                Quote::None => "quote none".into(),
+                Quote::Mark(mark) => format!("quote {mark:?}"),
+            }),
+            self.escape.map(|Escape::Backslash| "escape backslash".into()),
+            self.comment.as_ref().map(|start| format!("comment {start:?}")),
+            (!widths.is_empty()).then(|| format!("widths {}", widths.join(","))),
             self.no_header.then(|| "no-header".into()),
             self.skip_rows.map(|rows| format!("skip-rows {rows}")),
+            self.skip_footer.map(|rows| format!("skip-footer {rows}")),
             self.record.as_ref().map(|name| format!("record {name}")),
         ];
         let lists = [

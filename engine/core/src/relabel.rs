@@ -15,12 +15,18 @@ use crate::{
 pub struct Relabelled<S> {
     source: S,
     schema: SchemaRef,
+    notes: Vec<String>,
 }
 
 impl<S: Deref<Target: Source>> Relabelled<S> {
     /// `schema` must have the source's types, in its order.
     pub fn new(source: S, schema: Schema) -> Self {
-        Relabelled { source, schema: Arc::new(schema) }
+        Relabelled { source, schema: Arc::new(schema), notes: Vec::new() }
+    }
+
+    /// Adds to what a person should know about how it was read.
+    pub fn with_notes(self, notes: Vec<String>) -> Self {
+        Relabelled { notes, ..self }
     }
 
     /// Gives the columns these names, in order.
@@ -102,6 +108,10 @@ impl<S: Deref<Target: Source> + Send + Sync> Source for Relabelled<S> {
         positions.map(|at| self.schema.field(at).name().clone()).collect()
     }
 
+    fn reads_column(&self, name: &str) -> bool {
+        self.source.reads_column(name)
+    }
+
     fn empty_is_null(&self) -> bool {
         self.source.empty_is_null()
     }
@@ -127,6 +137,6 @@ impl<S: Deref<Target: Source> + Send + Sync> Source for Relabelled<S> {
     }
 
     fn notes(&self) -> Vec<String> {
-        self.source.notes()
+        [self.source.notes(), self.notes.clone()].concat()
     }
 }

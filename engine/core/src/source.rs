@@ -119,6 +119,11 @@ pub trait Source: Send + Sync {
         Vec::new()
     }
 
+    /// Whether it is made from a table that has this column, which options can then name.
+    fn reads_column(&self, _name: &str) -> bool {
+        false
+    }
+
     /// Whether the format can't tell NULL from empty text.
     fn empty_is_null(&self) -> bool {
         false
@@ -163,6 +168,8 @@ pub struct TextFormat {
     pub has_semicolons: bool,
     /// Whether its columns have only numbers for names.
     pub is_nameless: bool,
+    /// The flags that may help, if its header does not name the key.
+    pub advice: Option<&'static str>,
 }
 
 /// A source that can yield its rows whole, faster than as columns.

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, Read};
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
 use flate2::bufread::MultiGzDecoder;
+use oem_cp::code_table::DECODING_TABLE_CP_MAP;
 use tabdelta_core::{Options, Place, ReadError};
 
 use crate::input::Input;
@@ -36,12 +37,13 @@ pub(crate) fn decoded(
     label: Option<&str>,
     options: &Options,
 ) -> Result<Input, ReadError> {
-    let named = label.map_or(Ok(UTF_8), |label| {
-        Encoding::for_label_no_replacement(label.as_bytes())
-            .ok_or(format!("{label:?} is no known encoding; give --encoding a name such as windows-1252, utf-16le or shift_jis"))
-    })?;
-    let encoding = Encoding::for_bom(&input.read(0, input.len().min(3) as usize)?)
-        .map_or(named, |(marked, _)| marked);
+    let marked =
+        Encoding::for_bom(&input.read(0, input.len().min(3) as usize)?).map(|(marked, _)| marked);
+    let named =
+        label.map_or(Some(UTF_8), |label| Encoding::for_label_no_replacement(label.as_bytes()));
+    let Some(encoding) = marked.or(named) else {
+        return from_oem(&input, label.unwrap_or_default(), options);
+    };
     if encoding == UTF_8 {
         return Ok(input);
     }
@@ -61,13 +63,34 @@ pub(crate) fn decoded(
             }
         }
     })?;
-    let misfit = format!(
-        "the bytes here are not {}; name the file's encoding with --encoding",
-        encoding.name()
-    );
-    if is_sound {
-        Ok(text)
-    } else {
-        Err(ReadError::at(text.line_at(text.len()).unwrap_or(Place::Line(1)), misfit))
-    }
+    if is_sound { Ok(text) } else { Err(misfit(&text, encoding.name())) }
+}
+
+/// From one of the code pages of DOS and of Windows' console, which browsers don't know.
+fn from_oem(input: &Input, label: &str, options: &Options) -> Result<Input, ReadError> {
+    let number = label.trim_start_matches(|letter: char| !letter.is_ascii_digit()).parse::<u16>();
+    let page = number.ok().and_then(|number| DECODING_TABLE_CP_MAP.get(&number)).ok_or(format!(
+        "{label:?} is no known encoding; give --encoding a name such as windows-1252, utf-16le, shift_jis or cp850"
+    ))?;
+    let mut is_sound = true;
+    let text = input.converted(options, |out| {
+        for byte in input.buffered().bytes() {
+            match page.decode_char_checked(byte?) {
+                Some(letter) => out.write_all(letter.encode_utf8(&mut [0; 4]).as_bytes())?,
+                None => {
+                    is_sound = false;
+                    break;
+                }
+            }
+        }
+        Ok(())
+    })?;
+    if is_sound { Ok(text) } else { Err(misfit(&text, label)) }
+}
+
+/// `text` is all that could be decoded.
+fn misfit(text: &Input, encoding: &str) -> ReadError {
+    let cause =
+        format!("the bytes here are not {encoding}; name the file's encoding with --encoding");
+    ReadError::at(text.line_at(text.len()).unwrap_or(Place::Line(1)), cause)
 }

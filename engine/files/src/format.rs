@@ -6,7 +6,6 @@ use std::path::Path;
 
 use tabdelta_core::{Options, ReadError, Reading, Side, Source, catch_panic, find_column};
 
-use crate::csv::CsvSource;
 use crate::decode::{decoded, unpacked};
 use crate::digest::{DigestSource, METADATA_KEY};
 use crate::folder::{FolderSource, is_glob};
@@ -16,7 +15,7 @@ use crate::json::{JsonSource, next_byte};
 use crate::parquet::ParquetSource;
 use crate::remote::{Remote, is_remote};
 use crate::workbook::WorkbookSource;
-use crate::xml;
+use crate::{export, xml};
 
 /// Opens a file, a sheet of one (`book.xlsx#Sales`), a folder, a glob, or `-` for standard input.
 ///
@@ -33,7 +32,10 @@ pub fn open(
         Request { key, sheet: sheet.as_deref(), reading: &options.reading[side as usize], options };
     let source = match is_folder(path) || (is_glob(path) && !exists(path)) {
         true => Box::new(FolderSource::open(path, request)?),
-        false => request.open_file(Input::open(path, options)?, path)?.1.into_source(),
+        false => request
+            .open_unpacked(request.unpack(Input::open(path, options)?)?, path)?
+            .1
+            .into_source(),
     };
     let schema = source.schema();
     let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
@@ -142,8 +144,11 @@ impl Opened {
 }
 
 impl Request<'_> {
-    pub fn open_file(self, input: Input, path: &Path) -> Result<(Format, Opened), ReadError> {
-        let input = unpacked(&input, self.options)?.unwrap_or(input);
+    pub fn unpack(self, input: Input) -> Result<Input, ReadError> {
+        Ok(unpacked(&input, self.options)?.unwrap_or(input))
+    }
+
+    pub fn open_unpacked(self, input: Input, path: &Path) -> Result<(Format, Opened), ReadError> {
         catch_panic(|| self.open_input(input, &split_extension(path)))
             .map_err(|panic| format!("the file is damaged ({panic})"))?
     }
@@ -192,6 +197,7 @@ impl Request<'_> {
                 refuse("it does not start as an Arrow IPC file does, so it is damaged or misnamed")
             }
             (_, Some(Format::Workbook)) => {
+                refuse_markup(&input, input.after_mark()?, extension)?;
                 refuse("it does not start as a workbook does, so it is damaged or misnamed")
             }
             _ => self.open_text(input, extension),
@@ -205,10 +211,12 @@ impl Request<'_> {
         let text = decoded(input, label.as_deref(), options)?;
         let first = next_byte(&text, text.after_mark()?)?;
         let second = next_byte(&text, first.map_or(0, |(at, _)| at + 1))?;
+        refuse_markup(&text, first.map_or(0, |(at, _)| at), extension)?;
+        let is_delimited = reading.delimiter.is_some() || !reading.widths.is_empty();
         let format = Format::named(extension).unwrap_or(
             match first.zip(second).map(|((_, first), (_, second))| [first, second]) {
                 Some([b'{', b'"' | b'}'] | [b'[', b'{' | b']']) => Format::Json,
-                Some([b'<', _]) if reading.delimiter.is_none() => Format::Xml,
+                Some([b'<', _]) if !is_delimited => Format::Xml,
                 _ => Format::Delimited,
             },
         );
@@ -225,10 +233,29 @@ impl Request<'_> {
                 .into(),
             ),
             Format::Xml => Opened::Json(xml::open(&text, key, reading, options)?.into()),
-            _ => Opened::Other(Box::new(CsvSource::open(text, key, reading, chunk_bytes)?)),
+            _ => Opened::Other(Box::new(export::open(text, key, reading, options)?)),
         };
         Ok((format, opened))
     }
+}
+
+/// Web applications save such pages under a spreadsheet's name, and servers answer with them.
+fn refuse_markup(text: &Input, start: u64, extension: &str) -> Result<(), ReadError> {
+    let start = text.read(start, (text.len() - start).min(16) as usize)?.to_ascii_lowercase();
+    let starts = |tags: &[&str]| tags.iter().any(|tag| start.starts_with(tag.as_bytes()));
+    let is_workbook = extension.starts_with("xls");
+    let kind = match () {
+        _ if extension != "xml" && starts(&["<!doctype html", "<html"]) => "HTML",
+        _ if is_workbook && starts(&["<?xml", "<workbook", "<ss:"]) => "XML",
+        _ if is_workbook && starts(&["<", "mime-version"]) => "HTML",
+        _ => return Ok(()),
+    };
+    let advice = if is_workbook {
+        "open it in a spreadsheet, and save it as .xlsx"
+    } else {
+        "it may be an error page"
+    };
+    Err(format!("it holds {kind}, whatever its name says; {advice}").into())
 }
 
 fn open_parquet(input: Input) -> Result<Box<dyn Source>, ReadError> {

@@ -1,5 +1,7 @@
 //! Tells a table's header from a title above it, in delimited text and in sheets.
 
+use std::collections::{HashMap, HashSet};
+
 use arrow_schema::{DataType, Field};
 use tabdelta_core::{Reading, fold_name, with_exact_nulls};
 
@@ -82,6 +84,42 @@ fn title_lines(lines: &[Line]) -> usize {
 /// The name of a column that has none, by its position from 0.
 pub(crate) fn numbered(position: usize) -> String {
     format!("column{}", position + 1)
+}
+
+/// The names, with a number after each that repeats an earlier one: `v`, `v_2`.
+pub(crate) fn distinct(mut names: Vec<String>) -> Vec<String> {
+    let mut taken: HashSet<String> = names.iter().map(|name| fold_name(name)).collect();
+    let mut counts = HashMap::<String, usize>::new();
+    for name in names.iter_mut().filter(|name| !name.trim().is_empty()) {
+        let count = counts.entry(name.clone()).or_default();
+        *count += 1;
+        while *count > 1 {
+            let numbered = format!("{}_{count}", name.trim_end());
+            if taken.insert(fold_name(&numbered)) {
+                *name = numbered;
+                break;
+            }
+            *count += 1;
+        }
+    }
+    names
+}
+
+/// The flag that may help where a header lacks the key.
+pub(crate) fn advice(names: &[String]) -> &'static str {
+    let is_inside = |mark: &str| names.iter().any(|name| name.trim().contains(mark));
+    match names {
+        [_] if is_inside("  ") => "If its fields have fixed widths, give --widths",
+        _ if names.iter().any(|name| name.starts_with('#')) => {
+            "If that line is a comment, give --comment '#'"
+        }
+        _ if names.iter().any(|name| name.trim().parse::<f64>().is_ok()) => {
+            "If that line is a row, give --no-header"
+        }
+        _ => {
+            "If that line is a row, give --no-header; if its fields are split wrongly, --delimiter, --quote or --widths"
+        }
+    }
 }
 
 /// A column of text in a format that has no NULL of its own.

@@ -1,7 +1,7 @@
 //! An open file that many threads read at once.
 
 use std::fs::{File, Metadata};
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -9,51 +9,76 @@ use std::sync::{Arc, OnceLock};
 use tabdelta_core::{Budget, FileContent, Options, Place, ReadError};
 
 use crate::remote::{Mirror, Remote};
+use crate::temporary::{Region, Temporaries};
 
 const BUFFER_BYTES: usize = 256 << 10;
+
+pub(crate) const CHANGED: &str = "the file changed while it was being read";
 
 /// Reads by position, so that clones share no offset and no pages are mapped.
 #[derive(Clone)]
 pub(crate) struct Input {
     name: Arc<str>,
-    file: Arc<File>,
-    stamp: Stamp,
+    store: Store,
+    length: u64,
     pub budget: Budget,
+    /// Whether it is one of a folder's files.
+    pub is_part: bool,
     content: Arc<OnceLock<FileContent>>,
-    /// The file that this one was unpacked or converted from.
+    /// The file that this one was unpacked, converted or cut from.
     origin: Option<Arc<Input>>,
-    /// What fills the file, if it stands for an object.
-    mirror: Option<Arc<Mirror>>,
+    temporaries: Arc<Temporaries>,
+}
+
+#[derive(Clone)]
+enum Store {
+    Open(Arc<File>, Stamp),
+    /// It is opened for each read, because a folder can have more files than may be open.
+    Closed(Arc<Path>, Stamp),
+    /// With what fills it, if it stands for an object.
+    Temporary(Region, Option<Arc<Mirror>>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 struct Stamp {
+    node: u64,
     length: u64,
     /// Unlike the time of modification, a writer can't set this back.
     changed: (i64, i64),
 }
 
 impl From<Metadata> for Stamp {
-    fn from(metadata: Metadata) -> Self {
-        Stamp { length: metadata.len(), changed: (metadata.ctime(), metadata.ctime_nsec()) }
+    fn from(file: Metadata) -> Self {
+        Stamp { node: file.ino(), length: file.len(), changed: (file.ctime(), file.ctime_nsec()) }
     }
 }
 
 impl Input {
     /// A pipe, and `-` for standard input, are copied to a temporary file that has no name.
     pub fn open(path: &Path, options: &Options) -> Result<Input, ReadError> {
+        let temporaries = Arc::<Temporaries>::default();
         if let Some(remote) = Remote::at(path)? {
             let object = remote
                 .find()?
                 .ok_or(io::Error::new(io::ErrorKind::NotFound, "there is no such object"))?;
-            return Input::of_object(path, Mirror::new(remote, object, false), options);
+            return Input::of_object(
+                path,
+                Mirror::new(remote, object, false),
+                &temporaries,
+                options,
+            );
         }
-        let spool =
-            |pipe: &mut dyn Read| temporary(options, |copy| Ok(io::copy(pipe, copy).map(drop)?));
-        let file = match path == Path::new("-") {
+        let spool = |pipe: &mut dyn Read| {
+            let copy = temporaries.written(options, |copy| Ok(io::copy(pipe, copy).map(drop)?));
+            copy.map(|copy| Store::Temporary(copy, None))
+        };
+        let store = match path == Path::new("-") {
             true => spool(&mut io::stdin())?,
             false => match (File::open(path)?, path.metadata()?.file_type()) {
-                (file, kind) if kind.is_file() => file,
+                (file, kind) if kind.is_file() => {
+                    let stamp = file.metadata()?.into();
+                    Store::Open(file.into(), stamp)
+                }
                 (mut pipe, kind) if kind.is_fifo() => spool(&mut pipe)?,
                 (_, kind) => {
                     return Err(format!(
@@ -64,26 +89,52 @@ impl Input {
                 }
             },
         };
-        Input::of_file(path, file, options)
+        Ok(Input::new(path, store, &temporaries, options))
     }
 
-    pub fn of_object(path: &Path, mirror: Mirror, options: &Options) -> Result<Input, ReadError> {
-        let file = temporary(options, |_| Ok(()))?;
-        file.set_len(mirror.object.length)?;
-        Ok(Input { mirror: Some(Arc::new(mirror)), ..Input::of_file(path, file, options)? })
+    /// One of a folder's files, which all share their temporary ones.
+    pub fn of_part(
+        path: &Path,
+        mirror: Option<Mirror>,
+        temporaries: &Arc<Temporaries>,
+        options: &Options,
+    ) -> Result<Input, ReadError> {
+        let input = match mirror {
+            Some(mirror) => Input::of_object(path, mirror, temporaries, options)?,
+            None => match path.metadata()? {
+                file if file.is_file() => {
+                    Input::new(path, Store::Closed(path.into(), file.into()), temporaries, options)
+                }
+                _ => Input::open(path, options)?,
+            },
+        };
+        Ok(Input { is_part: true, ..input })
     }
 
-    fn of_file(path: &Path, file: File, options: &Options) -> Result<Input, ReadError> {
-        let (name, stamp) = (path.to_string_lossy().into(), file.metadata()?.into());
-        Ok(Input {
-            name,
-            stamp,
-            file: Arc::new(file),
+    fn of_object(
+        path: &Path,
+        mirror: Mirror,
+        temporaries: &Arc<Temporaries>,
+        options: &Options,
+    ) -> Result<Input, ReadError> {
+        let copy = temporaries.sparse(options, mirror.object.length)?;
+        Ok(Input::new(path, Store::Temporary(copy, Some(mirror.into())), temporaries, options))
+    }
+
+    fn new(path: &Path, store: Store, temporaries: &Arc<Temporaries>, options: &Options) -> Input {
+        Input {
+            name: path.to_string_lossy().into(),
+            length: match &store {
+                Store::Open(_, stamp) | Store::Closed(_, stamp) => stamp.length,
+                Store::Temporary(region, _) => region.length,
+            },
+            store,
             budget: options.memory,
+            is_part: false,
             content: Arc::default(),
             origin: None,
-            mirror: None,
-        })
+            temporaries: temporaries.clone(),
+        }
     }
 
     /// Another form of this file, which `convert` writes to a temporary one.
@@ -92,13 +143,28 @@ impl Input {
         options: &Options,
         convert: impl FnOnce(&mut dyn Write) -> Result<(), ReadError>,
     ) -> Result<Input, ReadError> {
-        let file = temporary(options, convert)?;
-        Ok(Input {
-            stamp: file.metadata()?.into(),
-            file: Arc::new(file),
-            origin: Some(Arc::new(self.clone())),
-            mirror: None,
-            ..self.clone()
+        let region = self.temporaries.written(options, convert)?;
+        Ok(Input { length: region.length, store: Store::Temporary(region, None), ..self.prefix(0) })
+    }
+
+    /// Its first bytes.
+    pub fn prefix(&self, length: u64) -> Input {
+        let origin = self.origin.clone().unwrap_or_else(|| self.clone().into());
+        Input { length, origin: Some(origin), ..self.clone() }
+    }
+
+    /// The file that has these bytes by now, and the offset in it of this one's start.
+    fn file_with(&self, bytes: std::ops::Range<u64>) -> io::Result<(Arc<File>, u64)> {
+        Ok(match &self.store {
+            Store::Open(file, _) => (file.clone(), 0),
+            Store::Closed(path, stamp) => match File::open(path)? {
+                file if Stamp::from(file.metadata()?) == *stamp => (file.into(), 0),
+                _ => return Err(io::Error::other(CHANGED)),
+            },
+            Store::Temporary(region, mirror) => {
+                mirror.iter().try_for_each(|mirror| mirror.fill(region, bytes.clone()))?;
+                (region.file.clone(), region.start)
+            }
         })
     }
 
@@ -120,7 +186,7 @@ impl Input {
 
     /// The length when the file was opened.
     pub fn len(&self) -> u64 {
-        self.stamp.length
+        self.length
     }
 
     /// Exactly these bytes. A damaged length fails before anything is allocated.
@@ -135,14 +201,12 @@ impl Input {
         if offset.checked_add(length as u64).is_none_or(|end| end > self.len()) {
             return Err(cut_short());
         }
-        self.mirror
-            .iter()
-            .try_for_each(|mirror| mirror.fill(&self.file, offset..offset + length as u64))?;
+        let (file, start) = self.file_with(offset..offset + length as u64)?;
         let mut bytes = Vec::with_capacity(length + room);
         while bytes.len() < length {
-            let at = offset + bytes.len() as u64;
+            let at = start + offset + bytes.len() as u64;
             let read = rustix::io::retry_on_intr(|| {
-                rustix::io::pread(&self.file, rustix::buffer::spare_capacity(&mut bytes), at)
+                rustix::io::pread(&file, rustix::buffer::spare_capacity(&mut bytes), at)
             })?;
             if read == 0 {
                 return Err(cut_short());
@@ -153,7 +217,7 @@ impl Input {
     }
 
     pub fn reader_from(&self, offset: u64) -> Reader {
-        Reader { file: self.file.clone(), mirror: self.mirror.clone(), offset }
+        Reader { input: self.clone(), offset }
     }
 
     /// The offset that follows UTF-8's byte order mark, if there is one.
@@ -162,7 +226,7 @@ impl Input {
     }
 
     pub fn buffered(&self) -> BufReader<Reader> {
-        BufReader::with_capacity(BUFFER_BYTES, self.reader_from(0))
+        BufReader::with_capacity(BUFFER_BYTES.min(self.len() as usize + 1), self.reader_from(0))
     }
 
     /// The line of a byte, as an editor counts. Only messages need lines, so parsers count none.
@@ -179,8 +243,11 @@ impl Input {
     /// The offset that follows the first byte of the nth line end, or else the file's end.
     pub fn after_lines(&self, mut lines: usize) -> io::Result<u64> {
         let mut after = 0;
+        if lines == 0 {
+            return Ok(after);
+        }
         self.visit_line_ends(|end| {
-            (after, lines) = if lines > 0 { (end + 1, lines - 1) } else { (after, 0) };
+            (after, lines) = (end + 1, lines - 1);
             lines > 0
         })?;
         Ok(if lines > 0 { self.len() } else { after })
@@ -211,68 +278,32 @@ impl Input {
     }
 
     pub fn confirm_unchanged(&self) -> Result<(), ReadError> {
-        if let Some(mirror) = &self.mirror {
-            return Ok(mirror.confirm_unchanged()?);
-        }
-        match Stamp::from(self.file.metadata()?) == self.stamp {
-            true => self.origin.as_ref().map_or(Ok(()), |origin| origin.confirm_unchanged()),
-            false => Err("the file changed while it was being read".into()),
-        }
+        let (now, stamp) = match (&self.origin, &self.store) {
+            (Some(origin), _) => return origin.confirm_unchanged(),
+            (_, Store::Temporary(_, mirror)) => {
+                return Ok(mirror.iter().try_for_each(|own| own.confirm_unchanged())?);
+            }
+            (_, Store::Open(file, stamp)) => (file.metadata()?, stamp),
+            (_, Store::Closed(path, stamp)) => (path.metadata()?, stamp),
+        };
+        if Stamp::from(now) == *stamp { Ok(()) } else { Err(CHANGED.into()) }
     }
-}
-
-/// A file that has no name, so that no other user can open it, and it goes when the process does.
-fn temporary(
-    options: &Options,
-    fill: impl FnOnce(&mut dyn Write) -> Result<(), ReadError>,
-) -> Result<File, ReadError> {
-    let folder = options.temp_dir();
-    let file = tempfile::tempfile_in(&folder).map_err(|cause| unwritable(&folder, cause))?;
-    let mut writer =
-        BufWriter::with_capacity(BUFFER_BYTES, Temporary { file: &file, folder: &folder });
-    fill(&mut writer)?;
-    writer.flush()?;
-    drop(writer);
-    Ok(file)
-}
-
-/// Tells its own failures from those of what is being copied.
-struct Temporary<'a> {
-    file: &'a File,
-    folder: &'a Path,
-}
-
-impl Write for Temporary<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file
-            .write_all(bytes)
-            .map(|()| bytes.len())
-            .map_err(|cause| unwritable(self.folder, cause))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-fn unwritable(folder: &Path, cause: io::Error) -> io::Error {
-    let message =
-        format!("it can't be copied to {} (--temp-dir moves that): {cause}", folder.display());
-    io::Error::new(io::ErrorKind::StorageFull, message)
 }
 
 #[derive(Clone)]
 pub(crate) struct Reader {
-    file: Arc<File>,
-    mirror: Option<Arc<Mirror>>,
+    input: Input,
     offset: u64,
 }
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let wanted = self.offset..self.offset.saturating_add(buffer.len() as u64);
-        self.mirror.iter().try_for_each(|mirror| mirror.fill(&self.file, wanted.clone()))?;
-        let read = self.file.read_at(buffer, self.offset)?;
+        let length = self.input.len().saturating_sub(self.offset).min(buffer.len() as u64);
+        if length == 0 {
+            return Ok(0);
+        }
+        let (file, start) = self.input.file_with(self.offset..self.offset + length)?;
+        let read = file.read_at(&mut buffer[..length as usize], start + self.offset)?;
         self.offset += read as u64;
         Ok(read)
     }
@@ -283,7 +314,7 @@ impl Seek for Reader {
         let offset = match to {
             SeekFrom::Start(offset) => Some(offset),
             SeekFrom::Current(step) => self.offset.checked_add_signed(step),
-            SeekFrom::End(step) => self.file.metadata()?.len().checked_add_signed(step),
+            SeekFrom::End(step) => self.input.len().checked_add_signed(step),
         };
         self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
         Ok(self.offset)

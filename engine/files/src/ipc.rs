@@ -17,6 +17,8 @@ use crate::input::{Input, Reader};
 /// A larger batch is decoded once and shared out among the threads.
 const LARGEST_SPLIT_BYTES: i64 = 32 << 20;
 
+const OTHER_BYTE_ORDER: &str = "it was written with another byte order";
+
 pub(crate) struct IpcFileSource {
     input: Input,
     schema: SchemaRef,
@@ -42,7 +44,7 @@ impl IpcFileSource {
         let footer = root_as_footer(&bytes).map_err(|_| "its footer can't be read")?;
         let schema = footer.schema().ok_or("it has no schema")?;
         if !schema.endianness().equals_to_target_endianness() {
-            return Err("it was written with another byte order".into());
+            return Err(OTHER_BYTE_ORDER.into());
         }
         let schema = Arc::new(arrow_ipc::convert::try_fb_to_schema(schema)?);
         let mut decoder = FileDecoder::new(schema.clone(), footer.version());
@@ -81,6 +83,12 @@ fn message_at(input: &Input, offset: u64) -> Result<(u64, usize), BoxError> {
     let start = offset + if word(offset)? == u32::MAX { 8 } else { 4 };
     let header = input.read(start, word(start - 4)? as usize)?;
     let message = arrow_ipc::root_as_message(&header).map_err(|_| "a message can't be read")?;
+    if message
+        .header_as_schema()
+        .is_some_and(|schema| !schema.endianness().equals_to_target_endianness())
+    {
+        return Err(OTHER_BYTE_ORDER.into());
+    }
     let (body, length) = (start + header.len() as u64, u64::try_from(message.bodyLength())?);
     let compressed = message
         .header_as_record_batch()
@@ -166,8 +174,9 @@ impl IpcStreamSource {
         }
         let (mut offset, mut reader_bytes) = (0, 0);
         while offset < input.len() - 8 {
-            let (next, decoded) = message_at(&input, offset)
-                .map_err(|cause| format!("the Arrow stream is damaged ({cause})"))?;
+            let (next, decoded) = message_at(&input, offset).map_err(|cause| {
+                format!("the Arrow stream is damaged or can't be read ({cause})")
+            })?;
             (offset, reader_bytes) = (next, reader_bytes.max(decoded));
         }
         input.budget.admit("a record batch", reader_bytes)?;

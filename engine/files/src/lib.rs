@@ -9,6 +9,7 @@ mod csv;
 mod debezium;
 mod decode;
 mod digest;
+mod export;
 mod folder;
 mod format;
 mod heading;
@@ -20,6 +21,7 @@ mod limits;
 mod output;
 mod parquet;
 mod remote;
+mod temporary;
 mod workbook;
 mod xml;
 

@@ -2,18 +2,17 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{DataType, Field};
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use tabdelta_core::{Mixed, PACKED_INTERVAL, Tag, value_text};
+use tabdelta_core::{Mixed, PACKED_INTERVAL, Tag, ValuePrinter, value_text};
 
 pub(crate) struct Printer<'a> {
     field: &'a Field,
     array: &'a ArrayRef,
     nulls: Option<arrow_buffer::NullBuffer>,
     /// For a type that Arrow prints as it should be read.
-    formatter: Option<ArrayFormatter<'a>>,
+    formatter: Option<ValuePrinter<'a>>,
     tag: Option<Tag>,
 }
 
@@ -29,10 +28,9 @@ impl<'a> Printer<'a> {
     }
 
     fn new(field: &'a Field, array: &'a ArrayRef) -> Self {
-        const OPTIONS: FormatOptions<'static> = FormatOptions::new();
         let is_plain =
             !array.data_type().is_nested() && field.extension_type_name() != Some(PACKED_INTERVAL);
-        let formatter = is_plain.then(|| ArrayFormatter::try_new(array, &OPTIONS).ok()).flatten();
+        let formatter = is_plain.then(|| ValuePrinter::new(array));
         Printer { field, array, nulls: array.logical_nulls(), formatter, tag: Tag::of(field) }
     }
 
@@ -41,8 +39,9 @@ impl<'a> Printer<'a> {
         if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             return None;
         }
-        let Some(formatter) = &self.formatter else { return self.nested(row) };
-        let text = formatter.value(row).to_string();
+        let Some(text) = self.formatter.as_ref().and_then(|plain| plain.text(row)) else {
+            return self.nested(row);
+        };
         Some(match self.tag {
             Some(Tag::Uuid) => {
                 [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &text[part]).join("-")
@@ -70,7 +69,8 @@ impl<'a> Printer<'a> {
             Some(Tag::Mixed) => !self
                 .formatter
                 .as_ref()
-                .is_some_and(|raw| raw.value(row).to_string().ends_with('\'')),
+                .and_then(|raw| raw.text(row))
+                .is_some_and(|raw| raw.ends_with('\'')),
             _ => {
                 is_number(self.field)
                     || self.array.data_type().is_nested()

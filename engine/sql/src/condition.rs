@@ -5,20 +5,21 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch, RecordBatchOptions};
-use arrow_schema::{DataType, Schema};
+use arrow_schema::Schema;
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::TreeNode;
-use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::session_state::SessionState;
-use datafusion::logical_expr::ExprSchemable;
+use datafusion::error::Result;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::ExprWithAlias;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use tabdelta_core::{BoxError, Options, Predicate, RowFilter};
+use tabdelta_core::{BoxError, Predicate, RowFilter, TableView};
 
-use crate::coercion::coerce;
+use crate::dialect::Dialect;
 use crate::explain;
 use crate::names::Names;
-use crate::query::context;
+use crate::origin::{Origin, learn};
+use crate::session::Session;
+use crate::typing::{Scope, Tables, Value};
 
 /// A condition in SQL. A row meets it only if it is true, and not if it is NULL.
 #[derive(Debug)]
@@ -31,22 +32,33 @@ impl fmt::Display for Condition {
 }
 
 impl RowFilter for Condition {
-    fn bind(&self, schema: &Schema) -> Result<Predicate, BoxError> {
-        context(&Options::default())
-            .and_then(|context| bind(&context.state(), &self.0, schema))
-            .map_err(explain)
+    fn bind(&self, table: &TableView<'_>) -> Result<Predicate, BoxError> {
+        let origins = Origin::all(table);
+        let columns = origins.iter().cloned().map(Value::carried).collect();
+        let predicate = Session::new(table.options)
+            .and_then(|session| bind(&session, &self.0, &table.schema, columns))
+            .map_err(explain)?;
+        learn(table, &origins)?;
+        Ok(predicate)
     }
 }
 
-fn bind(state: &SessionState, sql: &str, schema: &Schema) -> Result<Predicate> {
-    let mut names = Names::of([schema].into_iter());
+/// `columns` say what the schema's are.
+pub(crate) fn bind(
+    session: &Session,
+    sql: &str,
+    schema: &Schema,
+    columns: Vec<Value>,
+) -> Result<Predicate> {
+    let (state, mut names) = (session.context.state(), Names::of([schema].into_iter()));
     let (mut parser, all) = (names.parser(sql)?, names.inner(schema));
-    let expr =
+    let mut expr =
         parser.parse_expr().and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr))?;
-    let condition = state.create_logical_expr_from_sql_expr(
-        ExprWithAlias { expr, alias: None },
-        &DFSchema::try_from(all.clone())?,
-    )?;
+    Dialect::simplify(&mut expr)?;
+    let (described, tables) = (DFSchema::try_from(all.clone())?, Tables::default());
+    let condition =
+        state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, &described)?;
+    let condition = Scope::new(session, &tables, described, columns).condition(condition)?;
     let mut columns = condition
         .column_refs()
         .into_iter()
@@ -54,11 +66,11 @@ fn bind(state: &SessionState, sql: &str, schema: &Schema) -> Result<Predicate> {
         .collect::<Result<Vec<_>, _>>()?;
     columns.sort_unstable();
     let needed = Arc::new(all.project(&columns)?);
-    let described = DFSchema::try_from(needed.clone())?;
-    let condition = condition.transform_up(|part| coerce(part, &described))?.data;
-    if condition.get_type(&described)? != DataType::Boolean {
-        return Err(DataFusionError::Plan(format!("{sql:?} is not true or false")));
-    }
+    let described = Arc::new(DFSchema::try_from(needed.clone())?);
+    // Some functions, such as coalesce, run only as what they are simplified to.
+    let simplifier =
+        ExprSimplifier::new(SimplifyContext::builder().with_schema(described.clone()).build());
+    let condition = simplifier.simplify(simplifier.coerce(condition, &described)?)?;
     let condition = state.create_physical_expr(condition, &described)?;
     let test = move |rows: &RecordBatch| {
         let count = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));

@@ -2,21 +2,31 @@
 //!
 //! [`Transformed`] is a source whose rows are a query over other sources, and pass a [`Transform`]'s
 //! checks. A [`Condition`] limits a diff to some keys. Nothing here starts until one of them is made.
+//!
+//! DataFusion parses, optimises and runs a query. In between, `typing` gives every value its type,
+//! and puts `kernels` in place of the casts and the arithmetic that would round or wrap around.
 
-mod coercion;
 mod condition;
+mod copies;
+mod dialect;
 mod functions;
 mod input;
 mod kernels;
 mod names;
+mod origin;
+mod pending;
 mod query;
-mod sum;
+mod session;
+mod shared_keys;
+mod spill;
 mod transform;
+mod types;
+mod typing;
+mod windows;
 
 pub use condition::Condition;
 pub use transform::{INPUT, REASON, Transform, Transformed};
 
-use arrow_schema::ArrowError;
 use datafusion::error::DataFusionError;
 use tabdelta_core::BoxError;
 
@@ -24,12 +34,9 @@ use tabdelta_core::BoxError;
 fn explain(error: DataFusionError) -> BoxError {
     match error.find_root() {
         DataFusionError::ResourcesExhausted(_) => {
-            "the SQL needs more --memory. A join holds its left table whole, so put the smaller one first".into()
+            "the SQL needs more --memory. A join holds its left table whole, so put the smaller one first. A window over a whole partition holds the values that it reads".into()
         }
         DataFusionError::SQL(cause, _) => format!("in the SQL: {}", cause.to_string().trim_start_matches("sql parser error: ")).into(),
-        root @ DataFusionError::ArrowError(cause, _) if matches!(**cause, ArrowError::CastError(_) | ArrowError::ParseError(_)) => {
-            format!("in the SQL: {}. If the text has another convention, name it with --decimal or --date-format", root.message()).into()
-        }
         root => format!("in the SQL: {}", root.message()).into(),
     }
 }

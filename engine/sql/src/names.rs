@@ -31,14 +31,11 @@ impl Names {
         names
     }
 
-    /// The columns as DataFusion sees them.
+    /// The columns as DataFusion sees them. What their metadata says is left to typing.
     pub fn inner(&self, schema: &Schema) -> Schema {
         let field = |field: &Field| {
-            field.clone().with_name(if self.folds {
-                fold(field.name())
-            } else {
-                field.name().clone()
-            })
+            let name = if self.folds { fold(field.name()) } else { field.name().clone() };
+            Field::new(name, field.data_type().clone(), true)
         };
         Schema::new(schema.fields().iter().map(|own| field(own)).collect::<Vec<_>>())
     }

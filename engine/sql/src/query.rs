@@ -5,98 +5,121 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow_array::RecordBatch;
 use arrow_schema::{Field, Schema, SchemaRef};
 use datafusion::catalog::streaming::StreamingTable;
+use datafusion::common::TableReference;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::FunctionRegistry;
-use datafusion::execution::memory_pool::FairSpillPool;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::{DataFrame, SQLOptions, SessionConfig, SessionContext};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use futures::StreamExt;
-use tabdelta_core::{Options, Place, ReadError, Source};
+use tabdelta_core::{Place, ReadError, Source};
 use tokio::runtime::Runtime;
 
-use crate::coercion::{Coercion, ordered_by_value};
+use crate::copies::count_copies;
+use crate::dialect::Dialect;
 use crate::input::{Copy, Input, Partition};
 use crate::names::Names;
-use crate::{explain, functions};
+use crate::origin::Origin;
+use crate::session::Session;
+use crate::typing::{Relation, Tables, Value};
+use crate::{explain, windows};
 
 pub(crate) struct Query {
-    frame: DataFrame,
+    pub session: Session,
+    plan: LogicalPlan,
     pub schema: SchemaRef,
+    /// What each of the result's columns is.
+    pub columns: Vec<Value>,
     pub inputs: Vec<Arc<Input>>,
     /// Only `Drop` takes it.
     runtime: Option<Runtime>,
 }
 
+/// A table that a query can name.
+pub(crate) struct Named {
+    pub name: String,
+    pub source: Arc<dyn Source>,
+    pub origins: Vec<Origin>,
+}
+
 impl Query {
     /// Plans the query, and reads no row.
-    pub fn plan(
-        sql: &str,
-        sources: Vec<(String, Arc<dyn Source>)>,
-        options: &Options,
-    ) -> Result<Query> {
+    pub fn plan(sql: &str, tables: &[Named], session: Session) -> Result<Query> {
         let runtime = tokio::runtime::Builder::new_current_thread().build()?;
-        let (context, schemas) = (
-            context(options)?,
-            sources.iter().map(|(_, source)| source.schema()).collect::<Vec<_>>(),
-        );
+        let schemas: Vec<_> = tables.iter().map(|table| table.source.schema()).collect();
         let mut names = Names::of(schemas.iter().map(|schema| &**schema));
-        let (mut inputs, mut tables) = (Vec::new(), Vec::new());
-        for (name, source) in sources {
+        let (mut inputs, mut origins) = (Vec::new(), Vec::new());
+        for Named { name, source, origins: own } in tables {
             let schema = Arc::new(names.inner(&source.schema()));
             let input = Arc::new(Input {
-                source,
+                source: source.clone(),
                 schema: schema.clone(),
                 copy: Mutex::new(Copy::Unneeded),
                 failure: Mutex::default(),
-                options: options.clone(),
+                options: session.options.clone(),
             });
             let table = StreamingTable::try_new(schema, vec![Arc::new(Partition(input.clone()))])?;
-            tables.push(name.to_lowercase());
-            context.register_table(
-                datafusion::common::TableReference::bare(name.to_lowercase()),
-                Arc::new(table),
-            )?;
+            let name = name.to_lowercase();
+            session.context.register_table(TableReference::bare(name.clone()), Arc::new(table))?;
+            origins.push((name, own.clone()));
             inputs.push(input);
         }
-        let statement = match <[_; 1]>::try_from(names.parser(sql)?.parse_statements()?) {
-            Ok([query @ ast::Statement::Query(_)]) => Statement::Statement(query.into()),
-            _ => return Err(DataFusionError::Plan("it must be one SELECT".into())),
+        let Ok([mut query @ ast::Statement::Query(_)]) =
+            <[_; 1]>::try_from(names.parser(sql)?.parse_statements()?)
+        else {
+            return Err(DataFusionError::Plan("it must be one SELECT".into()));
         };
-        let plan =
-            ordered_by_value(runtime.block_on(context.state().statement_to_plan(statement))?)?;
-        SQLOptions::new()
-            .with_allow_ddl(false)
-            .with_allow_dml(false)
-            .with_allow_statements(false)
-            .verify_plan(&plan)?;
-        // Many mistakes of type show only in the later steps, which also settle the result's types.
-        let frame = DataFrame::new(context.state(), plan.clone());
-        let physical = runtime.block_on(frame.clone().create_physical_plan())?;
-        for (input, table) in inputs.iter().zip(&tables) {
-            if !input.source.is_repeatable() && scans(&plan, table)? > 1 {
+        Dialect::simplify(&mut query)?;
+        let plan = runtime.block_on(
+            session.context.state().statement_to_plan(Statement::Statement(query.into())),
+        )?;
+        let tables = Tables::new(origins);
+        let (Relation { plan, columns }, fields) =
+            Relation::of(count_copies(plan)?, &session, &tables)?.into_result(&session)?;
+        for (input, (name, _)) in inputs.iter().zip(&tables.named) {
+            if !input.source.is_repeatable() && scans(&plan, name)? > 1 {
                 *input.copy.lock().unwrap_or_else(PoisonError::into_inner) = Copy::Needed;
             }
         }
-        let fields: Vec<Field> = physical
-            .schema()
-            .fields()
-            .iter()
-            .map(|field| outer_field(field, &names, &schemas))
-            .collect();
-        Ok(Query { frame, schema: Arc::new(Schema::new(fields)), inputs, runtime: Some(runtime) })
+        let mut query = Query {
+            session,
+            plan,
+            schema: Schema::empty().into(),
+            columns,
+            inputs,
+            runtime: Some(runtime),
+        };
+        // Some mistakes show only in the later steps, which also settle the layouts.
+        let planned = query.physical()?.schema();
+        let field = |(own, field): (&Arc<Field>, Field)| {
+            Field::new(names.outer(own.name()), own.data_type().clone(), true)
+                .with_metadata(field.metadata().clone())
+        };
+        query.schema = Arc::new(Schema::new(
+            planned.fields().iter().zip(fields).map(field).collect::<Vec<_>>(),
+        ));
+        Ok(query)
+    }
+
+    fn runtime(&self) -> Result<&Runtime> {
+        self.runtime.as_ref().ok_or(DataFusionError::Execution("the query has ended".into()))
+    }
+
+    fn physical(&self) -> Result<Arc<dyn ExecutionPlan>> {
+        let plan = self
+            .runtime()?
+            .block_on(self.session.context.state().create_physical_plan(&self.plan))?;
+        windows::within_budget(plan, &self.session.options)
     }
 
     /// Runs it, as far as the batches are taken.
     pub fn run(
         &self,
     ) -> Result<impl Iterator<Item = Result<RecordBatch, ReadError>> + Send, ReadError> {
-        let runtime = self.runtime.as_ref().ok_or("the query has ended")?;
+        let (runtime, plan) = (self.runtime().map_err(explain)?, self.physical().map_err(explain)?);
         let mut stream = runtime
-            .block_on(self.frame.clone().execute_stream())
+            .block_on(async { execute_stream(plan, self.session.context.task_ctx()) })
             .map_err(|error| self.failed(error))?;
         Ok(std::iter::from_fn(move || {
             let batch = runtime.block_on(stream.next())?.map_err(|error| self.failed(error));
@@ -128,26 +151,6 @@ impl Drop for Query {
     }
 }
 
-pub(crate) fn context(options: &Options) -> Result<SessionContext> {
-    // With one partition, sums of floats and the order of rows are the same on every run.
-    let mut config = SessionConfig::new().with_target_partitions(1);
-    let settings = config.options_mut();
-    // Otherwise 0.1 would be a float, and so would any decimal that it meets.
-    settings.sql_parser.parse_float_as_decimal = true;
-    settings.execution.sort_spill_reservation_bytes = options.memory.batch();
-    let pool = Arc::new(FairSpillPool::new(options.memory.bytes() / 4));
-    let environment =
-        RuntimeEnvBuilder::new().with_memory_pool(pool).with_temp_file_path(options.temp_dir());
-    let mut context = SessionContext::new_with_config_rt(
-        config,
-        environment.with_max_temp_directory_size(u64::MAX).build_arc()?,
-    );
-    functions::register(&context);
-    context.register_function_rewrite(Arc::new(Coercion))?;
-    context.register_expr_planner(Arc::new(Coercion))?;
-    Ok(context)
-}
-
 /// How often a plan reads a table. A recursive one may read it any number of times.
 fn scans(plan: &LogicalPlan, table: &str) -> Result<usize> {
     let mut count = 0;
@@ -160,13 +163,4 @@ fn scans(plan: &LogicalPlan, table: &str) -> Result<usize> {
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(count)
-}
-
-/// A column keeps what its source said about it only if it keeps its type too.
-fn outer_field(field: &Field, names: &Names, inputs: &[SchemaRef]) -> Field {
-    let mut own = inputs.iter().flat_map(|schema| schema.fields());
-    let is_kept =
-        own.any(|own| own.metadata() == field.metadata() && own.data_type() == field.data_type());
-    let plain = Field::new(names.outer(field.name()), field.data_type().clone(), true);
-    if is_kept { plain.with_metadata(field.metadata().clone()) } else { plain }
 }

@@ -7,13 +7,15 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
 use tabdelta_core::{
-    Options, Predicate, ReadError, Relabelled, RowFilter, Rows, Side, Source, Split, Splits,
-    TextFormat, first_rows, fold_name, key_of, pick_rows,
+    Options, Predicate, ReadError, Rows, Side, Source, Split, Splits, TableView, TextFormat,
+    first_rows, fold_name, key_of, pick_rows,
 };
 
-use crate::coercion::{annotated, unannotated};
-use crate::query::Query;
-use crate::{Condition, explain};
+use crate::origin::{Origin, learn};
+use crate::query::{Named, Query};
+use crate::session::Session;
+use crate::typing::{Role, Value};
+use crate::{condition, explain};
 
 /// What a query calls its main table.
 pub const INPUT: &str = "input";
@@ -54,41 +56,50 @@ impl Transformed {
         options: &Options,
     ) -> Result<Self, ReadError> {
         let (main, all) = (inputs[0].1.clone(), format!("SELECT * FROM {INPUT}"));
-        let with_conventions = |(name, source): (String, Arc<dyn Source>)| {
-            let is_saved_text = source.text_format().is_some() || source.empty_is_null();
-            let annotate = |field: &FieldRef| {
-                if is_saved_text {
-                    annotated(field.as_ref().clone(), side, options)
-                } else {
-                    field.as_ref().clone()
-                }
-            };
-            let schema =
-                Schema::new(source.schema().fields().iter().map(annotate).collect::<Vec<_>>());
-            (name, Arc::new(Relabelled::new(source, schema)) as _)
+        // A type for all columns is one for those that are compared.
+        let mut for_others = options.clone();
+        for_others.columns.retain(|rule| rule.column.is_some());
+        let views: Vec<_> = inputs
+            .iter()
+            .zip(std::iter::once(options).chain(std::iter::repeat(&for_others)))
+            .map(|((_, source), options)| TableView::new(&**source, side, options))
+            .collect();
+        let named = |((name, source), view): (&(String, Arc<dyn Source>), _)| Named {
+            name: name.clone(),
+            source: source.clone(),
+            origins: Origin::all(view),
         };
-        let inputs = inputs.into_iter().map(with_conventions).collect();
-        let query = Query::plan(transform.sql.as_ref().unwrap_or(&all), inputs, options)
+        let tables: Vec<Named> = inputs.iter().zip(&views).map(named).collect();
+        let query = Session::new(options)
+            .and_then(|session| {
+                Query::plan(transform.sql.as_ref().unwrap_or(&all), &tables, session)
+            })
             .map_err(explain)?;
+        let schema = query.schema.clone();
+        // A check sees the result as it leaves the query, and its text under the conventions of its files.
+        let column = |(field, value): (&FieldRef, &Value)| {
+            let own = Origin::of(options.declare(field, false), options);
+            match value.role != Role::Carried && (own.needs_reading() || value.origins.is_empty()) {
+                true => Value::carried(own),
+                false => value.clone(),
+            }
+        };
         let bind = |(name, sql): &(String, String)| {
-            let predicate = Condition(sql.clone())
-                .bind(&query.schema)
-                .map_err(|cause| format!("check {name:?}, {cause}"))?;
+            let columns = schema.fields().iter().zip(&query.columns).map(column).collect();
+            let predicate = condition::bind(&query.session, sql, &schema, columns)
+                .map_err(|cause| format!("check {name:?}, {}", explain(cause)))?;
             Ok((name.clone(), predicate))
         };
+        let checks = transform.checks.iter().map(bind).collect::<Result<_, ReadError>>()?;
+        views.iter().zip(&tables).try_for_each(|(view, table)| learn(view, &table.origins))?;
         let rows = |schema| Rows::new(main.name(), schema, main.empty_is_null(), options);
         let reason = Arc::new(Field::new(REASON, DataType::Utf8, true));
-        let fields = || {
-            query.schema.fields().iter().map(|field| Arc::new(unannotated(field.as_ref().clone())))
-        };
-        let (schema, with_reason) = (
-            Arc::new(Schema::new(Vec::from_iter(fields()))),
-            Schema::new(Vec::from_iter(fields().chain([reason]))),
-        );
+        let with_reason =
+            Schema::new(Vec::from_iter(schema.fields().iter().cloned().chain([reason])));
         // Text has to be read once more, to learn how it spells numbers and dates.
         let is_text = query.inputs.iter().any(|input| input.source.text_format().is_some());
         Ok(Transformed {
-            checks: transform.checks.iter().map(bind).collect::<Result<_, ReadError>>()?,
+            checks,
             key: key.into(),
             rejected: transform.rejects.then(|| rows(Arc::new(with_reason))),
             stored: (is_text || transform.rejects)
@@ -206,8 +217,16 @@ impl Source for Transformed {
             .unwrap_or_default()
     }
 
+    fn reads_column(&self, name: &str) -> bool {
+        let has = |schema: SchemaRef| {
+            schema.fields().iter().any(|field| fold_name(field.name()) == fold_name(name))
+        };
+        self.sources().map(Source::schema).any(has)
+    }
+
+    /// A table that is only looked up in has no say.
     fn empty_is_null(&self) -> bool {
-        self.sources().any(Source::empty_is_null)
+        self.query.inputs[0].source.empty_is_null()
     }
 
     fn text_format(&self) -> Option<TextFormat> {

@@ -65,7 +65,7 @@ impl<'a> Diff<'a> {
         Diff {
             old,
             new,
-            options,
+            options: options.starting(),
             overwrite: false,
             save_digest: None,
             reports: Vec::new(),

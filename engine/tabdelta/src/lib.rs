@@ -79,11 +79,11 @@ pub use show::show;
 pub use stored::StoredDiff;
 pub use tabdelta_core::{
     Batches, BoxError, Budget, BufferedTable, CellChange, ChangeKind, ChangedCells, ChangedRow,
-    ColumnChanges, ColumnRule, Convention, Counts, DateOrder, Duplicate, Error, Kind, Options,
-    Pairs, Place, Predicate, Progress, ReadError, Reading, Result, Retyped, RowFilter, RowId, Rows,
-    Rules, Sample, SchemaChanges, Scoped, Side, Sink, Source, Spelling, Split, Splits, Stage,
-    Summary, TableName, TextFormat, TimeTolerance, Tolerance, Tuning, catch_panic, first_rows,
-    read_all,
+    ColumnChanges, ColumnRule, Convention, Counts, DateOrder, Duplicate, Error, Escape, Kind,
+    Options, Pairs, Place, Predicate, Progress, Quote, ReadError, Reading, Result, Retyped,
+    RowFilter, RowId, Rows, Rules, Sample, SchemaChanges, Scoped, Side, Sink, Source, Spelling,
+    Split, Splits, Stage, Summary, TableName, TableView, TextFormat, TimeTolerance, Tolerance,
+    Tuning, catch_panic, first_rows, read_all,
 };
 #[cfg(feature = "db")]
 #[doc(hidden)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::RecordBatchReader;
-use tabdelta_core::{Relabelled, StreamSource, fold_name};
+use tabdelta_core::{Relabelled, Rowless, StreamSource, fold_name};
 
 use tabdelta_files::PendingFile;
 
@@ -212,11 +212,16 @@ pub(crate) fn key_names(key: &[String], side: Side, options: &Options) -> Vec<St
     key.iter().map(own).collect()
 }
 
-/// A table without a header takes another's names, if it has as many columns.
+/// A table without a header takes another's names, if it has as many columns. So does one that has
+/// no rows to tell its columns by.
 pub(crate) fn with_names<'a>(
     source: Arc<dyn Source + 'a>,
     names: &[impl AsRef<str>],
 ) -> Arc<dyn Source + 'a> {
+    let is_untyped = source.schema().fields().iter().all(|field| field.data_type().is_null());
+    if is_untyped && source.row_count() == Some(0) && source.digest().is_none() {
+        return Arc::new(Rowless::new(source, names.iter().map(AsRef::as_ref)));
+    }
     let is_nameless = source.text_format().is_some_and(|format| format.is_nameless);
     match is_nameless && source.schema().fields().len() == names.len() {
         true => Arc::new(Relabelled::named(source, names.iter().map(AsRef::as_ref))),

@@ -7,6 +7,8 @@ mod capture_stress;
 mod conformance;
 mod connections;
 #[cfg(feature = "sql")]
+mod generated_queries;
+#[cfg(feature = "sql")]
 mod jobs;
 mod live;
 mod released;

@@ -72,7 +72,7 @@ impl Encoder<'_> {
                 })
             }
             (Domain::InnerJson, _) => self.parse(array, rows, out, |text| {
-                if text == b"null" { Some(NULL) } else { json::parse(text, seed) }
+                if text == b"null" { Some(NULL) } else { json::parse(text, self.folding, seed) }
             }),
             (Domain::Boolean, _) => {
                 self.parse(array, rows, out, |text| parse_boolean(text).map(Cell::from))
@@ -80,7 +80,9 @@ impl Encoder<'_> {
             (Domain::Flag, _) => self.parse(array, rows, out, |text| {
                 parse_boolean(text).map(Cell::from).or_else(|| number::parse_exact(text, 0, seed))
             }),
-            (Domain::Json, _) => self.parse(array, rows, out, |text| json::parse(text, seed)),
+            (Domain::Json, _) => {
+                self.parse(array, rows, out, |text| json::parse(text, self.folding, seed))
+            }
             (Domain::Padded, _) => map_bytes(array, rows, out, |text| {
                 let end = text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1);
                 self.bytes_cell(&self.folding.apply(&text[..end]))
@@ -88,9 +90,9 @@ impl Encoder<'_> {
             (&Domain::Number { scale, .. }, _) => {
                 self.parse(array, rows, out, |text| number::parse_exact(text, scale, seed))
             }
-            (&Domain::Float { text_as }, _) => {
-                self.parse(array, rows, out, |text| number::parse_float(text, text_as, seed))
-            }
+            (&Domain::Float { text_as }, _) => self.parse(array, rows, out, |text| {
+                number::parse_float(text, text_as, self.rounds_to_float, seed)
+            }),
             (Domain::TimeOfDay, _) => {
                 self.parse(array, rows, out, |text| time::parse_time_of_day(text, seed))
             }

@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, BinaryArray, StringArray};
-use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::DataType;
 use serde_json::value::RawValue;
 
 use super::nested::combine;
 use super::{Cell, Encoder, INVALID, NULL, hash_cells, json};
+use crate::ValuePrinter;
 use crate::rules::{Domain, Literals, Mixed, fold_name};
 use crate::syntax::MOST_DIMENSIONS;
 
@@ -25,12 +25,9 @@ impl Encoder<'_> {
     pub(super) fn encode_literals(&self, array: &dyn Array, rows: Range<usize>, out: &mut [Cell]) {
         let array = array.slice(rows.start, rows.len());
         if self.literals == Literals::Printed {
-            let Ok(formatter) = ArrayFormatter::try_new(&array, &FormatOptions::new()) else {
-                return out.fill(INVALID);
-            };
-            let texts = StringArray::from_iter_values(
-                (0..out.len()).map(|row| formatter.value(row).to_string()),
-            );
+            let printer = ValuePrinter::new(&array);
+            let texts: Option<Vec<String>> = (0..out.len()).map(|row| printer.text(row)).collect();
+            let Some(texts) = texts.map(StringArray::from) else { return out.fill(INVALID) };
             return self.encode_bytes(&texts, 0..out.len(), out);
         }
         let Ok(texts) = arrow_cast::cast(&array, &DataType::Utf8View) else {
@@ -58,7 +55,9 @@ impl Encoder<'_> {
         let is_text = matches!(self.domain, Domain::Bytes | Domain::Padded);
         let cell = match (text.as_bytes()[0], self.domain) {
             (b'n', _) => Some(NULL),
-            (_, Domain::Json | Domain::InnerJson) => json::parse(text.as_bytes(), seed),
+            (_, Domain::Json | Domain::InnerJson) => {
+                json::parse(text.as_bytes(), self.folding, seed)
+            }
             (b'[', Domain::Array(_)) => self.json_list(text, MOST_DIMENSIONS, misfit),
             (_, Domain::List(_)) => self.json_list(text, 1, misfit),
             (_, Domain::Map(_)) => members().and_then(|members| {
@@ -90,9 +89,10 @@ impl Encoder<'_> {
             _ => self.text_cell(text),
         };
         cell.unwrap_or_else(|| match misfit {
-            Misfit::Differs => {
-                hash_cells(&[NULL, NULL, json::parse(text.as_bytes(), seed).unwrap_or(0)], seed)
-            }
+            Misfit::Differs => hash_cells(
+                &[NULL, NULL, json::parse(text.as_bytes(), self.folding, seed).unwrap_or(0)],
+                seed,
+            ),
             Misfit::IsInvalid => INVALID,
         })
     }

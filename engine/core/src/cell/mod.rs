@@ -50,7 +50,7 @@ pub use json::DEEPEST_JSON;
 use nh::BytesHasher;
 pub(crate) use nh::product;
 pub(crate) use time::DAY;
-pub use time::read_times;
+pub use time::{parse_moment, parse_time, read_times};
 
 pub(crate) type Cell = u128;
 
@@ -67,6 +67,7 @@ pub(crate) struct Encoder<'a> {
     empty_is_null: bool,
     is_loose: bool,
     is_verbatim: bool,
+    rounds_to_float: bool,
     literals: Literals,
     spelling: Option<Spelling>,
     folding: Folding,
@@ -102,6 +103,7 @@ impl<'a> Encoder<'a> {
             is_loose: column.is_some_and(|column| column.has_loose_parts),
             is_verbatim: column.is_some_and(|column| column.is_verbatim[side as usize])
                 && matches!(domain, Domain::Number { .. } | Domain::Float { .. } | Domain::Flag),
+            rounds_to_float: column.is_some_and(|column| column.rounds_to_float),
             literals: Literals::None,
             spelling: None,
             folding: column.map_or_else(Folding::default, |Compared { rule, .. }| Folding {

@@ -233,18 +233,56 @@ pub(super) fn parse_exact(text: &[u8], scale: i8, seed: u64) -> Option<Cell> {
     Some(hash_cells(&[negative.into(), zeros as Cell, significant], seed))
 }
 
-pub(super) fn parse_float(text: &[u8], width: FloatWidth, seed: u64) -> Option<Cell> {
+/// Text is a float only if it is a correct printing of it, unless it `rounds` to the nearest.
+pub(super) fn parse_float(text: &[u8], width: FloatWidth, rounds: bool, seed: u64) -> Option<Cell> {
     let spelled = str::from_utf8(text).ok()?;
-    let nearest: f64 = match width {
-        FloatWidth::Half => f16::from_f64(spelled.parse().ok()?).into(),
-        FloatWidth::Single => spelled.parse::<f32>().ok()?.into(),
-        FloatWidth::Double => spelled.parse().ok()?,
+    // Any decimal with this many digits survives a trip through a normal float of the width.
+    let (nearest, sure_digits, least): (f64, usize, f64) = match width {
+        FloatWidth::Half => {
+            (f16::from_f64(spelled.parse().ok()?).into(), 3, f16::MIN_POSITIVE.into())
+        }
+        FloatWidth::Single => (spelled.parse::<f32>().ok()?.into(), 6, f32::MIN_POSITIVE.into()),
+        FloatWidth::Double => (spelled.parse().ok()?, 15, f64::MIN_POSITIVE),
     };
-    match nearest.is_infinite() && text.iter().any(u8::is_ascii_digit) {
-        // Too large for the type, and not infinity either.
-        true => Some(hash_cells(&[parse_exact(text, 0, seed)?], seed)),
-        false => Some(float_cell(nearest)),
-    }
+    let digits = || {
+        let mantissa = spelled.split(['e', 'E']).next().unwrap_or_default();
+        let significant = mantissa.trim_matches(|letter| !matches!(letter, '1'..='9'));
+        significant.len() - usize::from(significant.contains('.'))
+    };
+    let is_that_float = match nearest.is_finite() {
+        false => !text.iter().any(u8::is_ascii_digit),
+        true if rounds || (text.len() <= sure_digits && nearest.abs() >= least) => true,
+        true => match digits() {
+            0 => true,
+            digits if digits <= sure_digits && nearest.abs() >= least => true,
+            digits => is_printing_of(nearest, width, text, digits),
+        },
+    };
+    Some(if is_that_float {
+        float_cell(nearest)
+    } else {
+        hash_cells(&[parse_exact(text, 0, seed)?], seed)
+    })
+}
+
+/// Whether text with this many significant digits is the float's shortest form, or its value rounded.
+fn is_printing_of(float: f64, width: FloatWidth, text: &[u8], digits: usize) -> bool {
+    let own = parse_exact(text, 0, 0);
+    let is_own = |printed: String| parse_exact(printed.as_bytes(), 0, 0) == own;
+    let shortest = match width {
+        FloatWidth::Half => {
+            parse_printed(format_args!("{:e}", shortest_half(f16::from_f64(float))), 0, 0)
+        }
+        FloatWidth::Single => parse_printed(format_args!("{:e}", float as f32), 0, 0),
+        FloatWidth::Double => None,
+    };
+    // A double has at most 767 significant digits.
+    let places = digits.min(800) - 1;
+    shortest == own
+        || parse_printed(format_args!("{float:e}"), 0, 0) == own
+        || is_own(format!("{float:.places$e}"))
+        // Rust rounds a half to even, and many programs away from zero.
+        || (digits < 17 && is_own(format!("{:.places$e}", f64::from_bits(float.to_bits() + 1))))
 }
 
 pub(super) fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {

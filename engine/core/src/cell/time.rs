@@ -140,13 +140,7 @@ pub(super) fn parse_timestamp(text: &[u8], domain: &Domain, seed: u64) -> Option
         return Some(cell);
     }
     let mut text = Cursor(text);
-    let midnight = i128::from(text.date()?) * i128::from(DAY);
-    let (time, finer) = match text.take_any(b"Tt ") {
-        Some(_) => text.time()?,
-        None if text.0.is_empty() => (0, &[][..]),
-        None => return None,
-    };
-    let wall_clock = midnight + i128::from(time);
+    let (wall_clock, finer) = text.date_and_time()?;
     let cell = match (text.0.is_empty(), domain) {
         (true, Domain::WallClock) => wall_clock as Cell,
         (true, Domain::Instant(Some(zone))) => instant_in(zone, wall_clock, seed),
@@ -155,6 +149,21 @@ pub(super) fn parse_timestamp(text: &[u8], domain: &Domain, seed: u64) -> Option
         _ => return (text.0.is_empty() || text.offset().is_some()).then_some(INVALID),
     };
     Some(with_finer_digits(cell, finer, seed))
+}
+
+/// A plainly spelled date or timestamp: its nanoseconds since 1970 on its own clock, and its offset.
+pub fn parse_moment(text: &str) -> Option<(i128, Option<i128>)> {
+    let mut text = Cursor(text.as_bytes());
+    let (wall_clock, finer) = text.date_and_time()?;
+    let offset = if text.0.is_empty() { None } else { Some(text.offset()?.into()) };
+    finer.iter().all(|&digit| digit == b'0').then_some((wall_clock, offset))
+}
+
+/// A plainly spelled time of day, as nanoseconds.
+pub fn parse_time(text: &str) -> Option<i128> {
+    let mut text = Cursor(text.as_bytes());
+    let (time, finer) = text.time()?;
+    (text.0.is_empty() && finer.iter().all(|&digit| digit == b'0')).then_some(time.into())
 }
 
 /// PostgreSQL's infinities, and MySQL's dates with a zero month or day.
@@ -233,6 +242,17 @@ impl<'a> Cursor<'a> {
         self.0 = &self.0[digits.len()..];
         let number = digits.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0'));
         (digits.len() >= fewest && number <= limit).then_some(number)
+    }
+
+    /// Nanoseconds since 1970, and the digits past them. The time may be left out.
+    fn date_and_time(&mut self) -> Option<(i128, &'a [u8])> {
+        let midnight = i128::from(self.date()?) * i128::from(DAY);
+        let (time, finer) = match self.take_any(b"Tt ") {
+            Some(_) => self.time()?,
+            None if self.0.is_empty() => (0, &[][..]),
+            None => return None,
+        };
+        Some((midnight + i128::from(time), finer))
     }
 
     /// Days since 1970.

@@ -71,8 +71,11 @@ impl<'a> Diff<'a> {
                 "a digest has no values, so it can't be used with --where".into(),
             ));
         }
-        let scope =
-            options.filter.as_deref().map(|filter| Scope::new(filter, &plan)).transpose()?;
+        let scope = options
+            .filter
+            .as_deref()
+            .map(|filter| Scope::new(filter, &plan, [old, new], options))
+            .transpose()?;
         let diff = Diff { sources: [old, new], options, plan, scope, is_fold: false };
         if diff.plan.rules.key.is_empty() && !options.no_key {
             let candidates = keys::candidates(&diff.job(None, &Progress::default()))?;
@@ -176,6 +179,8 @@ impl<'a> Diff<'a> {
                 .into_iter()
                 .map(move |note| format!("{side}: {note}"))
         });
+        let unmatched = (self.scope.is_some() && counts == Counts::default())
+            .then(|| "no row on either side meets --where, so nothing was compared".to_string());
         Ok(Summary {
             old: self.sources[0].name().into(),
             new: self.sources[1].name().into(),
@@ -184,7 +189,11 @@ impl<'a> Diff<'a> {
             within_tolerance: pairing.as_ref().map_or(0, |pairing| pairing.tally.tolerated),
             changed_columns: changed_columns.or(pairing.map(Pairing::finish)),
             rules: self.plan.rules.clone(),
-            notes: notes.chain(output.note()).collect(),
+            notes: notes
+                .chain(self.plan.notes.clone())
+                .chain(output.note())
+                .chain(unmatched)
+                .collect(),
             sample: sample::describe(&job, &output),
         })
     }

@@ -2,12 +2,11 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
-use arrow_cast::display::{ArrayFormatter, FormatOptions};
 
 use super::confirm::changed_cells;
 use super::{Findings, Job};
 use crate::rules::{PACKED_INTERVAL, fold_name};
-use crate::{CellChange, ChangeKind, ChangedRow, Sample, Summary};
+use crate::{CellChange, ChangeKind, ChangedRow, Sample, Summary, ValuePrinter};
 
 pub(super) fn describe(job: &Job<'_>, output: &Findings<'_>) -> Sample {
     let whole = |kind: ChangeKind| {
@@ -67,11 +66,9 @@ pub fn value_text(batch: &RecordBatch, column: usize, row: usize) -> Option<Stri
             f64::from(milliseconds) / 1000.0
         ));
     }
-    let options = FormatOptions::new().with_null("NULL");
-    (value.logical_null_count() == 0).then(|| match ArrayFormatter::try_new(&value, &options) {
-        Ok(formatter) => formatter.value(0).to_string(),
-        Err(_) => format!("({})", value.data_type()),
-    })
+    let printed =
+        || ValuePrinter::new(&value).text(0).unwrap_or_else(|| format!("({})", value.data_type()));
+    (value.logical_null_count() == 0).then(printed)
 }
 
 /// A value as a message shows it. `None` is NULL.

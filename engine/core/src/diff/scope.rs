@@ -8,21 +8,21 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
 
 use super::Job;
 use crate::compact::conform;
 use crate::fingerprint::{Hashes, Hashing, Key};
 use crate::relabel::renamed;
-use crate::rules::Plan;
+use crate::rules::{Plan, is_untyped_text, with_declared};
 use crate::table::Operand;
-use crate::{BoxError, Error, Result, Side, plainly_spelled, read_all};
+use crate::{BoxError, Error, Options, Result, Side, Source, TableView, declared, read_all};
 
 /// A condition on rows. It prints as its text.
 pub trait RowFilter: fmt::Debug + fmt::Display + Send + Sync {
-    /// The condition for rows with these columns.
-    fn bind(&self, schema: &Schema) -> Result<Predicate, BoxError>;
+    /// The condition for the rows of a table.
+    fn bind(&self, table: &TableView<'_>) -> Result<Predicate, BoxError>;
 }
 
 type Test = dyn Fn(&RecordBatch) -> Result<BooleanBuffer, BoxError> + Send + Sync;
@@ -43,19 +43,32 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
-    pub fn new(filter: &dyn RowFilter, plan: &Plan) -> Result<Scope> {
+    pub fn new(
+        filter: &dyn RowFilter,
+        plan: &Plan,
+        sources: [&dyn Source; 2],
+        options: &Options,
+    ) -> Result<Scope> {
         let bind = |side: Side| {
-            let own = &plan.schemas[side as usize];
-            let new_name = |name: &String| {
-                plan.rules.map.get(name).filter(|_| side == Side::Old).unwrap_or(name).clone()
+            let (at, own) = (side as usize, &plan.schemas[side as usize]);
+            let named = |field: &FieldRef| {
+                let new_name = plan.rules.map.get(field.name()).filter(|_| side == Side::Old);
+                field.as_ref().clone().with_name(new_name.unwrap_or(field.name()))
             };
-            let named = own
-                .fields()
-                .iter()
-                .map(|field| field.as_ref().clone().with_name(new_name(field.name())));
-            let predicate = filter
-                .bind(&Schema::new(named.collect::<Vec<_>>()))
-                .map_err(|cause| failed(side, cause))?;
+            let mut fields: Vec<Field> = own.fields().iter().map(named).collect();
+            // Text that is compared as another type has that type in the condition too.
+            for column in plan.identity.iter().chain(&plan.values) {
+                let field = &mut fields[column.positions[at]];
+                let other = plan.schemas[1 - at].field(column.positions[1 - at]);
+                if let Some(kind) = column.domain.kind(other).filter(|_| {
+                    is_untyped_text(field) && declared(field).is_none() && !column.is_loose
+                }) {
+                    *field = with_declared(field.clone(), kind);
+                }
+            }
+            let (schema, positions) = (Arc::new(Schema::new(fields)), plan.carried[at].clone());
+            let table = TableView { schema, source: sources[at], options, positions, side };
+            let predicate = filter.bind(&table).map_err(|cause| failed(side, cause))?;
             let schema =
                 own.project(&predicate.columns).map_err(|cause| failed(side, cause.into()))?;
             Ok((predicate, Arc::new(schema)))
@@ -74,13 +87,7 @@ impl Scope {
             if columns.is_empty() {
                 return test(&needed);
             }
-            let declared = conform(&needed, schema)?;
-            let plain = schema
-                .fields()
-                .iter()
-                .zip(declared.columns())
-                .map(|(field, array)| plainly_spelled(field, array));
-            test(&RecordBatch::try_new(schema.clone(), plain.collect::<Result<_, _>>()?)?)
+            test(&conform(&needed, schema)?)
         };
         evaluate().map_err(|cause| failed(side, cause))
     }
@@ -166,11 +173,13 @@ impl fmt::Display for Renamed {
 }
 
 impl RowFilter for Renamed {
-    fn bind(&self, schema: &Schema) -> Result<Predicate, BoxError> {
-        let fields = schema
-            .fields()
-            .iter()
-            .map(|field| field.as_ref().clone().with_name(renamed(field.name(), &self.earlier)));
-        self.filter.bind(&Schema::new(fields.collect::<Vec<_>>()))
+    fn bind(&self, table: &TableView<'_>) -> Result<Predicate, BoxError> {
+        let earlier = |field: &FieldRef| {
+            field.as_ref().clone().with_name(renamed(field.name(), &self.earlier))
+        };
+        let schema =
+            Arc::new(Schema::new(table.schema.fields().iter().map(earlier).collect::<Vec<_>>()));
+        let options = table.options.clone().renamed(&self.earlier);
+        self.filter.bind(&TableView { schema, options: &options, ..table.clone() })
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, Schema};
 
 use super::tags::{is_untyped_text, type_name};
-use super::{Domain, Kind, Plan, Tag, fold_name, has_exact_nulls};
+use super::{ColumnRule, Domain, Kind, Plan, Tag, fold_name, has_exact_nulls};
 use crate::{DigestInfo, Error, Result, Rules, Side};
 
 const OLD: usize = Side::Old as usize;
@@ -19,6 +19,33 @@ impl Plan {
             let name = self.schemas[OLD].field(column.positions[OLD]).name();
             (fold_name(name), name.clone())
         });
+    }
+
+    /// A digest hashed the strings inside JSON as they are, unless its rules say otherwise. At worst
+    /// a row is then an update that `--trim` or `--ignore-case` would have spared.
+    fn leave_json_as_stored(&mut self, digest: &DigestInfo) {
+        let all = self.identity.iter_mut().chain(&mut self.values);
+        for column in all.filter(|column| matches!(column.domain, Domain::Json)) {
+            let is_own = |rule: &ColumnRule| {
+                rule.column.as_deref().map(fold_name) == Some(fold_name(&column.name))
+            };
+            if !digest
+                .rules
+                .columns
+                .iter()
+                .any(|rule| is_own(rule) && (rule.trim || rule.ignore_case))
+            {
+                for rule in self
+                    .rules
+                    .columns
+                    .iter_mut()
+                    .filter(|rule| is_own(rule))
+                    .chain([&mut column.rule])
+                {
+                    (rule.trim, rule.ignore_case) = (false, false);
+                }
+            }
+        }
     }
 
     /// Takes a plan made from the columns that the digest describes, and leaves OLD only its key.
@@ -65,6 +92,7 @@ impl Plan {
         if digest.rules.empty_is_null != new_empty_is_null {
             return refuse("one of its source and NEW is a text file, where NULL and empty text are one value, and the other is not".into());
         }
+        self.leave_json_as_stored(digest);
         let in_force = |rules: &Rules| {
             let described = rules.columns.iter().flat_map(|rule| {
                 let column = fold_name(rule.column.as_deref().unwrap_or_default());

@@ -13,6 +13,8 @@ pub(super) struct Columns {
     pub pairs: Vec<Pair>,
     /// The names in OLD that `--map` paired, with their names in NEW.
     pub mapped: BTreeMap<String, String>,
+    /// For each table, what may be amiss in how it was read, if it lacks a column.
+    advice: [Option<&'static str>; 2],
 }
 
 impl Columns {
@@ -31,7 +33,13 @@ impl Columns {
         }
         let pairs = pair_names(&renamed, &new)
             .map_err(|clash| clash.into_error(|side| tables[side as usize].clone()))?;
-        Ok(Columns { tables, fields, pairs, mapped })
+        Ok(Columns {
+            tables,
+            fields,
+            pairs,
+            mapped,
+            advice: sources.map(|source| source.text_format()?.advice),
+        })
     }
 
     /// The column's fields, NEW's last.
@@ -69,7 +77,8 @@ impl Columns {
         let [old, new] = &self.tables;
         match find_column(option, typed, &all, &format!("{old} or {new}")) {
             Err(unknown @ Error::UnknownColumn { .. }) => {
-                in_old(&|name| fold_name(name) == fold_name(typed)).ok_or(unknown)
+                in_old(&|name| fold_name(name) == fold_name(typed))
+                    .ok_or(advised(unknown, self.advice[0].or(self.advice[1])))
             }
             found => Ok(self.pairs[found?]),
         }
@@ -79,7 +88,9 @@ impl Columns {
         let Some(side) = pair.iter().position(Option::is_none) else { return Ok(()) };
         let mut others = names(&self.fields[side]);
         others.retain(|name| fold_name(name) != fold_name(self.name(pair)));
-        find_column("-k", self.name(pair), &others, &self.tables[side].to_string()).map(drop)
+        find_column("-k", self.name(pair), &others, &self.tables[side].to_string())
+            .map(drop)
+            .map_err(|unknown| advised(unknown, self.advice[side]))
     }
 
     pub fn changes(&self, kept: &[Pair]) -> SchemaChanges {
@@ -114,4 +125,11 @@ fn type_name(data_type: &arrow_schema::DataType) -> String {
         }
         other => other.to_string(),
     }
+}
+
+fn advised(mut error: Error, given: Option<&'static str>) -> Error {
+    if let Error::UnknownColumn { advice, .. } = &mut error {
+        *advice = given;
+    }
+    error
 }

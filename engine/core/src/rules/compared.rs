@@ -5,8 +5,8 @@ use arrow_schema::Field;
 
 use super::domain::Mismatch;
 use super::tags::{
-    any_level, declared, has_exact_nulls, has_loose_parts, is_from_json, is_untyped_text,
-    is_verbatim, type_name, with_declared,
+    any_level, declared, has_exact_nulls, has_guessed_type, has_loose_parts, is_from_json,
+    is_untyped_text, is_verbatim, type_name, with_declared,
 };
 use super::{ColumnRule, Domain, Kind, Tag, is_loose, parse_zone};
 use crate::{Error, Options, Result, Spelling};
@@ -25,6 +25,8 @@ pub(crate) struct Compared {
     pub has_loose_parts: bool,
     /// Whether text with leading zeros or a plus sign equals no number.
     pub is_verbatim: [bool; 2],
+    /// Whether text is its nearest float, however many digits that loses.
+    pub rounds_to_float: bool,
     pub empty_is_null: bool,
     pub literals: [Literals; 2],
     pub spellings: [Option<Spelling>; 2],
@@ -130,8 +132,14 @@ impl Compared {
             positions,
             is_loose: is_loose(old) || is_loose(new),
             has_loose_parts: has_loose_parts(old) || has_loose_parts(new),
-            is_verbatim: [old, new]
-                .map(|field| !is_declared_number && any_level(field, &is_verbatim)),
+            // Where no type was ever declared, a number may be a code that has lost its zeros.
+            is_verbatim: [[old, new], [new, old]].map(|[own, other]| {
+                let meets_guess = own.data_type().is_string() && has_guessed_type(other);
+                !is_declared_number && (meets_guess || any_level(own, &is_verbatim))
+            }),
+            rounds_to_float: [old, new]
+                .into_iter()
+                .any(|field| declared(field).or(rule.kind) == Some(Kind::Float)),
             empty_is_null: fields
                 .iter()
                 .zip(wishes.sources_merge_empty)
@@ -168,7 +176,8 @@ fn keep_effective(rule: &mut ColumnRule, domain: &Domain, is_key: bool) {
     if is_key || !matches!(domain, WallClock | Instant(_) | TimeOfDay | Duration) {
         rule.time_tol = None;
     }
-    if !matches!(domain, Bytes | Padded | List(_) | Array(_) | Map(_) | Struct(_) | Union(_)) {
+    if !matches!(domain, Bytes | Padded | Json | List(_) | Array(_) | Map(_) | Struct(_) | Union(_))
+    {
         (rule.trim, rule.ignore_case) = (false, false);
     }
 }

@@ -3,19 +3,20 @@
 use arrow_schema::{Field, Schema};
 
 use super::tags::is_untyped_text;
-use super::{Domain, is_loose, match_columns};
-use crate::spelling::{Question, settle};
+use super::{Domain, is_loose, is_verbatim, match_columns};
+use crate::spelling::{Answer, Question, settle};
 use crate::{Options, Result, Side, Source, Spelling, TableName};
 
 /// Records a convention in each of `fields` that is read as numbers or times, given its domain.
 /// The sources share those fields. Text that can be read only once is plain unless told otherwise.
-pub(super) fn settle_fields(
+/// Returns the positions of the columns that have leading zeros, each with a note on those.
+pub(crate) fn settle_fields(
     sources: &[&dyn Source],
     side: Side,
     fields: &mut [Field],
     domains: &[(usize, &Domain)],
     options: &Options,
-) -> Result<()> {
+) -> Result<Vec<(usize, String)>> {
     let mut questions = Vec::new();
     for &(position, domain) in domains {
         let field = &mut fields[position];
@@ -31,7 +32,7 @@ pub(super) fn settle_fields(
         }
         // Where any text is a value, `$5` is one of its own, and digests hold it so.
         let may_be_money = is_number && !is_loose(field);
-        if given.is_none() || may_be_money {
+        if given.is_none() || is_number {
             questions.push(Question { position, is_number, may_be_money, given });
         }
     }
@@ -40,21 +41,22 @@ pub(super) fn settle_fields(
     });
     questions.sort_by_key(|question| question.position);
     let table = TableName { side, name: sources[0].name().into() };
-    for (Question { position, .. }, spelling) in
-        questions.iter().zip(settle(sources, &table, &questions, options.memory)?)
-    {
-        fields[*position] = spelling.on(fields[*position].clone());
+    let (answers, mut notes) = (settle(sources, &table, &questions, options.memory)?, Vec::new());
+    for (&Question { position, .. }, Answer { spelling, note }) in questions.iter().zip(answers) {
+        fields[position] = spelling.on(fields[position].clone());
+        notes.extend(note.filter(|_| !is_verbatim(&fields[position])).map(|note| (position, note)));
     }
-    Ok(())
+    Ok(notes)
 }
 
-/// The schema of some sources, with the conventions that their text follows as `typed`'s columns.
+/// The schema of some sources, with the conventions that their text follows as `typed`'s columns,
+/// and what a person should know of that reading.
 pub fn settle_against(
     sources: &[&dyn Source],
     side: Side,
     typed: &Schema,
     options: &Options,
-) -> Result<Schema> {
+) -> Result<(Schema, Vec<String>)> {
     let schema = sources[0].schema();
     let [theirs, ours] = [typed, &schema].map(|schema| {
         schema.fields().iter().map(|field| field.name().as_str()).collect::<Vec<_>>()
@@ -67,12 +69,12 @@ pub fn settle_against(
         partners.into_iter().enumerate().filter_map(domain).collect();
     let mut fields: Vec<Field> =
         schema.fields().iter().map(|field| field.as_ref().clone()).collect();
-    settle_fields(
+    let notes = settle_fields(
         sources,
         side,
         &mut fields,
         &domains.iter().map(|(at, domain)| (*at, domain)).collect::<Vec<_>>(),
         options,
     )?;
-    Ok(Schema::new(fields))
+    Ok((Schema::new(fields), notes.into_iter().map(|(_, note)| note).collect()))
 }

@@ -370,6 +370,22 @@ impl Domain {
         })
     }
 
+    /// The kind of value that text is read as here, against this field, if `--type` can name it.
+    pub fn kind(&self, other: &Field) -> Option<Kind> {
+        Some(match (self, Meaning::of(other)) {
+            (Domain::Number { .. }, _) => Kind::Decimal,
+            (Domain::Float { text_as: FloatWidth::Double }, _) => Kind::Float,
+            (Domain::Boolean, _) => Kind::Boolean,
+            (Domain::Uuid, _) => Kind::Uuid,
+            (Domain::Json, _) => Kind::Json,
+            (Domain::TimeOfDay, _) => Kind::Time,
+            (_, Meaning::WallClock) if *other.data_type() == DataType::Date32 => Kind::Date,
+            (_, Meaning::WallClock) => Kind::Timestamp,
+            (_, Meaning::Instant) => Kind::Instant,
+            _ => return None,
+        })
+    }
+
     /// What text must spell to be a value here, to follow "is not".
     pub fn expected_text(&self) -> &'static str {
         match self {

@@ -18,14 +18,15 @@ mod tolerance;
 pub use column_rule::{ColumnRule, Kind};
 pub(crate) use compared::{Compared, Literals};
 pub use conventions::settle_against;
+pub(crate) use conventions::settle_fields;
 pub use domain::PACKED_INTERVAL;
 pub(crate) use domain::{Domain, FloatReading, FloatWidth, Member, Ranges};
 pub use items::{items_of, with_items};
 pub use names::{closest, find_column, fold_name, match_columns};
 pub use plan::{Plan, parse_zone};
 pub use tags::{
-    Mixed, Tag, declared, from_json, has_exact_nulls, is_verbatim, loosely_typed,
-    may_leave_the_day, verbatim, with_exact_nulls,
+    Mixed, Tag, declared, from_json, from_sheet, has_exact_nulls, is_verbatim, loosely_typed,
+    may_leave_the_day, undeclared, verbatim, with_exact_nulls,
 };
 pub(crate) use tags::{is_loose, is_untyped_text, with_declared};
 pub(crate) use tolerance::Nearness;

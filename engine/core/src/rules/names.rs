@@ -51,6 +51,7 @@ pub fn find_column(
             place: table.into(),
             suggestion: closest(typed, names).map(Into::into),
             columns: names.iter().map(|&name| name.into()).collect(),
+            advice: None,
         }),
         (None, _) => Err(Error::AmbiguousColumn {
             name: typed.into(),

@@ -31,6 +31,8 @@ pub struct Plan {
     pub(crate) seed: u64,
     pub(crate) changes: SchemaChanges,
     pub(crate) rules: Rules,
+    /// What a person should know of how text is read.
+    pub(crate) notes: Vec<String>,
 }
 
 /// The columns that options single out.
@@ -67,7 +69,7 @@ impl Plan {
             ));
         }
         let mut identity = compare(&mut columns, &shared, key.len(), &carried, sources, options)?;
-        let conventions = spell(&mut columns, &shared, &mut identity, sources, options)?;
+        let (conventions, notes) = spell(&mut columns, &shared, &mut identity, sources, options)?;
         let in_force = identity
             .iter()
             .map(|column| column.rule.clone())
@@ -121,6 +123,7 @@ impl Plan {
             seed: options.tuning.seed,
             changes: columns.changes(&kept),
             rules,
+            notes,
         };
         if let Some(digest) = sources[0].digest() {
             plan.adopt(
@@ -197,14 +200,21 @@ fn compare(
 ) -> Result<Vec<Compared>> {
     let zone = options.timezone.as_deref().map(parse_zone).transpose()?;
     let (mut for_all, mut own) = (ColumnRule::default(), Vec::new());
+    // An option may be for a column that SQL reads, and does not pass on.
+    let is_consumed = |name: &str| {
+        columns.find("", name).is_err() && sources.iter().any(|source| source.reads_column(name))
+    };
     for rule in &options.columns {
         match &rule.column {
+            Some(name) if is_consumed(name) => {}
             Some(name) => own.push((columns.find("an option for one column", name)?, rule)),
             None => for_all = for_all.then(rule),
         }
     }
     for (flag, name) in options.reading.iter().flat_map(|reading| reading.spelled_columns()) {
-        columns.find(flag, name)?;
+        if !is_consumed(name) {
+            columns.find(flag, name)?;
+        }
     }
     let plan = |(number, &at): (usize, &[usize; 2])| {
         let own = own.iter().filter(|(pair, _)| *pair == at.map(Some));
@@ -225,15 +235,15 @@ fn compare(
     shared.iter().enumerate().map(plan).collect()
 }
 
-/// Gives each column its spellings, and returns those that are not plain.
+/// Gives each column its spellings, and returns those that are not plain, and any notes.
 fn spell(
     columns: &mut Columns,
     shared: &[[usize; 2]],
     compared: &mut [Compared],
     sources: [&dyn Source; 2],
     options: &Options,
-) -> Result<Vec<Convention>> {
-    let mut conventions = Vec::new();
+) -> Result<(Vec<Convention>, Vec<String>)> {
+    let (mut conventions, mut notes) = (Vec::new(), Vec::new());
     for side in [Side::Old, Side::New] {
         let (fields, at) = (&mut columns.fields[side as usize], side as usize);
         let domains: Vec<_> = shared
@@ -241,16 +251,20 @@ fn spell(
             .zip(&*compared)
             .map(|(shared, column)| (shared[at], &column.domain))
             .collect();
-        settle_fields(&[sources[at]], side, fields, &domains, options)?;
+        let zeros = settle_fields(&[sources[at]], side, fields, &domains, options)?;
         for (shared, column) in shared.iter().zip(&mut *compared) {
             let field = &fields[shared[at]];
+            let own = zeros
+                .iter()
+                .filter(|(position, _)| *position == shared[at] && !column.is_verbatim[at]);
+            notes.extend(own.map(|(_, note)| format!("{side}: {note}")));
             column.spellings[at] =
                 Spelling::foreign(field).filter(|_| column.domain.may_parse(field));
             let convention = |spelling| Convention { side, column: field.name().clone(), spelling };
             conventions.extend(column.spellings[at].clone().map(convention));
         }
     }
-    Ok(conventions)
+    Ok((conventions, notes))
 }
 
 fn check_tolerances(rules: &Rules, options: &Options, old_is_digest: bool) -> Result<()> {

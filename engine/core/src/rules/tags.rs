@@ -13,12 +13,13 @@ const LOOSE: &str = "tabdelta:loose";
 const DECLARED: &str = "tabdelta:declared";
 const EXACT_NULLS: &str = "tabdelta:exact_nulls";
 const FROM_JSON: &str = "tabdelta:from_json";
+const FROM_SHEET: &str = "tabdelta:from_sheet";
 const BEYOND_THE_DAY: &str = "tabdelta:beyond_the_day";
 const VERBATIM: &str = "tabdelta:verbatim";
 const UUID: (&str, &str) = ("ARROW:extension:name", "arrow.uuid");
 
 /// What a column's values mean. All but `Flag` and `Uuid` go on text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Tag {
     /// Exact numbers of any size, NaN and infinity.
     Number,
@@ -182,6 +183,16 @@ pub(super) fn is_from_json(field: &Field) -> bool {
     field.metadata().get(FROM_JSON).is_some()
 }
 
+/// Marks a column whose type is only that of a sheet's cells.
+pub fn from_sheet(field: Field) -> Field {
+    with_entry(loosely_typed(field), (FROM_SHEET, "true"))
+}
+
+/// Whether its type follows from its values, and not from any declaration.
+pub(super) fn has_guessed_type(field: &Field) -> bool {
+    (is_from_json(field) && !is_untyped_text(field)) || field.metadata().get(FROM_SHEET).is_some()
+}
+
 /// A field's type, as a message names it.
 pub(super) fn type_name(field: &Field) -> String {
     Tag::of(field).and_then(Tag::name).map_or(field.data_type().to_string(), |name| {
@@ -197,6 +208,12 @@ pub(crate) fn is_untyped_text(field: &Field) -> bool {
 /// The kind that `--type` gave a column of text.
 pub fn declared(field: &Field) -> Option<Kind> {
     field.metadata().get(DECLARED).filter(|_| is_untyped_text(field))?.parse().ok()
+}
+
+/// The field without that kind.
+pub fn undeclared(mut field: Field) -> Field {
+    field.metadata_mut().remove(DECLARED);
+    field
 }
 
 pub(crate) fn with_declared(field: Field, kind: Kind) -> Field {

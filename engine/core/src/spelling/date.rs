@@ -87,7 +87,7 @@ pub(super) fn plain(text: &str, order: DateOrder) -> Option<Read> {
     let rest = rest.trim_start_matches([' ', ',', 'T', ':']);
     let text = match rest.strip_prefix("at ").unwrap_or(rest) {
         "" => date.to_string(),
-        rest => format!("{date} {}", time(rest).or_else(|| compact_time(rest))?),
+        rest => format!("{date} {}", time(rest).or_else(|| time(&with_colons(rest)?))?),
     };
     Some(Read { text, has_unsure_year })
 }
@@ -119,12 +119,25 @@ fn time(text: &str) -> Option<String> {
             (hours % 12 + if half.starts_with('p') { 12 } else { 0 }, &after[half.len()..])
         }
     };
+    // SQL Server puts a third colon before its milliseconds.
+    let clock = match clock.rsplit_once(':') {
+        Some((start, fraction)) if start.len() == 5 && matches!(fraction.len(), 3 | 7) => {
+            format!("{start}.{fraction}")
+        }
+        _ => clock.into(),
+    };
     Some(format!("{hours}:{clock}{}", if zone == " GMT" { " UTC" } else { zone }))
 }
 
-fn compact_time(text: &str) -> Option<String> {
-    (text.bytes().take_while(u8::is_ascii_digit).count() == 6)
-        .then(|| format!("{}:{}:{}", &text[..2], &text[2..4], &text[4..]))
+/// From `143000`, or from Oracle's `02.30.00`.
+fn with_colons(text: &str) -> Option<String> {
+    match text.as_bytes() {
+        [_, _, b'.', _, _, b'.', ..] | [_, b'.', _, _, b'.', ..] => {
+            Some(text.replacen('.', ":", 2))
+        }
+        bytes => (bytes.iter().take_while(|byte| byte.is_ascii_digit()).count() == 6)
+            .then(|| format!("{}:{}:{}", &text[..2], &text[2..4], &text[4..])),
+    }
 }
 
 pub(super) fn is_pattern(pattern: &str) -> bool {

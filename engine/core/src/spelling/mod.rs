@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Kind;
 pub use date::DateOrder;
-pub(crate) use survey::{Question, settle};
+pub(crate) use survey::{Answer, Question, settle};
 
 const METADATA: &str = "tabdelta:spelling";
 
@@ -90,7 +90,7 @@ impl Spelling {
     }
 
     /// What text that is spelled this way stands for, where nothing else tells.
-    pub(crate) fn kind(&self) -> Kind {
+    pub fn kind(&self) -> Kind {
         if matches!(self, Spelling::DecimalPoint | Spelling::DecimalComma | Spelling::Money { .. })
         {
             Kind::Decimal
@@ -228,6 +228,9 @@ mod tests {
             ("dmy", "20240325T143000Z", "2024-03-25 14:30:00Z"),
             ("dmy", "2024-03-25", "2024-03-25"),
             ("ymd", "24-03-25", "2024-03-25"),
+            ("dmy", "25-MAR-24 02.05.09.000000 PM +01:00", "2024-03-25 14:05:09.000000 +01:00"),
+            ("dmy", "Mar  5 2024  2:05PM", "2024-03-05 14:05"),
+            ("dmy", "Mar 25 2024  2:05:09:120AM", "2024-03-25 2:05:09.120"),
             ("dmy", "2:30 PM", "14:30"),
             ("dmy", "13:30 PM", "13:30 PM"),
             ("dmy", "3/25/2024", "3/25/2024"),

@@ -16,7 +16,7 @@ pub(crate) struct Question {
     pub is_number: bool,
     /// Whether a currency sign on its first value is taken for the whole column's.
     pub may_be_money: bool,
-    /// The decimal mark that a flag gave, which leaves only that sign to learn.
+    /// The decimal mark that a flag gave, which leaves the sign and the leading zeros to learn.
     pub given: Option<Spelling>,
 }
 
@@ -41,11 +41,23 @@ enum Sign {
     NotPlain,
     /// Any text but white space.
     Present,
+    /// A number such as `08`.
+    LeadingZero,
 }
 
-/// The first example of each sign.
 #[derive(Clone, Default)]
-struct Evidence([Option<Example>; 7]);
+struct Evidence {
+    /// The first of each sign.
+    examples: [Option<Example>; 8],
+    leading_zeros: u64,
+}
+
+/// What was learnt of a column.
+pub(crate) struct Answer {
+    pub spelling: Spelling,
+    /// What a person should know, if reading it as numbers drops leading zeros.
+    pub note: Option<String>,
+}
 
 /// Answers each question, whose positions rise. The sources have one schema.
 pub(crate) fn settle(
@@ -53,7 +65,7 @@ pub(crate) fn settle(
     table: &TableName,
     questions: &[Question],
     budget: Budget,
-) -> Result<Vec<Spelling>> {
+) -> Result<Vec<Answer>> {
     let mut evidence = vec![Evidence::default(); questions.len()];
     for number in (0..sources.len()).filter(|_| !questions.is_empty()) {
         gather(sources[number], number, questions, budget, &mut evidence, table)?;
@@ -76,20 +88,25 @@ pub(crate) fn settle(
                 place.map(|place| format!(" at {place}")).unwrap_or_default()
             )
         };
+        let column = || sources[0].schema().field(question.position).name().clone();
         let verdict = || found.verdict(question.is_number, doubts_points, said);
-        let spelling =
-            question.given.clone().map_or_else(verdict, Ok).map_err(|doubt| Error::Spelling {
-                table: table.clone(),
-                column: sources[0].schema().field(question.position).name().clone(),
-                doubt,
-            })?;
+        let spelling = question
+            .given
+            .clone()
+            .map_or_else(verdict, Ok)
+            .map_err(|doubt| Error::Spelling { table: table.clone(), column: column(), doubt })?;
         let first = found.of(Sign::Present).filter(|_| question.may_be_money);
-        Ok(match first.and_then(|first| currency::split(&first.text)) {
+        let spelling = match first.and_then(|first| currency::split(&first.text)) {
             Some((sign, _)) => {
                 Spelling::Money { sign, has_comma: spelling == Spelling::DecimalComma }
             }
             None => spelling,
-        })
+        };
+        let note = found.of(Sign::LeadingZero).map(|Example { text, .. }| {
+            let (column, count) = (column(), found.leading_zeros);
+            format!("values in column {column:?} whose leading zeros were not compared, such as {text:?}: {count}")
+        });
+        Ok(Answer { spelling, note })
     };
     questions.iter().zip(&evidence).map(answer).collect()
 }
@@ -105,10 +122,6 @@ fn gather(
     let failed = |error: ReadError| Error::Read { table: table.clone(), error };
     let positions: Vec<usize> = questions.iter().map(|question| question.position).collect();
     let splits = source.splits(&positions).map_err(failed)?.map(|split| split.map_err(failed));
-    let is_settled = |evidence: &[Evidence]| {
-        let mut pairs = questions.iter().zip(evidence);
-        pairs.all(|(question, found)| question.given.is_some() && found.of(Sign::Present).is_some())
-    };
     let work = |_: &mut (), split, reader: Split<'_>, emit: Emit<'_, Vec<Evidence>>| {
         let (mut found, mut first) = (vec![Evidence::default(); questions.len()], 0);
         for batch in reader.read(None).map_err(failed)? {
@@ -120,8 +133,10 @@ fn gather(
                 for (text, row) in texts.as_string_view().iter().zip(first..) {
                     let text = text.unwrap_or_default();
                     let is_first = found.of(Sign::Present).is_none() && !text.trim().is_empty();
+                    let has_zero = question.is_number && has_leading_zero(text);
+                    found.leading_zeros += u64::from(has_zero);
                     let mut note = |sign: Sign| {
-                        found.0[sign as usize].get_or_insert_with(|| Example {
+                        found.examples[sign as usize].get_or_insert_with(|| Example {
                             source: number,
                             row: RowId { split, row },
                             text: abridged(text.into()),
@@ -129,6 +144,9 @@ fn gather(
                     };
                     if is_first {
                         note(Sign::Present);
+                    }
+                    if has_zero {
+                        note(Sign::LeadingZero);
                     }
                     match question {
                         Question { given: Some(_), .. } => {}
@@ -140,22 +158,28 @@ fn gather(
                 }
             }
             first += batch.num_rows() as u32;
-            if is_settled(&found) {
-                break;
-            }
         }
         emit(found, 0)
     };
     let merge = |found: Vec<Evidence>| {
-        let later = found.into_iter().flat_map(|found| found.0);
-        for (known, later) in evidence.iter_mut().flat_map(|known| &mut known.0).zip(later) {
-            *known = known.take().or(later);
+        for (known, later) in evidence.iter_mut().zip(found) {
+            known.leading_zeros += later.leading_zeros;
+            for (known, later) in known.examples.iter_mut().zip(later.examples) {
+                *known = known.take().or(later);
+            }
         }
-        Ok(if is_settled(evidence) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        Ok(ControlFlow::Continue(()))
     };
     let pipeline =
         Pipeline { workers: budget.workers(source.reader_bytes()), waiting_bytes: budget.buffer() };
     pipeline.run(splits, || (), work, merge, || Ok(()))
+}
+
+fn has_leading_zero(text: &str) -> bool {
+    matches!(
+        text.as_bytes().trim_ascii_start(),
+        [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..]
+    )
 }
 
 fn weigh_number(text: &str, may_be_money: bool, note: &mut impl FnMut(Sign)) {
@@ -217,7 +241,7 @@ fn weigh_date(text: &str, note: &mut impl FnMut(Sign)) {
 
 impl Evidence {
     fn of(&self, sign: Sign) -> Option<&Example> {
-        self.0[sign as usize].as_ref()
+        self.examples[sign as usize].as_ref()
     }
 
     fn verdict(
@@ -252,7 +276,7 @@ impl Evidence {
                 said(example)
             )),
             (Some(a), Some(b), ..) => Err(format!(
-                "{} has {one}, but {} has {other}. A column must keep to one convention",
+                "{} has {one}, but {} has {other}. A column must keep to one convention; name the right one with {flag}",
                 said(a),
                 said(b)
             )),

@@ -47,6 +47,11 @@ const UNITS: [(Unit, &[&str]); 12] = [
     (Unit::Years(1000), &["millennium", "millennia", "mil", "mils"]),
 ];
 
+/// The months, days and nanoseconds of a finite interval.
+pub fn parse_interval(text: &str) -> Option<[i128; 3]> {
+    if let Interval::Finite(parts) = Interval::parse(text)? { Some(parts) } else { None }
+}
+
 impl Interval {
     pub fn of_nanoseconds(nanoseconds: i128) -> Self {
         Self::Finite([0, 0, nanoseconds])

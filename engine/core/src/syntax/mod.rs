@@ -8,6 +8,7 @@ mod range;
 pub use array::array_items;
 pub(crate) use array::{ArrayLiteral, MOST_DIMENSIONS};
 pub(crate) use interval::Interval;
+pub use interval::parse_interval;
 pub(crate) use range::RangeLiteral;
 
 /// C's `isspace`, which unlike Rust's ASCII white space has the vertical tab.

@@ -6,12 +6,12 @@ use tabdelta_core::{ReadError, Reading};
 
 use super::scan::{Records, scan, undouble};
 use super::text::Text;
-use crate::heading::{Line, TITLE_LINES, find_header, numbered};
+use crate::heading::{Line, TITLE_LINES, distinct, find_header, numbered};
 use crate::input::Input;
 use crate::limits::{MOST_COLUMNS, too_wide};
 
 /// In order of preference.
-const DELIMITERS: [u8; 4] = *b",;\t|";
+pub(crate) const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
 
 /// The header must start within this many bytes, and the records there judge a delimiter.
 const SAMPLE_BYTES: usize = 64 << 10;
@@ -27,6 +27,7 @@ pub(super) struct Header {
     /// Fields per record.
     pub width: usize,
     pub title_lines: usize,
+    pub names_key: bool,
     /// The offset at which the rows start.
     pub end: u64,
 }
@@ -62,14 +63,13 @@ impl Header {
             }
             _ => (0, None),
         };
-        let given = reading.delimiter.map(|given| {
-            u8::try_from(given)
-                .ok()
-                .filter(|&byte| can_delimit(byte))
-                .ok_or(format!("{given:?} can't be a delimiter"))
+        let given = reading.delimiter.as_ref().map(|given| match *given.as_bytes() {
+            [byte] if can_delimit(byte) => Ok(byte),
+            _ => Err(format!("{given:?} can't be a delimiter")),
         });
+        let usual = DELIMITERS.map(|delimiter| delimiter.as_bytes()[0]);
         let delimiters =
-            given.transpose()?.or(declared).map_or(DELIMITERS.to_vec(), |known| vec![known]);
+            given.transpose()?.or(declared).map_or(usual.to_vec(), |known| vec![known]);
         let starts = start..text.bytes().len().min(SAMPLE_BYTES);
         let attempts = delimiters.iter().map(|&delimiter| {
             Attempt::new(
@@ -159,7 +159,7 @@ impl Attempt {
             && rows.len() > 1
             && rows.iter().take(TITLE_LINES).rev().take(2).all(is_wider)
         {
-            let cause = "this line has fewer fields than the rows below it. If it is a title, pass over it with --skip-rows";
+            let cause = "this line has fewer fields than the rows below it. If it is a title, pass over it with --skip-rows or --comment";
             return Err(text.error(span.start, cause));
         }
         // Some programs end every row with a delimiter, and some only the header.
@@ -176,14 +176,17 @@ impl Attempt {
         });
         Ok(Header {
             delimiter: self.delimiter,
-            names: positions
-                .iter()
-                .map(|&at| if is_named(at) { names[at].clone() } else { numbered(at) })
-                .collect(),
+            names: distinct(
+                positions
+                    .iter()
+                    .map(|&at| if is_named(at) { names[at].clone() } else { numbered(at) })
+                    .collect(),
+            ),
             positions,
             unnamed,
             width,
             title_lines: self.header,
+            names_key: self.names_key,
             end: text.offset + if reading.no_header { span.start } else { span.end + 1 } as u64,
         })
     }

@@ -26,13 +26,15 @@ use tabdelta_core::{
     TextFormat,
 };
 
-use crate::heading::{skipped, text_field};
+use crate::heading::{advice, skipped, text_field};
 use crate::input::Input;
 use columns::Column;
+pub(crate) use header::DELIMITERS;
 use header::{Header, is_blank, is_empty};
 use landmarks::Landmarks;
 use scan::{PADDING, Records, scan};
 use text::Text;
+pub(crate) use text::{NEVER_CLOSED, TEXT_AFTER_QUOTE};
 
 /// A smaller chunk would stay in the L2 cache, but loses more than that to each batch's fixed costs.
 const CHUNK_BYTES: usize = 512 << 10;
@@ -54,6 +56,9 @@ pub(crate) struct CsvSource {
     reading: Reading,
     /// Without a key, nothing tells an empty row from a row of NULLs, so it counts as data.
     keeps_empty_rows: bool,
+    is_nameless: bool,
+    /// What a person should know of the text that it was made from.
+    pub notes: Vec<String>,
     chunk_bytes: usize,
     /// What each chunk found, once it has been scanned. `None` if it failed.
     outcomes: Vec<OnceLock<Option<Outcome>>>,
@@ -90,13 +95,16 @@ impl Drop for Promise<'_> {
 }
 
 impl CsvSource {
+    /// `names` are for text without a header, if they are known.
     pub fn open(
         input: Input,
         key: &[String],
         reading: &Reading,
+        names: &[String],
         chunk_bytes: Option<usize>,
     ) -> Result<Self, ReadError> {
-        let header = Header::read(&input, key, reading)?;
+        let mut header = Header::read(&input, key, reading)?;
+        header.names.iter_mut().zip(names).for_each(|(own, given)| own.clone_from(given));
         let chunk_bytes = chunk_bytes.unwrap_or(
             (header.width * CHUNK_BYTES_PER_COLUMN).min(input.budget.batch()).max(CHUNK_BYTES),
         );
@@ -114,9 +122,16 @@ impl CsvSource {
             columns,
             reading: reading.clone(),
             keeps_empty_rows: key.is_empty(),
+            is_nameless: reading.no_header && names.is_empty(),
+            notes: Vec::new(),
             chunk_bytes,
             outcomes,
         })
+    }
+
+    /// The title's and the header's, if it has them.
+    pub fn lines_above_rows(&self) -> usize {
+        self.header.title_lines + usize::from(!self.reading.no_header)
     }
 
     fn read_chunk(&self, number: usize) -> Result<Chunk<'_>, ReadError> {
@@ -191,18 +206,7 @@ impl CsvSource {
                         || first_value(text, records, fields.clone()).is_some()
                 }
                 false if is_blank(&text.padded[span.clone()], delimiter) => false,
-                false => {
-                    let count =
-                        |fields| format!("{fields} field{}", if fields == 1 { "" } else { "s" });
-                    return Err(text.error(
-                        span.start,
-                        format!(
-                            "this row has {} but the header has {}",
-                            count(fields.len()),
-                            count(width)
-                        ),
-                    ));
-                }
+                false => return Err(self.ragged(text, span, fields.len())),
             };
             if is_row {
                 self.check_unnamed(text, records, fields.start)?;
@@ -212,6 +216,32 @@ impl CsvSource {
             }
         }
         records.fault.map_or(Ok((rows, empty_rows)), |fault| Err(text.explain(fault)))
+    }
+
+    fn ragged(&self, text: &Text<'_>, row: Range<usize>, fields: usize) -> ReadError {
+        /// A trailer is among the last few lines.
+        const NEAR_THE_END: u64 = 1 << 10;
+        let (line, width) = (&text.padded[row.clone()], self.header.width);
+        let advice = match line {
+            [b'#', ..] | [b'-', b'-', ..] | [b'/', b'/', ..] => {
+                ". If it is a comment, name its start with --comment"
+            }
+            _ if line.contains(&b'\\') => {
+                ". If a backslash escapes a delimiter or a line end, give --escape backslash"
+            }
+            _ if fields > width && line.contains(&b'\'') => {
+                ". If ' encloses fields, give --quote \"'\""
+            }
+            _ if self.input.len().saturating_sub(text.offset + row.end as u64) < NEAR_THE_END => {
+                ". If it follows the table, pass over it with --skip-footer"
+            }
+            _ => "",
+        };
+        let count = |fields| format!("{fields} field{}", if fields == 1 { "" } else { "s" });
+        text.error(
+            row.start,
+            format!("this row has {} but the header has {}{advice}", count(fields), count(width)),
+        )
     }
 
     fn check_unnamed(
@@ -358,7 +388,9 @@ impl Source for CsvSource {
     fn text_format(&self) -> Option<TextFormat> {
         Some(TextFormat {
             has_semicolons: self.header.delimiter == b';',
-            is_nameless: self.reading.no_header,
+            is_nameless: self.is_nameless,
+            advice: (!self.header.names_key && !self.reading.no_header)
+                .then(|| advice(&self.header.names)),
         })
     }
 
@@ -375,6 +407,6 @@ impl Source for CsvSource {
             .filter_map(|outcome| outcome.get()?.as_ref())
             .map(|outcome| outcome.empty_rows)
             .sum();
-        skipped(self.header.title_lines, empty_rows)
+        [self.notes.clone(), skipped(self.header.title_lines, empty_rows)].concat()
     }
 }

@@ -14,7 +14,7 @@ fn source(text: &[u8], key: &[&str], chunk_bytes: usize) -> Result<CsvSource, Re
     file.write_all(text).unwrap();
     let input = Input::open(file.path(), &Default::default())?;
     let key: Vec<String> = key.iter().map(|&name| name.into()).collect();
-    CsvSource::open(input, &key, &Reading::default(), Some(chunk_bytes))
+    CsvSource::open(input, &key, &Reading::default(), &[], Some(chunk_bytes))
 }
 
 /// Reads all chunks at once, last first, so that threads must guess their seams.

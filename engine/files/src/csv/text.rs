@@ -9,6 +9,11 @@ use crate::decode::NOT_UTF8;
 use crate::input::Input;
 use crate::limits::{longest_record, too_long};
 
+pub(crate) const NEVER_CLOSED: &str =
+    "the quote that opens a field here is never closed. If quotes are data, give --quote none";
+
+pub(crate) const TEXT_AFTER_QUOTE: &str = "a field that opens with a quote here goes on after the next quote: either it is never closed, or a quote inside it is not doubled. If quotes are data, give --quote none; if a backslash escapes them, --escape backslash";
+
 pub(super) struct Text<'a> {
     input: &'a Input,
     /// Where in the file the bytes start.
@@ -69,12 +74,11 @@ impl<'a> Text<'a> {
     /// The error for a fault that `scan_whole` left.
     pub fn explain(&self, fault: Fault) -> ReadError {
         match fault {
-            Fault::Unfinished(at) if self.reaches_end => self.error(at, "the quote that opens a field here is never closed"),
-            Fault::Unfinished(at) => self.error(at, too_long(self.input.budget, "is a quote never closed?")),
-            Fault::TextAfterQuote(at) => self.error(
-                at,
-                "a field that opens with a quote here goes on after the next quote: either it is never closed, or a quote inside it is not doubled",
-            ),
+            Fault::Unfinished(at) if self.reaches_end => self.error(at, NEVER_CLOSED),
+            Fault::Unfinished(at) => {
+                self.error(at, too_long(self.input.budget, "is a quote never closed?"))
+            }
+            Fault::TextAfterQuote(at) => self.error(at, TEXT_AFTER_QUOTE),
         }
     }
 

@@ -1,29 +1,32 @@
 //! Reads the files of a folder or a glob as one table.
 
 mod listing;
+mod markers;
+mod parts;
+mod widening;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::{ArrayRef, RecordBatch, StringArray, new_null_array};
-use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use rayon::prelude::*;
 use tabdelta_core::{
-    Batches, Place, ReadError, RowId, Source, Split, Splits, Tag, TextFormat, fold_name,
+    Batches, Options, Place, ReadError, RowId, Source, Split, Splits, TextFormat, fold_name,
     match_columns,
 };
 
-use crate::format::{Format, Opened, Request};
-use crate::json::JsonSource;
+use crate::format::{Format, Request};
 use crate::limits::{MOST_COLUMNS, too_wide};
 use listing::Listing;
 pub(crate) use listing::is_glob;
+use parts::{OpenFile, open_all};
+use widening::{widened, wider};
 
 pub(crate) struct FolderSource {
     name: String,
     address: PathBuf,
     listing: Listing,
+    options: Options,
     parts: Vec<Part>,
     schema: SchemaRef,
 }
@@ -46,47 +49,31 @@ enum Origin {
 
 impl FolderSource {
     pub fn open(address: &Path, request: Request<'_>) -> Result<Self, ReadError> {
-        let listing = Listing::of(address)?;
-        let name_of = |file: &Path| listing.relative(file).display().to_string();
-        // Spark writes an empty file for a partition without rows. Any other may have been cut.
-        let has_rows = |file: &&PathBuf| !(listing.is_marked_whole && listing.is_empty(file));
-        let files: Vec<&PathBuf> = listing.files.iter().filter(has_rows).collect();
-        let opened: Vec<_> = files
-            .par_iter()
-            .map(|file| {
-                listing
-                    .open(file, request.options)
-                    .and_then(|input| request.open_file(input, file))
-                    .map_err(|error| within(&name_of(file), error))
-            })
-            .collect();
-        let mut opened = opened.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let format = opened.first().ok_or("all of its files are empty")?.0;
-        if let Some(other) = opened.iter().position(|(other, _)| *other != format) {
-            let [first, other] = [0, other].map(|at| name_of(files[at]));
-            return Err(format!("its files {first} and {other} are in two formats; pick one with a glob, such as '*.parquet'").into());
-        }
-        let json = opened.iter_mut().filter_map(|(_, file)| {
-            if let Opened::Json(json) = file { Some(&mut **json) } else { None }
-        });
-        JsonSource::unify(&mut json.collect::<Vec<_>>())?;
+        let listing = Listing::of(address, request.options)?;
+        let files = open_all(&listing, request)?;
+        // A typed file may predate a column, but text with other columns is more likely another table.
+        let is_typed =
+            files.iter().all(|file| !matches!(file.format, Format::Delimited | Format::Workbook));
+        let may_lack = |field: &Field| {
+            is_typed && request.key.iter().all(|key| fold_name(key) != fold_name(field.name()))
+        };
         let (mut fields, mut parts) = (Vec::new(), Vec::<Part>::new());
-        for (file, (_, opened)) in files.into_iter().zip(opened) {
+        for OpenFile { path, content, .. } in files {
             let mut part = Part {
-                name: name_of(file),
-                source: opened.into_source(),
+                name: listing.name_of(path),
+                source: content.into_source(),
                 origins: Vec::new(),
                 first_split: OnceLock::new(),
             };
-            part.join(&mut fields, listing.partition(file)?)
+            let partition = listing.partition(path, request.reading);
+            partition
+                .and_then(|partition| part.join(&mut fields, partition))
                 .map_err(|error| within(&part.name, error))?;
             parts.push(part);
         }
-        // A typed file may predate a column, but text with other columns is more likely another table.
-        let may_lack = |field: &Field| {
-            !matches!(format, Format::Delimited | Format::Workbook)
-                && request.key.iter().all(|key| fold_name(key) != fold_name(field.name()))
-        };
+        if parts.is_empty() {
+            fields.extend(request.key.iter().map(|name| Field::new(name, DataType::Null, true)));
+        }
         for part in &parts {
             if let Some((_, field)) = fields.iter().enumerate().find(|(at, field)| {
                 part.origins.get(*at).is_none_or(|origin| matches!(origin, Origin::Absent))
@@ -103,6 +90,7 @@ impl FolderSource {
             name: address.display().to_string(),
             address: address.into(),
             listing,
+            options: request.options.clone(),
             parts,
             schema: Arc::new(Schema::new(fields)),
         })
@@ -113,6 +101,9 @@ impl FolderSource {
         part: &'a Part,
         columns: Arc<[usize]>,
     ) -> Result<Splits<'a>, ReadError> {
+        if part.source.row_count() == Some(0) && part.source.schema().fields().is_empty() {
+            return Ok(Box::new(std::iter::empty()));
+        }
         let own = columns.iter().filter_map(|&at| {
             if let Some(Origin::Column(own)) = part.origins.get(at) { Some(*own) } else { None }
         });
@@ -143,7 +134,6 @@ impl FolderSource {
         columns: &[usize],
     ) -> Result<RecordBatch, ReadError> {
         let (rows, own_schema) = (batch.num_rows(), part.source.schema());
-        let exact = CastOptions { safe: false, ..CastOptions::default() };
         let column = |&at: &usize| {
             let field = self.schema.field(at);
             let array: ArrayRef = match part.origins.get(at) {
@@ -151,12 +141,12 @@ impl FolderSource {
                     let array = batch.column(read.partition_point(|&other| other < own));
                     match own_schema.field(own).data_type() == field.data_type() {
                         true => array.clone(),
-                        false => cast_with_options(array, field.data_type(), &exact)?,
+                        false => widened(array, field.data_type())?,
                     }
                 }
                 Some(Origin::Constant(Some(value))) => {
-                    let constant = StringArray::new_repeated(value, rows);
-                    cast_with_options(&constant, field.data_type(), &exact)?
+                    let constant: ArrayRef = Arc::new(StringArray::new_repeated(value, rows));
+                    widened(&constant, field.data_type())?
                 }
                 _ => new_null_array(field.data_type(), rows),
             };
@@ -199,7 +189,16 @@ impl Part {
         let partners = match_columns(&known, &names, &self.name)?;
         for ((field, origin), partner) in own.into_iter().zip(partners) {
             match partner {
-                Some(at) => fields[at] = wider(&fields[at], field)?,
+                Some(at) => {
+                    let (own, known) = (field.data_type(), fields[at].data_type());
+                    let clash = || {
+                        format!(
+                            "column {:?} is {own} here, but {known} in the files before",
+                            field.name()
+                        )
+                    };
+                    fields[at] = wider(&fields[at], &field).ok_or_else(clash)?;
+                }
                 None if fields.len() == MOST_COLUMNS => return Err(too_wide().into()),
                 None => fields.push(field),
             }
@@ -207,37 +206,6 @@ impl Part {
             self.origins[partner.unwrap_or(fields.len() - 1)] = origin;
         }
         Ok(())
-    }
-}
-
-/// A field to which both can be cast exactly, or with an error.
-fn wider(known: &Field, other: Field) -> Result<Field, String> {
-    use DataType::*;
-    let is_numeral = |field: &Field| Tag::of(field) == Some(Tag::Numeral);
-    let retyped = |data_type| Ok(known.clone().with_data_type(data_type));
-    match (known.data_type(), other.data_type()) {
-        (_, Null) => Ok(known.clone()),
-        (Null, _) => Ok(other.with_name(known.name())),
-        (a, b)
-            if Tag::of(known) == Tag::of(&other)
-                && (a.equals_datatype(b) || (a.is_string() && b.is_string())) =>
-        {
-            Ok(known.clone())
-        }
-        (_, b) if is_numeral(known) && b.is_integer() => Ok(known.clone()),
-        (a, _) if is_numeral(&other) && a.is_integer() => Ok(other.with_name(known.name())),
-        (a, b) if a.is_integer() && b.is_integer() => retyped(Int64),
-        (a, b) if a.is_floating() && b.is_floating() => retyped(Float64),
-        (Decimal128(_, a), Decimal128(_, b)) => retyped(Decimal128(38, *a.max(b))),
-        (Timestamp(a, zone), Timestamp(b, other)) if zone.is_some() == other.is_some() => {
-            retyped(Timestamp(*a.max(b), zone.clone()))
-        }
-        (Date32, time @ Timestamp(_, None)) | (time @ Timestamp(_, None), Date32) => {
-            retyped(time.clone())
-        }
-        (a, b) => {
-            Err(format!("column {:?} is {b} here, but {a} in the files before", known.name()))
-        }
     }
 }
 
@@ -284,7 +252,7 @@ impl Source for FolderSource {
         self.parts.iter().try_for_each(|part| {
             part.source.confirm_intact().map_err(|error| within(&part.name, error))
         })?;
-        self.listing.confirm(&Listing::of(&self.address)?)
+        self.listing.confirm(&Listing::of(&self.address, &self.options)?)
     }
 
     fn row_count(&self) -> Option<u64> {
@@ -296,11 +264,11 @@ impl Source for FolderSource {
     }
 
     fn empty_is_null(&self) -> bool {
-        self.parts[0].source.empty_is_null()
+        self.parts.first().is_some_and(|part| part.source.empty_is_null())
     }
 
     fn text_format(&self) -> Option<TextFormat> {
-        self.parts[0].source.text_format()
+        self.parts.first()?.source.text_format()
     }
 
     fn locate(&self, id: RowId) -> Option<Place> {
@@ -319,6 +287,7 @@ impl Source for FolderSource {
         let own = [
             (self.parts.len(), "files read"),
             (self.listing.others, "skipped files that are no tables"),
+            (self.listing.uncommitted, "skipped files that _spark_metadata does not list"),
         ];
         let own = own
             .into_iter()

@@ -20,7 +20,7 @@ use tabdelta_core::{
 };
 
 use crate::heading::text_field;
-use crate::input::Input;
+use crate::input::{CHANGED, Input};
 use columns::Value;
 use scan::Scanner;
 use survey::{Chunk, Survey, Surveyor};
@@ -31,13 +31,13 @@ const CHUNK_BYTES: usize = 512 << 10;
 /// Records may each have a few of very many columns, so a batch is limited in cells.
 const BATCH_CELLS: usize = 1 << 18;
 
-const CHANGED: &str = "the file changed while it was being read";
-
 pub(crate) struct JsonSource {
     input: Input,
     survey: Survey,
     /// For records that were converted from XML, how that was read.
     xml: Option<Reading>,
+    /// The path of the member or the element that holds the rows, unless they are the whole file.
+    pub rows_at: Option<String>,
     schema: SchemaRef,
     notes: Vec<String>,
 }
@@ -48,6 +48,7 @@ impl JsonSource {
         records: Input,
         key: &[String],
         reading: &Reading,
+        rows_at: Option<String>,
         notes: Vec<String>,
     ) -> Result<Self, ReadError> {
         let survey = match next_byte(&records, 0)? {
@@ -57,7 +58,7 @@ impl JsonSource {
             }
             None => Survey::default(),
         };
-        Self::new(records, survey, key, Some(reading.clone()), notes)
+        Ok(JsonSource { rows_at, ..Self::new(records, survey, key, Some(reading.clone()), notes)? })
     }
 
     pub fn open(
@@ -90,8 +91,10 @@ impl JsonSource {
         {
             return Err(input.error(extra, "there is more text here, after the array of rows"));
         }
-        let notes = wrapped.map(|array| format!("the rows are the member {:?}", array.path));
-        Self::new(input, survey, key, None, notes.into_iter().collect())
+        let rows_at = wrapped.map(|array| array.path);
+        let notes =
+            rows_at.iter().map(|path| format!("the rows are the member {path:?}")).collect();
+        Ok(JsonSource { rows_at, ..Self::new(input, survey, key, None, notes)? })
     }
 
     fn new(
@@ -106,7 +109,14 @@ impl JsonSource {
             survey.names.add(name)?;
         }
         survey.kinds.resize(survey.names.names.len(), 0);
-        Ok(JsonSource { schema: schema_of(&survey, xml.as_ref()), input, survey, xml, notes })
+        Ok(JsonSource {
+            schema: schema_of(&survey, xml.as_ref()),
+            input,
+            survey,
+            xml,
+            rows_at: None,
+            notes,
+        })
     }
 
     /// Gives the files of one table the same columns and types.

@@ -129,9 +129,10 @@ fn int96_unit(
         .into_par_iter()
         .map(|group| survey(group).map_err(|cause| damaged(group, cause)));
     match groups.try_reduce(|| (false, false), |a, b| Ok((a.0 | b.0, a.1 | b.1)))? {
+        // Another of a folder's files may have far years.
+        (far, false) if far || input.is_part => Ok(TimeUnit::Microsecond),
         (false, _) => Ok(TimeUnit::Nanosecond),
-        (true, false) => Ok(TimeUnit::Microsecond),
-        (true, true) => Err(format!(
+        (true, _) => Err(format!(
             "column {} holds both nanoseconds and years outside 1677 to 2262, and no Arrow type can hold both",
             column.path()
         )

@@ -16,6 +16,7 @@ use object_store::{Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::runtime::Runtime;
 
 use super::{Bucket, Object};
+use crate::temporary::Region;
 
 /// The smallest part of an upload, and the most parts that every store takes.
 const PART_BYTES: u64 = 8 << 20;
@@ -114,7 +115,7 @@ impl Bucket for Client {
         })
     }
 
-    fn fetch(&self, object: &Object, range: Range<u64>, into: &File) -> io::Result<()> {
+    fn fetch(&self, object: &Object, range: Range<u64>, into: &Region) -> io::Result<()> {
         let options = GetOptions {
             if_match: Some(object.tag.clone()),
             range: Some(range.clone().into()),
@@ -129,7 +130,10 @@ impl Bucket for Client {
                 .into_stream();
             let mut offset = range.start;
             while let Some(piece) = pieces.try_next().await.map_err(explain)? {
-                into.write_all_at(&piece, offset)?;
+                if offset + piece.len() as u64 > range.end {
+                    break;
+                }
+                into.file.write_all_at(&piece, into.start + offset)?;
                 offset += piece.len() as u64;
             }
             if offset == range.end {

@@ -1,12 +1,12 @@
 //! An object's copy in a sparse temporary file, which is filled as it is read. So Parquet's unread
 //! columns are not fetched, and a second pass fetches nothing.
 
-use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use super::{Object, Remote};
+use crate::temporary::Region;
 
 const BLOCK_BYTES: u64 = 2 << 20;
 
@@ -28,8 +28,8 @@ impl Mirror {
         Mirror { remote, object, blocks, is_listed }
     }
 
-    /// Makes sure that the file has these bytes.
-    pub fn fill(&self, file: &File, bytes: Range<u64>) -> io::Result<()> {
+    /// Makes sure that the copy has these bytes.
+    pub fn fill(&self, copy: &Region, bytes: Range<u64>) -> io::Result<()> {
         let fetch = |block: usize| {
             let mut is_there = self.blocks[block].lock().unwrap_or_else(PoisonError::into_inner);
             let start = block as u64 * BLOCK_BYTES;
@@ -37,7 +37,7 @@ impl Mirror {
                 self.remote.bucket.fetch(
                     &self.object,
                     start..self.object.length.min(start + BLOCK_BYTES),
-                    file,
+                    copy,
                 )?;
                 *is_there = true;
             }

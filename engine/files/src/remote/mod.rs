@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::temporary::Region;
 pub(crate) use mirror::Mirror;
 
 const SCHEMES: [&str; 3] = ["s3", "gs", "az"];
@@ -30,8 +31,8 @@ pub(crate) trait Bucket: Send + Sync {
     /// Every object below a folder.
     fn list(&self, folder: &str) -> io::Result<Vec<Object>>;
 
-    /// Copies a range to the same place in a file. It fails if the object has been replaced.
-    fn fetch(&self, object: &Object, range: Range<u64>, into: &File) -> io::Result<()>;
+    /// Copies a range to the same place in a region. It fails if the object has been replaced.
+    fn fetch(&self, object: &Object, range: Range<u64>, into: &Region) -> io::Result<()>;
 
     /// The object appears whole or not at all.
     fn put(&self, key: &str, content: &File) -> io::Result<()>;

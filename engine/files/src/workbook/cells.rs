@@ -4,12 +4,17 @@ use std::io::{self, BufReader, Read};
 
 use calamine::{Data, DataRef, DataType, Reader, Sheets, open_workbook_from_rs};
 use chrono::{NaiveDateTime, NaiveTime, TimeDelta};
+use quick_xml::events::Event;
 use tabdelta_core::ReadError;
 
 use crate::input::{self, Input};
 use crate::limits::MOST_UNPACKED_BYTES;
 
-pub(super) type Book = Sheets<BufReader<input::Reader>>;
+pub(super) struct Book {
+    pub sheets: Sheets<BufReader<input::Reader>>,
+    /// Whether it asks to be calculated when it is opened, as libraries do that can't calculate.
+    is_uncalculated: bool,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -42,7 +47,31 @@ pub(super) fn open(input: &Input, is_zip: bool) -> Result<Book, ReadError> {
             open_workbook_from_rs(reader).map(Sheets::Xlsx).map_err(calamine::Error::Xlsx)
         }
     };
-    book.map_err(unreadable)
+    let sheets = book.map_err(unreadable)?;
+    Ok(Book {
+        is_uncalculated: matches!(sheets, Sheets::Xlsx(_)) && is_uncalculated(input)?,
+        sheets,
+    })
+}
+
+fn is_uncalculated(input: &Input) -> Result<bool, ReadError> {
+    let mut archive = zip::ZipArchive::new(input.buffered()).map_err(unreadable)?;
+    let Ok(settings) = archive.by_name("xl/workbook.xml") else { return Ok(false) };
+    let (mut reader, mut buffer) =
+        (quick_xml::Reader::from_reader(BufReader::new(settings)), Vec::new());
+    loop {
+        buffer.clear();
+        match reader.read_event_into(&mut buffer).map_err(unreadable)? {
+            Event::Start(element) | Event::Empty(element)
+                if element.local_name().as_ref() == "calcPr" =>
+            {
+                let asked = element.try_get_attribute("fullCalcOnLoad").map_err(unreadable)?;
+                return Ok(asked.is_some_and(|asked| matches!(&*asked.value, "1" | "true")));
+            }
+            Event::Eof => return Ok(false),
+            _ => {}
+        }
+    }
 }
 
 enum Flavour {
@@ -121,14 +150,21 @@ pub(super) fn visit_rows(
         Ok(true)
     };
     // A range has a slot for every cell between its corners, so the usual format is streamed.
+    let Book { sheets: book, is_uncalculated } = book;
     if let Sheets::Xlsx(book) = book {
         let mut reader = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
         while let Some(cell) = reader.next_cell_with_formula_metadata().map_err(unreadable)? {
-            if cell.formula.is_some() && cell.value == DataRef::Empty {
+            let is_placeholder = match &cell.value {
+                DataRef::Empty => true,
+                _ if cell.formula.is_none() || !*is_uncalculated => false,
+                DataRef::DateTime(time) => time.as_f64() == 0.0,
+                value => value.as_f64() == Some(0.0) || value.get_string() == Some(""),
+            };
+            if cell.formula.is_some() && is_placeholder {
                 let place = tabdelta_core::Place::Row(u64::from(cell.pos.0) + 1);
                 return Err(ReadError::at(
                     place,
-                    "a formula here has no saved result; open the workbook in a spreadsheet and save it",
+                    "a formula here has no saved result, or only a placeholder; open the workbook in a spreadsheet, recalculate it and save it",
                 ));
             } else if !add(Some(cell.pos), &cell.value.into())? {
                 return Ok(());

@@ -2,7 +2,7 @@
 
 mod cells;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use arrow_array::builder::{ArrayBuilder, StringBuilder};
@@ -12,10 +12,10 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use calamine::{Reader, SheetType, SheetVisible};
 use tabdelta_core::{
     Place, ReadError, Reading, RowId, Source, Spelling, Split, Splits, Tag, TextFormat, fold_name,
-    loosely_typed, pick_rows,
+    from_sheet, pick_rows,
 };
 
-use crate::heading::{Line, TITLE_LINES, find_header, numbered, skipped};
+use crate::heading::{Line, TITLE_LINES, distinct, find_header, numbered, skipped};
 use crate::input::Input;
 use crate::limits::{MOST_COLUMNS, too_wide};
 use cells::{Book, Cell, Kind, visit_rows};
@@ -75,12 +75,17 @@ impl WorkbookSource {
         let mut columns: BTreeMap<usize, Column> =
             named.map(|(at, name)| (at, column(name.clone()))).collect();
         let (mut rows, mut text_bytes) = (Vec::new(), 0);
+        let (mut last_rows, footer) = (VecDeque::new(), reading.skip_footer.unwrap_or(0));
         visit_rows(&mut book, &start.sheet, |row, cells| {
-            if row < start.row + u32::from(!reading.no_header)
-                || cells.iter().all(|cell| cell.text.trim().is_empty())
+            if row >= start.row + u32::from(!reading.no_header)
+                && cells.iter().any(|cell| !cell.text.trim().is_empty())
             {
-                return Ok(true);
+                last_rows.push_back((row, cells));
             }
+            let is_above_footer = last_rows.len() > footer;
+            let Some((row, cells)) = last_rows.pop_front_if(|_| is_above_footer) else {
+                return Ok(true);
+            };
             for Cell { column: at, kind, text } in cells {
                 text_bytes += text.len();
                 columns.entry(at).or_insert_with(|| column(numbered(at))).set(
@@ -123,7 +128,7 @@ fn choose_sheet(
     key: &[String],
     reading: &Reading,
 ) -> Result<(Start, bool), ReadError> {
-    let mut sheets = book.sheets_metadata().to_vec();
+    let mut sheets = book.sheets.sheets_metadata().to_vec();
     sheets.retain(|sheet| sheet.typ == SheetType::WorkSheet);
     let all: Vec<String> = sheets.iter().map(|sheet| sheet.name.clone()).collect();
     sheets.retain(|sheet| {
@@ -175,7 +180,7 @@ fn find_start(
     let start = |line: Line| Start {
         sheet: sheet.into(),
         row: rows[header],
-        names: line.fields,
+        names: distinct(line.fields),
         title_lines: header,
         names_key,
     };
@@ -211,8 +216,8 @@ impl Column {
                     new_null_array(&DataType::Null, rows),
                 ));
             }
-            Some((_, data_type)) => loosely_typed(text.with_data_type(data_type)),
-            None if is_all(&[Kind::Integer, Kind::Number]) => loosely_typed(Tag::Numeral.on(text)),
+            Some((_, data_type)) => from_sheet(text.with_data_type(data_type)),
+            None if is_all(&[Kind::Integer, Kind::Number]) => from_sheet(Tag::Numeral.on(text)),
             // A number cell has a decimal point, whatever the text cells beside it have.
             None if self.kinds.contains(&Kind::Number) => Spelling::Plain.on(text),
             None => text,

@@ -12,6 +12,9 @@ use crate::decode::NOT_UTF8;
 use crate::input::{self, Input};
 use crate::limits::{DEEPEST, longest_record, too_deep, too_long};
 
+/// The one attribute that keeps its prefix, so that it never meets a plain `type`.
+pub(super) const TYPE: &str = "xsi:type";
+
 /// Names are without their namespace's prefix.
 pub(super) enum Step {
     Open { name: String, attributes: Vec<(String, String)>, is_nil: bool },
@@ -116,7 +119,10 @@ fn opening(element: &BytesStart<'_>) -> Result<Step, BoxError> {
         let attribute = attribute?;
         let value = attribute.normalized_value(XmlVersion::Implicit1_0)?;
         match attribute.key.0.split_once(':').unwrap_or(("", attribute.key.0)) {
-            ("xmlns", _) | ("", "xmlns") | ("xsi", "type") => {}
+            ("xmlns", _) | ("", "xmlns") => {}
+            ("xsi", "type") => {
+                attributes.push((TYPE.into(), value.rsplit(':').next().unwrap_or_default().into()))
+            }
             (prefix, "nil") if !prefix.is_empty() => is_nil = matches!(&*value, "true" | "1"),
             (_, name) => attributes.push((name.into(), value.into())),
         }

@@ -6,19 +6,22 @@
 mod events;
 mod outline;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
 
 use quick_xml::events::Event;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tabdelta_core::{Options, ReadError, Reading};
 
 use crate::input::Input;
 use crate::json::JsonSource;
-use events::{Events, Step};
+use events::{Events, Step, TYPE};
 
 /// The name of the text that stands beside an element's attributes or children.
 const TEXT: &str = "#text";
+
+/// The name of the order of an element's children and text, where the other members don't tell it.
+const ORDER: &str = "#order";
 
 /// The encoding that a document declares.
 pub(crate) fn declared_encoding(input: &Input) -> Option<String> {
@@ -46,6 +49,7 @@ pub(crate) fn open(
     };
     let (mut events, mut open, mut line) = (Events::new(input), Vec::new(), 1);
     let (mut rows, mut others, mut unread_attributes) = (0, 0, 0);
+    let (mut rows_at, mut has_text) = (None, false);
     let records = input.converted(options, |out| {
         loop {
             events.start_record();
@@ -53,6 +57,9 @@ pub(crate) fn open(
                 None => return Ok(()),
                 Some(Step::Open { name, attributes, .. }) => {
                     open.push(name);
+                    if rows == 0 && (open.len() == 1 || is_record(&open)) {
+                        rows_at = Some(open.join("/"));
+                    }
                     if !is_record(&open) {
                         others += u64::from(
                             open.len() > 1
@@ -67,14 +74,14 @@ pub(crate) fn open(
                     open.pop();
                 }
                 Some(Step::Close) => drop(open.pop()),
-                Some(Step::Text(_)) => {}
+                Some(Step::Text(text)) => has_text |= !text.trim().is_empty(),
             }
         }
     })?;
     if let (0, 1.., Some(name)) = (rows, others, &reading.record) {
         return Err(format!("it has no element named {name:?}, which --record gives").into());
-    } else if rows == 0 && others > 1 && path.is_none() {
-        return Err("none of its elements has attributes or children; name the one that is a row with --record".into());
+    } else if rows == 0 && (others > 1 || has_text) && path.is_none() {
+        return Err("none of its elements has attributes or children, so it may be an error page; if not, name the one that is a row with --record".into());
     }
     let name = path.as_ref().and_then(|path| path.last()).filter(|_| others > 0);
     let note = name.map(|name| {
@@ -82,7 +89,7 @@ pub(crate) fn open(
     });
     let unread = (unread_attributes > 0)
         .then(|| format!("skipped attributes of elements outside the rows: {unread_attributes}"));
-    JsonSource::of_xml(records, key, reading, note.into_iter().chain(unread).collect())
+    JsonSource::of_xml(records, key, reading, rows_at, note.into_iter().chain(unread).collect())
 }
 
 /// Reads to the end of the open element. Members are in the order in which they first appear.
@@ -97,25 +104,57 @@ fn members(
         members.resize_with(members.len().max(at + 1), || (name.clone(), Vec::new()));
         members[at].1.push(value);
     };
-    let mut has_children = false;
+    // Each child's name, and the offset in the text at which it stands.
+    let mut children = Vec::<(String, usize)>::new();
     attributes.into_iter().for_each(|(name, value)| add(name, value.into()));
     loop {
         match events.next()? {
             Some(Step::Text(more)) => text += &more,
             Some(Step::Open { name, attributes, is_nil }) => {
-                has_children = true;
-                add(name, value(self::members(events, attributes)?, is_nil));
+                let mut own = self::members(events, attributes)?;
+                children.push((name.clone(), text.len()));
+                // Beside its element, a type leaves a plain value plain.
+                let is_plain = own.iter().all(|(name, _)| name == TYPE || name == TEXT);
+                let declared = own
+                    .iter()
+                    .position(|(name, _)| is_plain && name == TYPE)
+                    .map(|at| own.remove(at).1);
+                add(name.clone(), value(own, is_nil));
+                declared.into_iter().for_each(|declared| add(format!("{name}@{TYPE}"), declared));
             }
             Some(Step::Close) | None => break,
         }
     }
-    let text = if has_children { text.trim() } else { &text };
+    order(&children, &text).into_iter().for_each(|order| add(ORDER.into(), order));
+    let text = if children.is_empty() { &text } else { text.trim() };
     if !text.is_empty() {
         add(TEXT.into(), text.into());
     }
     let one_or_all =
         |mut values: Vec<Value>| if values.len() == 1 { values.remove(0) } else { values.into() };
     Ok(members.into_iter().map(|(name, values)| (name, one_or_all(values))).collect())
+}
+
+/// The children's names with the text between them, if there is any text, or if one name interrupts another.
+fn order(children: &[(String, usize)], text: &str) -> Option<Value> {
+    let mut seen = HashSet::new();
+    let is_interleaved = children.len() > 2
+        && !children.chunk_by(|a, b| a.0 == b.0).all(|run| seen.insert(&run[0].0));
+    if children.is_empty() || (!is_interleaved && text.trim().is_empty()) {
+        return None;
+    }
+    let piece = |piece: &str| {
+        Some(piece.trim()).filter(|piece| !piece.is_empty()).map(|piece| json!({ TEXT: piece }))
+    };
+    let (mut order, mut start) = (Vec::new(), 0);
+    for (name, at) in children {
+        order.extend(
+            piece(&text[std::mem::replace(&mut start, *at)..*at])
+                .into_iter()
+                .chain([name.as_str().into()]),
+        );
+    }
+    Some(order.into_iter().chain(piece(&text[start..])).collect())
 }
 
 fn value(mut members: Vec<(String, Value)>, is_nil: bool) -> Value {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tabdelta_core::{ReadError, fold_name};
 
-use super::events::{Events, Step};
+use super::events::{Events, Step, TYPE};
 use crate::input::Input;
 use crate::limits::{MOST_COLUMNS, too_wide};
 
@@ -103,7 +103,7 @@ fn outline(input: &Input, key: &[String]) -> Result<Vec<Node>, ReadError> {
         let (parents, node) = (nodes[parent].count, &mut nodes[at]);
         node.repeats |= node.count > 0 && node.last_parent == parents;
         (node.count, node.last_parent) = (node.count + 1, parents);
-        node.has_fields |= !attributes.is_empty();
+        node.has_fields |= attributes.iter().any(|(name, _)| name != TYPE);
         node.has_key =
             node.has_key || attributes.iter().any(|(name, _)| key.contains(&fold_name(name)));
         open.push(at);

@@ -134,6 +134,7 @@ impl Entry {
     pub fn equip(&mut self, shared: &Options, is_dry_run: bool) {
         if let Work::Sync { options, .. } | Work::Diff { options, .. } = &mut self.work {
             (options.memory, options.temp_dir) = (shared.memory, shared.temp_dir.clone());
+            options.now = shared.now;
         }
         if let Work::Sync { loader, .. } = &mut self.work {
             loader.options.dry_run |= is_dry_run;

@@ -18,6 +18,10 @@ use crate::{BoxError, Error, Result};
 const ADDRESSES: [&str; 6] = ["from", "to", "old", "new", "input", "inputs"];
 const PATHS: [&str; 6] = ["output", "report", "rejects", "state", "save_digest", "temp_dir"];
 
+/// The keys that hold SQL.
+const SQL: [&str; 9] =
+    ["sql", "old_sql", "new_sql", "where", "check", "checks", "query", "old_query", "new_query"];
+
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(\w+)\}").unwrap());
 
 /// A key and its value.
@@ -170,8 +174,9 @@ impl JobFile {
     fn resolve(&self, item: &mut Item) -> Result<()> {
         item.name = item.name.replace('-', "_");
         let (is_address, line) = (ADDRESSES.contains(&&*item.name), item.line);
+        let is_sql = SQL.contains(&&*item.name);
         let values: Vec<&mut String> = match &mut item.setting {
-            _ if !is_address && !PATHS.contains(&&*item.name) => Vec::new(),
+            _ if !is_address && !is_sql && !PATHS.contains(&&*item.name) => Vec::new(),
             Setting::Switch(_) => Vec::new(),
             Setting::Text(text) => vec![text],
             Setting::List(_) if is_address => {
@@ -183,6 +188,13 @@ impl JobFile {
             Setting::Table(pairs) => pairs.iter_mut().map(|(_, value)| value).collect(),
         };
         for value in values {
+            if is_sql {
+                // Filled in, a value could end its quotes. Left as it is, it would silently match nothing.
+                let Some(found) = VARIABLE.find(value) else { continue };
+                let why =
+                    format!("{} is not filled in within SQL; write its value here", found.as_str());
+                return Err(self.error(line, why));
+            }
             *value = self.expanded(value, line)?;
             let (name, table) = value.split_at(value.find('#').unwrap_or(value.len()));
             *value = match self.connections.get(name).filter(|_| is_address) {

@@ -204,7 +204,7 @@ impl Job {
                 .map(|(_, entry)| entry)
                 .collect();
         }
-        let whole = flags.resources.options();
+        let whole = flags.resources.options().starting();
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let parallel = flags
             .parallel

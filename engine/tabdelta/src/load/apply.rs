@@ -104,7 +104,7 @@ impl Producer for StoredChanges<'_> {
         // Between two texts the diff had no need to learn how they spell numbers and dates.
         let (typed, mut spelled) = (target.parsed_columns()?, Vec::new());
         for (side, rows) in [Side::New, Side::Old].into_iter().zip(rows.chunks(2)) {
-            let schema = settle_against(
+            let (schema, _) = settle_against(
                 &Vec::from_iter(rows.iter().map(|rows| &**rows)),
                 side,
                 &typed,

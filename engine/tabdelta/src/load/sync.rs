@@ -27,6 +27,7 @@ pub(crate) struct TableSync<'a> {
 impl Loader {
     /// Compares the table with `from`, and loads the difference.
     pub fn sync(&self, from: Table<'_>, comparison: &Options) -> Result<LoadSummary> {
+        let comparison = &comparison.clone().starting();
         Ok(sync_together(&[TableSync { loader: self, from, comparison }])?.remove(0))
     }
 }
@@ -144,9 +145,9 @@ impl<'a> TableSync<'a> {
         // What was loaded is spelled plainly, however its source was.
         comparison.reading[Side::Old as usize] = Default::default();
         accept(target, &*source, &comparison, &self.loader.options)?;
-        let spelled =
+        let (spelled, notes) =
             settle_against(&[&*source], Side::New, &target.parsed_columns()?, target.comparison())?;
-        Ok(Arc::new(Relabelled::new(source, spelled)))
+        Ok(Arc::new(Relabelled::new(source, spelled).with_notes(notes)))
     }
 
     /// A hash of all that must stay the same for an earlier comparison to stand in for a new one: every

@@ -1,0 +1,63 @@
+//! A table as SQL sees it.
+
+use arrow_schema::{Field, SchemaRef};
+
+use crate::rules::{Domain, FloatWidth, is_untyped_text, settle_fields, with_declared};
+use crate::{Options, Result, Side, Source, Spelling, declared, fold_name};
+
+/// Some of a source's columns, and the options under which their text is read.
+#[derive(Clone)]
+pub struct TableView<'a> {
+    /// The columns, under the names by which they are known.
+    pub schema: SchemaRef,
+    /// The table that has them.
+    pub source: &'a dyn Source,
+    /// The options of the run.
+    pub options: &'a Options,
+    /// Where the source has each.
+    pub(crate) positions: Vec<usize>,
+    pub(crate) side: Side,
+}
+
+impl<'a> TableView<'a> {
+    /// All of its columns.
+    pub fn new(source: &'a dyn Source, side: Side, options: &'a Options) -> Self {
+        let schema = source.schema();
+        TableView { positions: (0..schema.fields().len()).collect(), schema, source, side, options }
+    }
+
+    /// The columns, each with the kind that the options give its text: by `--type`, or by a
+    /// convention that names it.
+    pub fn declared(&self) -> Vec<Field> {
+        let reading = &self.options.reading[self.side as usize];
+        let declare = |field: &Field| {
+            let is_named = |name: &String| fold_name(name) == fold_name(field.name());
+            let mut given = reading.decimal.iter().chain(&reading.date_format);
+            let own = given.find(|given| given.column.as_ref().is_some_and(is_named));
+            let field = match own.filter(|_| is_untyped_text(field) && declared(field).is_none()) {
+                Some(own) => with_declared(field.clone(), own.value.kind()),
+                None => field.clone(),
+            };
+            self.options.declare(&field, self.options.key.iter().any(is_named))
+        };
+        self.schema.fields().iter().map(|field| declare(field)).collect()
+    }
+
+    /// How the text of some columns spells numbers, or else dates and times. It may read them whole.
+    pub fn conventions(&self, columns: &[usize], is_number: bool) -> Result<Vec<Spelling>> {
+        let domain = if is_number {
+            Domain::Float { text_as: FloatWidth::Double }
+        } else {
+            Domain::WallClock
+        };
+        let domains: Vec<_> = columns.iter().map(|&at| (self.positions[at], &domain)).collect();
+        let schema = self.source.schema();
+        let mut fields: Vec<Field> =
+            schema.fields().iter().map(|field| (**field).clone()).collect();
+        settle_fields(&[self.source], self.side, &mut fields, &domains, self.options)?;
+        Ok(domains
+            .iter()
+            .map(|(at, _)| Spelling::of(&fields[*at]).unwrap_or(Spelling::Plain))
+            .collect())
+    }
+}

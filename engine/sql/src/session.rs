@@ -1,0 +1,67 @@
+//! DataFusion, set up for one run.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::disk_manager::DiskManagerBuilder;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use tabdelta_core::{Options, parse_zone};
+
+use crate::dialect::Dialect;
+use crate::functions;
+use crate::pending::Postponer;
+use crate::spill::NamelessFiles;
+
+pub(crate) struct Session {
+    pub context: SessionContext,
+    pub options: Options,
+    /// That of `--timezone`.
+    pub zone: Option<Arc<str>>,
+    /// The time of the run, in microseconds since 1970.
+    pub now: i64,
+}
+
+impl Session {
+    pub fn new(options: &Options) -> Result<Session> {
+        options
+            .timezone
+            .as_deref()
+            .map(parse_zone)
+            .transpose()
+            .map_err(|cause| DataFusionError::Plan(cause.to_string()))?;
+        // With one partition, sums of floats and the order of rows are the same on every run.
+        let mut config = SessionConfig::new().with_target_partitions(1);
+        let settings = config.options_mut();
+        // Otherwise 0.1 would be a float, and so would any decimal that it meets.
+        settings.sql_parser.parse_float_as_decimal = true;
+        settings.execution.sort_spill_reservation_bytes = options.memory.batch();
+        let files = DiskManagerBuilder::default()
+            .with_temp_file_factory(Arc::new(NamelessFiles(options.temp_dir())))
+            .with_max_temp_directory_size(u64::MAX);
+        let environment = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(FairSpillPool::new(options.memory.bytes() / 4)))
+            .with_disk_manager_builder(files);
+        let mut planners = SessionStateDefaults::default_expr_planners();
+        planners.insert(0, Arc::new(Postponer));
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(environment.build_arc()?)
+            .with_default_features()
+            .with_expr_planners(planners)
+            .with_type_planner(Arc::new(Dialect));
+        let context = SessionContext::new_with_state(state.build());
+        functions::register(&context);
+        let now =
+            options.now.unwrap_or_else(SystemTime::now).duration_since(SystemTime::UNIX_EPOCH);
+        Ok(Session {
+            context,
+            options: options.clone(),
+            zone: options.timezone.as_deref().map(Arc::from),
+            now: now.unwrap_or_default().as_micros() as i64,
+        })
+    }
+}

@@ -1,0 +1,152 @@
+//! The key of a `RIGHT` or `FULL JOIN … USING`, which is that of whichever side has the row.
+//!
+//! DataFusion takes the left side's, and so gives NULL for a row that only the right one has.
+
+use std::ops::ControlFlow;
+
+use datafusion::common::plan_datafusion_err;
+use datafusion::error::DataFusionError;
+use datafusion::sql::sqlparser::ast::{
+    Expr, Ident, Join, JoinConstraint, JoinOperator, OrderBy, OrderByKind, Query,
+    ReplaceSelectElement, ReplaceSelectItem, Select, SelectItem, TableFactor, VisitMut, VisitorMut,
+};
+
+use crate::dialect::call;
+
+type Outcome = ControlFlow<DataFusionError>;
+
+/// The constraint of a join that shares a key, and may have rows without a left side.
+fn shared(join: &Join) -> Option<&JoinConstraint> {
+    use JoinOperator::*;
+    match &join.join_operator {
+        Right(own) | RightOuter(own) | FullOuter(own)
+            if matches!(own, JoinConstraint::Using(_) | JoinConstraint::Natural) =>
+        {
+            Some(own)
+        }
+        _ => None,
+    }
+}
+
+fn refusal() -> Outcome {
+    ControlFlow::Break(plan_datafusion_err!(
+        "a RIGHT or FULL JOIN can have USING only between two named tables; write it with ON"
+    ))
+}
+
+pub(crate) fn refuse_any(joins: &[Join]) -> Outcome {
+    if joins.iter().any(|join| shared(join).is_some()) {
+        refusal()
+    } else {
+        ControlFlow::Continue(())
+    }
+}
+
+fn name_of(table: &TableFactor) -> Option<Ident> {
+    match table {
+        TableFactor::Table { alias: Some(alias), .. }
+        | TableFactor::Derived { alias: Some(alias), .. } => Some(alias.name.clone()),
+        TableFactor::Table { name, .. } => name.0.last()?.as_ident().cloned(),
+        _ => None,
+    }
+}
+
+/// Puts `coalesce(a.key, b.key)` wherever a SELECT names such a key without its table.
+pub(crate) fn spell_out(select: &mut Select, order: &mut Option<OrderBy>) -> Outcome {
+    let mut keys = Vec::new();
+    for from in select.from.iter().filter(|from| refuse_any(&from.joins).is_break()) {
+        let tables = name_of(&from.relation).zip(name_of(&from.joins[0].relation));
+        let (Some((left, right)), Some(JoinConstraint::Using(names)), 1) =
+            (tables, shared(&from.joins[0]), from.joins.len())
+        else {
+            return refusal();
+        };
+        for name in names.iter().filter_map(|name| name.0.last()?.as_ident()) {
+            let sides = [&left, &right]
+                .map(|table| Expr::CompoundIdentifier(vec![table.clone(), name.clone()]));
+            keys.push((name.clone(), call("coalesce", sides)));
+        }
+    }
+    if keys.is_empty() {
+        return ControlFlow::Continue(());
+    }
+    let mut speller = Speller { keys, depth: 0 };
+    for item in &mut select.projection {
+        match item {
+            SelectItem::UnnamedExpr(Expr::Identifier(name)) if speller.key(name).is_some() => {
+                *item = SelectItem::ExprWithAlias {
+                    alias: name.clone(),
+                    expr: Expr::Identifier(name.clone()),
+                };
+            }
+            SelectItem::Wildcard(options) if options.opt_replace.is_none() => {
+                let replaced = |(name, expr): &(Ident, Expr)| {
+                    Box::new(ReplaceSelectElement {
+                        expr: expr.clone(),
+                        column_name: name.clone(),
+                        as_keyword: true,
+                    })
+                };
+                options.opt_replace =
+                    Some(ReplaceSelectItem { items: speller.keys.iter().map(replaced).collect() });
+            }
+            _ => {}
+        }
+    }
+    select.visit(&mut speller)?;
+    // A bare name in ORDER BY is first of all a column of the result.
+    let is_result = |name: &Ident| {
+        let is_named = |item: &SelectItem| matches!(item, SelectItem::ExprWithAlias { alias, .. } if alias.value == name.value);
+        select
+            .projection
+            .iter()
+            .any(|item| is_named(item) || matches!(item, SelectItem::Wildcard(_)))
+    };
+    if let Some(OrderBy { kind: OrderByKind::Expressions(order), .. }) = order {
+        for by in order
+            .iter_mut()
+            .filter(|by| !matches!(&by.expr, Expr::Identifier(name) if is_result(name)))
+        {
+            by.visit(&mut speller)?;
+        }
+    }
+    ControlFlow::Continue(())
+}
+
+struct Speller {
+    keys: Vec<(Ident, Expr)>,
+    /// Within a subquery, the name is that of its own column.
+    depth: usize,
+}
+
+impl Speller {
+    fn key(&self, name: &Ident) -> Option<&Expr> {
+        self.keys
+            .iter()
+            .find(|(own, _)| self.depth == 0 && own.value == name.value)
+            .map(|(_, expr)| expr)
+    }
+}
+
+impl VisitorMut for Speller {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> Outcome {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> Outcome {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> Outcome {
+        if let Expr::Identifier(name) = expr
+            && let Some(key) = self.key(name)
+        {
+            *expr = key.clone();
+        }
+        ControlFlow::Continue(())
+    }
+}
