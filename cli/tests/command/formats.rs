@@ -9,7 +9,7 @@ use crate::support::{BINARY, Scratch, run};
 
 const CLEAN: &str = "id,name,city\n1,Zoë,Köln\n2,Ann,Oslo\n";
 
-fn gzip(text: &[u8]) -> Vec<u8> {
+pub fn gzip(text: &[u8]) -> Vec<u8> {
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
     packed.write_all(text).unwrap();
     packed.finish().unwrap()
@@ -259,7 +259,7 @@ fn a_folder_or_a_glob_is_one_table_with_its_partitions() {
     refused("t/city=x/more.jsonl", "", &["city=x/more.jsonl", "empty"]);
     refused("t/city=x/more.csv", "id,v\n8,1\n", &["two formats"]);
     refused("t/_delta_log/0.json", "{}", &["Delta"]);
-    scratch.run("diff old.csv t/*.parquet -k id").assert_refused(&["none matches"]);
+    scratch.run("diff old.csv none/*.parquet -k id").assert_refused(&["none matches"]);
     scratch.write("u/1.csv", "id,v\n1,1\n");
     scratch.write("u/2.csv", "id\n2\n");
     scratch.run("diff old.csv u -k id").assert_refused(&["2.csv", "lacks the column \"v\""]);

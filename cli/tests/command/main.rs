@@ -3,6 +3,8 @@
 #[cfg(feature = "db")]
 mod databases;
 mod diff;
+mod exports;
+mod folders;
 mod formats;
 mod memory;
 mod net;
@@ -14,3 +16,4 @@ mod support;
 #[cfg(feature = "sql")]
 mod transforms;
 mod trouble;
+mod values;

@@ -3,6 +3,12 @@
 use std::fs;
 use std::io::Write;
 use std::process::Stdio;
+use std::sync::Arc;
+
+use arrow_array::types::Float32Type;
+use arrow_array::{ArrayRef, Int32Array, ListArray, RecordBatch, StringArray};
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::WriterProperties;
 
 use crate::support::{BINARY, Scratch, run};
 
@@ -47,4 +53,98 @@ fn standard_input_is_a_table() {
         .unwrap();
     diff.stdin.take().unwrap().write_all(b"id,v\n1,b\n").unwrap();
     assert!(String::from_utf8(diff.wait_with_output().unwrap().stdout).unwrap().contains("a → b"));
+}
+
+/// Checks that a diff under `--memory 128M` finds these updates, within 1.25 times that.
+#[track_caller]
+fn assert_bounded(scratch: &Scratch, arguments: &[&str], updates: u64) {
+    let mut timed = scratch.command("/usr/bin/time");
+    timed.args([
+        "-qf", "%M", "-o", "peak", BINARY, "diff", "-k", "id", "--memory", "128M", "--json",
+    ]);
+    assert_eq!(
+        run(timed.args(["-o", "out", "--overwrite"]).args(arguments)).counts(),
+        [0, updates, 0]
+    );
+    let peak: u64 = scratch.read("peak").trim().parse().unwrap();
+    assert!(peak <= 160 << 10, "{peak} kB");
+}
+
+fn assert_bounded_in_csv(header: &str, rows: u64, row: impl Fn(&str) -> String) {
+    let table = |value| {
+        (0..rows)
+            .fold(format!("id,{header}\n"), |text, id| text + &format!("{id},{}\n", row(value)))
+    };
+    assert_bounded(&Scratch::with_pair(&table("a"), &table("b")), &["old.csv", "new.csv"], rows);
+}
+
+/// `columns` makes those after the key, from the number of the side.
+fn assert_bounded_in_parquet(
+    group_rows: usize,
+    updates: u64,
+    columns: impl Fn(i32) -> Vec<ArrayRef>,
+) {
+    let scratch = Scratch::with_pair("", "");
+    for (side, name) in [(0, "old.parquet"), (1, "new.parquet")] {
+        let columns = columns(side);
+        let ids: ArrayRef = Arc::new(Int32Array::from_iter_values(0..columns[0].len() as i32));
+        let named = columns.into_iter().enumerate().map(|(at, column)| (format!("c{at}"), column));
+        let table =
+            RecordBatch::try_from_iter([("id".into(), ids)].into_iter().chain(named)).unwrap();
+        let properties = WriterProperties::builder()
+            .set_max_row_group_row_count(Some(group_rows))
+            .set_write_batch_size(1)
+            .set_dictionary_enabled(false);
+        let file = fs::File::create(scratch.path(name)).unwrap();
+        let mut writer =
+            ArrowWriter::try_new(file, table.schema(), Some(properties.build())).unwrap();
+        writer.write(&table).and_then(|()| writer.close()).unwrap();
+    }
+    assert_bounded(&scratch, &["old.parquet", "new.parquet"], updates);
+}
+
+#[test]
+fn the_budget_holds_on_many_columns() {
+    let names: Vec<_> = (0..5000).map(|column| format!("c{column}")).collect();
+    assert_bounded_in_csv(&names.join(","), 400, |value| value.to_string() + &",42".repeat(4999));
+}
+
+#[test]
+fn the_budget_holds_on_large_cells() {
+    assert_bounded_in_csv("v", 12, |value| value.repeat(7_000_000));
+}
+
+#[test]
+fn the_budget_holds_on_a_run_of_large_values() {
+    assert_bounded_in_parquet(1 << 20, 400, |side| {
+        let value =
+            |row| if row < 50_000 { String::new() } else { side.to_string().repeat(500_000) };
+        vec![Arc::new(StringArray::from_iter_values((0..50_400).map(value)))]
+    });
+}
+
+#[test]
+fn the_budget_holds_on_many_row_groups() {
+    assert_bounded_in_parquet(1, 1500, |side| {
+        vec![Arc::new(Int32Array::from(vec![side; 1500])) as _; 100]
+    });
+}
+
+#[test]
+fn the_budget_holds_on_long_lists() {
+    assert_bounded_in_parquet(1 << 20, 3000, |side| {
+        let list = |_| Some(std::iter::repeat_n(Some(side as f32), 1536));
+        vec![Arc::new(ListArray::from_iter_primitive::<Float32Type, _, _>((0..3000).map(list)))]
+    });
+}
+
+#[cfg(feature = "sql")]
+#[test]
+fn sorts_and_windows_spill() {
+    let rows =
+        (0..300_000).fold(String::from("id,v\n"), |text, id| text + &format!("{id},{id:0200}\n"));
+    let scratch = Scratch::with_pair(&rows, "id,n\n0,1\n");
+    let sql = "SELECT id, n FROM (SELECT *, count(*) OVER () AS n, row_number() OVER (PARTITION BY id ORDER BY v) AS r, \
+        max(v) OVER (PARTITION BY id) AS m FROM input) ORDER BY r, m, v LIMIT 1";
+    assert_bounded(&scratch, &["old.csv", "new.csv", "--old-sql", sql], 1);
 }

@@ -91,7 +91,7 @@ fn a_key_is_in_scope_if_either_of_its_rows_matches() {
         [2, 0, 2]
     );
     with_sql(&scratch, "diff|old.csv|new.csv|-k|id|--where|zone")
-        .assert_refused(&["--where", "not true or false"]);
+        .assert_refused(&["--where", "\"zone\" is not a boolean"]);
     with_sql(&scratch, "diff|old.csv|new.csv|-k|id|--where|true|--save-digest|d")
         .assert_refused(&["digest"]);
 }
@@ -137,7 +137,11 @@ fn numbers_and_dates_in_text_are_compared_by_meaning() {
         ("--decimal|comma|--check|c=a > 100", 1),
         ("--decimal|comma|--check|c=CAST(a AS DOUBLE) > 100", 1),
         ("--decimal|comma|--type|a=decimal|--check|c=a <= b", 2),
-        ("--date-format|dmy|--check|c=day >= '2021-01-01'", 2),
+        ("--check|c=day >= '2021-01-01'", 2),
+        ("--check|c=day = '2019-12-31'", 1),
+        ("--check|c=trim(a) * 2 = 4000", 1),
+        ("--check|c=replace(b, ',', '.')::decimal = 10.5", 1),
+        ("--check|c=extract(month FROM day) = 2 AND day + INTERVAL '1 day' < now()", 2),
     ] {
         let ran = kept(flags);
         assert!(
@@ -147,7 +151,6 @@ fn numbers_and_dates_in_text_are_compared_by_meaning() {
             ran.stderr
         );
     }
-    kept("--check|c=day >= '2021-01-01'").assert_refused(&["31.12.2019", "--date-format"]);
 
     scratch.write("n.jsonl", "{\"id\":1,\"a\":9.5,\"b\":10.5}");
     let query = |sql: &str| {
@@ -159,7 +162,6 @@ fn numbers_and_dates_in_text_are_compared_by_meaning() {
     let ran = query("id, CAST(50000 AS INT) * CAST(60000 AS INT) AS a FROM input WHERE a < b");
     assert!(ran.stdout.contains("insert,1,3000000000"), "{}", ran.stderr);
     query("id + 9223372036854775807 AS id FROM input").assert_refused(&["verflow"]);
-    query("max(a) AS id FROM input").assert_refused(&["cast them"]);
 }
 
 /// The values that a query gives on three inserted rows.
@@ -183,10 +185,10 @@ fn exact_numbers_are_put_in_order_by_value() {
         ("DISTINCT ON (id > 0) id FROM inserts ORDER BY id > 0, price DESC", "1"),
         ("DISTINCT ON (price) id FROM inserts ORDER BY price", "3 2 1"),
         ("first_value(id ORDER BY price DESC) FROM inserts", "1"),
+        ("max(price) OVER () FROM inserts LIMIT 1", "10.5"),
     ] {
         assert_eq!(queried(sql).as_deref(), Ok(expected), "{sql}");
     }
-    assert!(queried("max(price) OVER () FROM inserts").unwrap_err().contains("cast them"));
 }
 
 #[test]
@@ -196,17 +198,110 @@ fn a_sum_of_integers_never_wraps() {
         ("sum(id) FROM inserts GROUP BY id < 3 ORDER BY 1", "3 3"),
         ("sum(DISTINCT id / 2), count(DISTINCT big) FROM inserts", "1,3"),
         ("sum(id) OVER (ORDER BY id ROWS 1 PRECEDING) FROM inserts", "1 3 5"),
+        ("sum(big) FROM inserts WHERE id < 3", "18446744073709551613"),
         ("sum(id) IS NULL FROM inserts WHERE id > 9", "true"),
     ] {
         assert_eq!(queried(sql).as_deref(), Ok(expected), "{sql}");
     }
+}
+
+#[test]
+fn any_overflow_is_an_error() {
+    let huge = format!("CAST('{}' AS DECIMAL(38, 0))", "9".repeat(38));
     for sql in [
-        "sum(big) FROM inserts WHERE id < 3",
-        "sum(big) FROM inserts GROUP BY id < 3",
-        "sum(DISTINCT big) FROM inserts WHERE id < 3",
-        "sum(big) OVER (ORDER BY id) FROM inserts",
+        "big + id",
+        "-(-big - 1)",
+        "abs(-big - 1)",
+        "sum(9223372036854775807)",
+        &format!("sum({huge})"),
+        &format!("{huge} + id"),
+        &format!("round({huge}, -1)"),
+        &format!("{huge} * price"),
+        "price * 1e-37 / 7",
+        "CAST(big AS INT)",
+        "CAST(big AS DOUBLE) * CAST('1e300' AS DOUBLE)",
+        "exp(big)",
+        "id / (id - 1)",
+        "DATE '9999-12-31' + big",
     ] {
-        assert!(queried(sql).unwrap_err().contains("overflows"), "{sql}");
+        let refusal = queried(&format!("{sql} FROM inserts")).unwrap_err();
+        assert!(refusal.contains("in the SQL") && !refusal.contains("nternal"), "{sql}: {refusal}");
+    }
+}
+
+#[test]
+fn where_reads_text_as_its_file_and_the_other_side_do() {
+    let rows = |qty| {
+        format!("id;qty;day;at\n1;{qty};03/02/2024;2024-03-31T23:30:00Z\n2;999;25/12/2023;\n")
+    };
+    let scratch = Scratch::with_pair(&rows("1.250"), &rows("1.300"));
+    let diff =
+        |flags: &str| with_sql(&scratch, &format!("diff|old.csv|new.csv|-k|id|--json|{flags}"));
+    diff("--where|qty > 1000").assert_refused(&["1.250", "--decimal"]);
+    for flags in [
+        "--decimal|comma|--where|qty > 1000",
+        "--where|day >= '2024-01-01'",
+        "--where|day > current_date - INTERVAL '100 years' AND coalesce(id, 0) < 1.5",
+        "--timezone|Europe/Berlin|--where|\"at\" >= '2024-04-01 00:00:00'",
+        "--decimal|qty=comma|--sql|SELECT id, qty > 1275 AS is_large FROM input",
+    ] {
+        assert_eq!(diff(flags).counts(), [0, 1, 0], "{flags}");
+    }
+    let notes = diff("--where|id = 'x'").json()["notes"].to_string();
+    assert!(notes.contains("no row on either side meets --where"), "{notes}");
+}
+
+#[test]
+fn a_value_that_is_only_carried_is_never_touched() {
+    let rows = "{\"id\":1,\"n\":9.50,\"far\":1e300}\n{\"id\":2,\"n\":1.0,\"far\":NaN}";
+    let scratch = Scratch::with_pair("id\n", "");
+    scratch.write("n.jsonl", rows);
+    let query = |sql: &str| {
+        with_sql(&scratch, &format!("diff|old.csv|n.jsonl|-k|id|--format|csv|--new-sql|{sql}"))
+    };
+    let carried = query("SELECT *, concat(n, '!') AS t FROM input WHERE n > 0 ORDER BY n");
+    assert!(
+        carried.stdout.ends_with("insert,2,1.0,NaN,1.0!\ninsert,1,9.50,1e300,9.50!\n"),
+        "{}",
+        carried.stdout
+    );
+    query("SELECT id FROM input WHERE far > 0").assert_refused(&["1e300", "\"far\"", "DOUBLE"]);
+}
+
+#[test]
+fn the_time_is_one_for_both_sides_and_an_instant_keeps_its_offset() {
+    let scratch =
+        Scratch::with_pair("id,t\n1,2024-07-01 12:00:00+02:00\n", "id,t\n1,2024-07-01 10:00:00Z\n");
+    let diff = |sql: &str| {
+        with_sql(&scratch, &format!("diff|old.csv|new.csv|-k|id|--timezone|Asia/Tokyo|--sql|{sql}"))
+    };
+    assert_eq!(
+        diff("SELECT id, now() AS a, current_time AS b, t::timestamptz AS t FROM input").status,
+        Some(0)
+    );
+    diff("SELECT id, t::timestamp AS t FROM input").assert_refused(&["offset", "TIMESTAMPTZ"]);
+}
+
+#[test]
+fn a_lookup_table_leaves_null_and_empty_text_apart() {
+    let scratch = Scratch::with_pair("code\nDE\n", "");
+    scratch.write("a.jsonl", "{\"id\":1,\"v\":\"\"}");
+    scratch.write("b.jsonl", "{\"id\":1,\"v\":null}");
+    let diff = "diff|a.jsonl|b.jsonl|-k|id|--json|--input|l=old.csv|--sql|SELECT * FROM l, input";
+    assert_eq!(with_sql(&scratch, diff).counts(), [0, 1, 0]);
+}
+
+#[test]
+fn a_variable_in_a_jobs_sql_is_an_error() {
+    let scratch = Scratch::with_pair("id\n1\n", "id\n1\n");
+    for setting in [
+        "where = \"id = '${HOME}'\"",
+        "checks = { a = \"id <> '${HOME}'\" }",
+        "sql = \"SELECT '${HOME}'\"",
+    ] {
+        scratch
+            .write("job.toml", format!("[tables.t]\nold = 'old.csv'\nnew = 'new.csv'\n{setting}"));
+        scratch.run("run job.toml").assert_refused(&["line 4", "${HOME}"]);
     }
 }
 

@@ -18,7 +18,6 @@ fn bad_input_names_side_file_place_and_cause() {
         ("id,v\n1,a\n2,b,c\n", &["NEW (new.csv), line 3", "3 fields"]),
         ("id,v\n7,a\n1,a\n7,b\n", &["NEW (new.csv)", "duplicate", "id=\"7\" at line 2 and line 4"]),
         ("ident,v\n1,a\n", &["NEW (new.csv)", "Did you mean \"ident\""]),
-        ("id,v,v\n1,a,b\n", &["NEW (new.csv)", "more than one column named \"v\""]),
         ("PAR1\x15 and no more", &["NEW (new.csv)", "cut short"]),
         ("", &["NEW (new.csv)", "empty"]),
     ];

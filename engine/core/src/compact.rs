@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 /// Cuts a batch into ones that have rows, and at most about this much text where rows allow.
 pub(crate) fn slices(batch: RecordBatch, most_bytes: usize) -> Vec<RecordBatch> {
-    let (rows, bytes) = (batch.num_rows(), batch.columns().iter().map(text_bytes).sum::<usize>());
+    let (rows, bytes) = (batch.num_rows(), variable_bytes(&batch));
     match rows {
         0 => Vec::new(),
         _ if rows == 1 || bytes <= most_bytes => vec![batch],
@@ -54,9 +54,19 @@ pub fn compact_batch(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
     )
 }
 
-/// Views count in full, since many can point at one value that a copy would repeat.
+/// The bytes that don't follow from the number of rows.
+pub(crate) fn variable_bytes(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(text_bytes).sum()
+}
+
+/// Views count in full, since many can point at
+/// one value that a copy would repeat.
 fn text_bytes(array: &ArrayRef) -> usize {
     let viewed = |views: &[u128]| views.iter().map(|&view| view as u32 as usize).sum();
+    // An item takes a cell of 16 bytes while it is hashed.
+    let items = |all: &ArrayRef, start: usize, end: usize| {
+        text_bytes(&all.slice(start, end - start)) + 16 * (end - start)
+    };
     match array.data_type() {
         DataType::Utf8View if !array.as_string_view().data_buffers().is_empty() => {
             viewed(array.as_string_view().views())
@@ -65,6 +75,26 @@ fn text_bytes(array: &ArrayRef) -> usize {
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary => {
             array.to_data().get_slice_memory_size().unwrap_or(0)
         }
+        DataType::List(_) => {
+            let (list, ends) = (array.as_list::<i32>(), array.as_list::<i32>().offsets());
+            items(list.values(), ends[0] as usize, ends[list.len()] as usize)
+        }
+        DataType::LargeList(_) => {
+            let (list, ends) = (array.as_list::<i64>(), array.as_list::<i64>().offsets());
+            items(list.values(), ends[0] as usize, ends[list.len()] as usize)
+        }
+        DataType::Map(..) => {
+            let (map, ends) = (array.as_map(), array.as_map().offsets());
+            [map.keys(), map.values()]
+                .into_iter()
+                .map(|part| items(part, ends[0] as usize, ends[map.len()] as usize))
+                .sum()
+        }
+        DataType::FixedSizeList(..) => {
+            let values = array.as_fixed_size_list().values();
+            items(values, 0, values.len())
+        }
+        DataType::Struct(_) => array.as_struct().columns().iter().map(text_bytes).sum(),
         _ => 0,
     }
 }

@@ -15,6 +15,7 @@ mod kernels;
 mod names;
 mod origin;
 mod pending;
+mod pool;
 mod query;
 mod session;
 mod shared_keys;

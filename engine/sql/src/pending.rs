@@ -35,8 +35,8 @@ pub(crate) enum Pending {
     Sum,
     /// Takes their sum and their count.
     Average,
-    /// A value of a statistic.
-    Float,
+    /// A value that an aggregate takes in this type.
+    As(DataType),
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -71,7 +71,7 @@ impl ScalarUDFImpl for Wrapper {
             Pending::AtTimeZone => format!("{} AT TIME ZONE {}", name(1), name(0)),
             Pending::Counted => format!("addend({})", name(0)),
             Pending::Average => name(0).replacen("sum", "avg", 1),
-            Pending::Addend | Pending::Sum | Pending::Float => name(0),
+            Pending::Addend | Pending::Sum | Pending::As(_) => name(0),
         })
     }
 
@@ -81,8 +81,9 @@ impl ScalarUDFImpl for Wrapper {
 
     /// Only a guess, which has to pass the planner's checks.
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(match self.0 {
-            Pending::Addend | Pending::Counted | Pending::Float => DataType::Float64,
+        Ok(match &self.0 {
+            Pending::Addend | Pending::Counted => DataType::Float64,
+            Pending::As(own) => own.clone(),
             _ => DataType::Null,
         })
     }
@@ -148,7 +149,10 @@ impl ExprPlanner for Postponer {
 
     fn plan_aggregate(&self, mut raw: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
         let name = raw.func.name().to_string();
-        as_floats(&name, raw.args.iter_mut().chain(raw.order_by.iter_mut().map(|by| &mut by.expr)));
+        convert_values(
+            &name,
+            raw.args.iter_mut().chain(raw.order_by.iter_mut().map(|by| &mut by.expr)),
+        );
         let planned = summed(&name, &raw.args, |function, arguments| {
             let RawAggregateExpr { distinct, filter, order_by, null_treatment, .. } = raw.clone();
             Expr::AggregateFunction(AggregateFunction::new_udf(
@@ -165,7 +169,7 @@ impl ExprPlanner for Postponer {
 
     fn plan_window(&self, mut raw: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
         let name = raw.func_def.name().to_string();
-        as_floats(&name, raw.args.iter_mut());
+        convert_values(&name, raw.args.iter_mut());
         let planned = summed(&name, &raw.args, |function, args| {
             let RawWindowExpr {
                 partition_by,
@@ -207,12 +211,15 @@ fn summed(
 }
 
 /// Statistics are of floats, since DataFusion would cut a median of exact numbers to their scale.
-fn as_floats<'a>(name: &str, values: impl Iterator<Item = &'a mut Expr>) {
+fn convert_values<'a>(name: &str, values: impl Iterator<Item = &'a mut Expr>) {
     const STATISTICS: [&str; 8] =
         ["stddev", "var", "covar", "corr", "regr_", "median", "percentile_cont", "approx_median"];
-    if STATISTICS.iter().any(|start| name.starts_with(start)) {
-        for value in values.filter(|value| value.as_literal().is_none()) {
-            *value = Pending::Float.call(vec![std::mem::take(value)]);
-        }
+    let wanted = match name {
+        "bool_and" | "bool_or" => DataType::Boolean,
+        _ if STATISTICS.iter().any(|start| name.starts_with(start)) => DataType::Float64,
+        _ => return,
+    };
+    for value in values.filter(|value| value.as_literal().is_none()) {
+        *value = Pending::As(wanted.clone()).call(vec![std::mem::take(value)]);
     }
 }

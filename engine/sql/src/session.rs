@@ -5,7 +5,6 @@ use std::time::SystemTime;
 
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::disk_manager::DiskManagerBuilder;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -14,6 +13,7 @@ use tabdelta_core::{Options, parse_zone};
 use crate::dialect::Dialect;
 use crate::functions;
 use crate::pending::Postponer;
+use crate::pool::Pool;
 use crate::spill::NamelessFiles;
 
 pub(crate) struct Session {
@@ -34,16 +34,19 @@ impl Session {
             .transpose()
             .map_err(|cause| DataFusionError::Plan(cause.to_string()))?;
         // With one partition, sums of floats and the order of rows are the same on every run.
-        let mut config = SessionConfig::new().with_target_partitions(1);
+        let config = SessionConfig::new().with_target_partitions(1);
+        // A merge holds a batch of each file that it reads.
+        let mut config = config.with_batch_size((options.memory.bytes() >> 17).min(8192));
         let settings = config.options_mut();
         // Otherwise 0.1 would be a float, and so would any decimal that it meets.
         settings.sql_parser.parse_float_as_decimal = true;
         settings.execution.sort_spill_reservation_bytes = options.memory.batch();
         let files = DiskManagerBuilder::default()
             .with_temp_file_factory(Arc::new(NamelessFiles(options.temp_dir())))
+            .with_max_spill_merge_fan_in((options.memory.bytes() >> 24).clamp(8, 64))
             .with_max_temp_directory_size(u64::MAX);
         let environment = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(FairSpillPool::new(options.memory.bytes() / 4)))
+            .with_memory_pool(Arc::new(Pool::new(options.memory)))
             .with_disk_manager_builder(files);
         let mut planners = SessionStateDefaults::default_expr_planners();
         planners.insert(0, Arc::new(Postponer));

@@ -53,6 +53,7 @@ fn name_of(table: &TableFactor) -> Option<Ident> {
 
 /// Puts `coalesce(a.key, b.key)` wherever a SELECT names such a key without its table.
 pub(crate) fn spell_out(select: &mut Select, order: &mut Option<OrderBy>) -> Outcome {
+    take_left_keys_in_where(select)?;
     let mut keys = Vec::new();
     for from in select.from.iter().filter(|from| refuse_any(&from.joins).is_break()) {
         let tables = name_of(&from.relation).zip(name_of(&from.joins[0].relation));
@@ -111,6 +112,24 @@ pub(crate) fn spell_out(select: &mut Select, order: &mut Option<OrderBy>) -> Out
         }
     }
     ControlFlow::Continue(())
+}
+
+/// In any other join the key is the left side's. DataFusion knows that everywhere but in WHERE.
+fn take_left_keys_in_where(select: &mut Select) -> Outcome {
+    use JoinOperator::*;
+    let mut keys = Vec::new();
+    for from in select.from.iter().filter(|from| refuse_any(&from.joins).is_continue()) {
+        if let Some(Join(first) | Inner(first) | Left(first) | LeftOuter(first)) =
+            from.joins.first().map(|join| &join.join_operator)
+            && let (JoinConstraint::Using(names), Some(table)) = (first, name_of(&from.relation))
+        {
+            let names = names.iter().filter_map(|name| name.0.last()?.as_ident());
+            keys.extend(names.map(|name| {
+                (name.clone(), Expr::CompoundIdentifier(vec![table.clone(), name.clone()]))
+            }));
+        }
+    }
+    select.selection.visit(&mut Speller { keys, depth: 0 })
 }
 
 struct Speller {

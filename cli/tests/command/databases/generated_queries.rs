@@ -139,8 +139,8 @@ fn judge(database: &Database, grammar: &Grammar<'_>, seed: u64) -> Verdict {
                 if !submit(database.client(), &query)
                     .wait_with_output()
                     .unwrap()
-                    .status
-                    .success() => {}
+                    .stderr
+                    .is_empty() => {}
             Some(2) if !ran.stderr.to_lowercase().contains("internal") => {
                 return Verdict::Refused(report);
             }

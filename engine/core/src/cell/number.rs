@@ -278,11 +278,19 @@ fn is_printing_of(float: f64, width: FloatWidth, text: &[u8], digits: usize) -> 
     };
     // A double has at most 767 significant digits.
     let places = digits.min(800) - 1;
+    // Programs round an exact half either way.
+    let is_other_half = || {
+        let exact = format!("{float:.*e}", places + 20);
+        let rest = exact.split('e').next().and_then(|all| all.split_once('.')?.1.get(places..));
+        rest.is_some_and(|rest| rest.trim_end_matches('0') == "5")
+            && [float.next_down(), float.next_up()]
+                .into_iter()
+                .any(|near| is_own(format!("{near:.places$e}")))
+    };
     shortest == own
         || parse_printed(format_args!("{float:e}"), 0, 0) == own
         || is_own(format!("{float:.places$e}"))
-        // Rust rounds a half to even, and many programs away from zero.
-        || (digits < 17 && is_own(format!("{:.places$e}", f64::from_bits(float.to_bits() + 1))))
+        || is_other_half()
 }
 
 pub(super) fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {

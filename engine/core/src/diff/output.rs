@@ -8,11 +8,16 @@ use arrow_array::RecordBatch;
 use super::Job;
 use super::pairs::{Pairing, Tally};
 use super::scope::{Scope, Spared, only};
+use crate::compact::variable_bytes;
 use crate::{ChangeKind, Counts, Pairs, Result, RowId, Sink};
+
+/// The sample has fewer rows of a kind than were asked for, where they take more than this.
+const SAMPLE_BYTES: usize = 4 << 20;
 
 pub(super) struct Findings<'a> {
     sink: Option<&'a dyn Sink>,
-    sample_rows: usize,
+    /// For each kind, how many rows the sample has in the end, and the bytes of those so far.
+    sample_sizes: [(usize, usize); 4],
     writes_before: bool,
     /// Under a tolerance or a condition, a row is known to be updated only once its old version is at hand.
     defers_updates: bool,
@@ -59,7 +64,9 @@ impl<'a> Findings<'a> {
     pub fn new(job: &Job<'a>, sink: Option<&'a dyn Sink>) -> Self {
         Findings {
             sink,
-            sample_rows: job.options.sample_rows,
+            sample_sizes: ChangeKind::ALL.map(|kind| {
+                (if kind == ChangeKind::Before { 0 } else { job.options.sample_rows }, 0)
+            }),
             writes_before: !job.options.no_before,
             defers_updates: job.plan.rules.defers_updates(),
             scope: job.scope,
@@ -79,7 +86,7 @@ impl<'a> Findings<'a> {
         if self.sink.is_some() || is_paired || self.scope.is_some() || self.spared.is_some() {
             usize::MAX
         } else {
-            self.sample_rows
+            self.sample_sizes[kind as usize].0
         }
     }
 
@@ -145,9 +152,11 @@ impl<'a> Findings<'a> {
     }
 
     fn write_updates(&mut self, from: &[RowId], rows: RecordBatch) -> Result<()> {
-        let missing = self.sample_rows - self.first_updated_from.len();
-        self.first_updated_from.extend(from.iter().take(missing));
-        self.pass_on(ChangeKind::Updates, rows)
+        self.pass_on(ChangeKind::Updates, rows)?;
+        let sampled =
+            self.first[ChangeKind::Updates as usize].len() - self.first_updated_from.len();
+        self.first_updated_from.extend(from.iter().take(sampled));
+        Ok(())
     }
 
     fn write_pairs(&mut self, pairs: Pairs) -> Result<()> {
@@ -156,7 +165,8 @@ impl<'a> Findings<'a> {
         }
         if self.defers_updates {
             // These ids only link the sample's two versions.
-            let ids = (self.first_updated_from.len()..self.sample_rows)
+            let ids = (self.first_updated_from.len()
+                ..self.sample_sizes[ChangeKind::Updates as usize].0)
                 .map(|at| RowId::from_word(at as u64));
             let ids: Vec<RowId> = ids.take(pairs.old.num_rows()).collect();
             self.old_versions
@@ -170,9 +180,16 @@ impl<'a> Findings<'a> {
     }
 
     fn pass_on(&mut self, kind: ChangeKind, rows: RecordBatch) -> Result<()> {
-        let first = &mut self.first[kind as usize];
-        let missing = self.sample_rows - first.len();
-        first.extend((0..rows.num_rows().min(missing)).map(|row| rows.slice(row, 1)));
+        let (first, (most, bytes)) =
+            (&mut self.first[kind as usize], &mut self.sample_sizes[kind as usize]);
+        for row in (0..rows.num_rows().min(*most - first.len())).map(|row| rows.slice(row, 1)) {
+            *bytes += variable_bytes(&row);
+            first.push(row);
+            if *bytes > SAMPLE_BYTES {
+                *most = first.len();
+                break;
+            }
+        }
         self.sink.map_or(Ok(()), |sink| sink.write(kind, rows))
     }
 }

@@ -23,8 +23,8 @@ pub(super) fn describe(job: &Job<'_>, output: &Findings<'_>) -> Sample {
         update.values.clear();
         update.changes.extend(changed.map(|(_, column)| CellChange {
             column: column.name.clone(),
-            old: value_text(old, column.positions[0], 0),
-            new: value_text(new, column.positions[1], 0),
+            old: shown(old, column.positions[0], 0),
+            new: shown(new, column.positions[1], 0),
         }));
     }
     Sample { inserts: whole(ChangeKind::Inserts), updates, deletes: whole(ChangeKind::Deletes) }
@@ -43,13 +43,21 @@ pub fn first_rows(batch: &RecordBatch, key: &[String]) -> Vec<ChangedRow> {
 }
 
 fn whole_row(batch: &RecordBatch, row: usize, key: &[usize]) -> ChangedRow {
-    let cell =
-        |at: usize| (batch.schema_ref().field(at).name().clone(), value_text(batch, at, row));
+    let cell = |at: usize| (batch.schema_ref().field(at).name().clone(), shown(batch, at, row));
     ChangedRow {
         key: key.iter().copied().map(cell).collect(),
         values: (0..batch.num_columns()).filter(|at| !key.contains(at)).map(cell).collect(),
         changes: Vec::new(),
     }
+}
+
+/// A value in the sample, which is cut where nobody would read on.
+fn shown(batch: &RecordBatch, column: usize, row: usize) -> Option<String> {
+    const BYTES: usize = 64 << 10;
+    value_text(batch, column, row).map(|text| match text.len() > BYTES {
+        true => format!("{}…", &text[..text.floor_char_boundary(BYTES)]),
+        false => text,
+    })
 }
 
 /// A value as text, or `None` for NULL.

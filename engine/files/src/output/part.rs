@@ -34,11 +34,17 @@ const DICTIONARY_BYTES: usize = 32 << 10;
 const SMALL_BATCH_ROWS: usize = 256;
 const SMALL_BATCHES: usize = 32;
 
+/// All columns' writers exist at once. From this many on, they go without dictionaries, which start large.
+const MANY_COLUMNS: usize = 500;
+
+/// What the file's footer takes for one column of one row group, until the file is finished.
+const FOOTER_BYTES: usize = 600;
+
 const POISONED: &str = "another thread failed while writing";
 
 pub(crate) struct PartWriter {
     schema: SchemaRef,
-    group_bytes: usize,
+    budget: Budget,
     /// How many Parquet columns each field has.
     leaves: Vec<usize>,
     factory: ArrowRowGroupWriterFactory,
@@ -69,6 +75,7 @@ impl PartWriter {
         let (schema, options) = stored_schema(schema)?;
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
+            .set_dictionary_enabled(schema.fields().len() < MANY_COLUMNS)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .set_column_dictionary_enabled(FINGERPRINT.into(), false)
             .set_column_compression(FINGERPRINT.into(), Compression::UNCOMPRESSED)
@@ -95,14 +102,7 @@ impl PartWriter {
         (0..file.schema_descr().num_columns())
             .for_each(|leaf| leaves[file.schema_descr().get_column_root_idx(leaf)] += 1);
         let output = Mutex::new(PartFile { file, encoded: BTreeMap::new() });
-        Ok(PartWriter {
-            schema,
-            group_bytes: budget.row_group(),
-            leaves,
-            factory,
-            intake: Mutex::default(),
-            output,
-        })
+        Ok(PartWriter { schema, budget, leaves, factory, intake: Mutex::default(), output })
     }
 
     pub fn push(&self, rows: RecordBatch) -> Result<(), BoxError> {
@@ -111,10 +111,13 @@ impl PartWriter {
         intake.open_bytes += rows.get_array_memory_size();
         intake.small = if rows.num_rows() < SMALL_BATCH_ROWS { intake.small + 1 } else { 0 };
         intake.open.push(rows);
-        if intake.small == SMALL_BATCHES {
+        // A row group of a wide table needs some rows to outweigh its own metadata.
+        let for_width = (self.leaves.len() * 4 * FOOTER_BYTES).min(self.budget.bytes() / 12);
+        let most_bytes = self.budget.row_group().max(for_width);
+        if intake.small == SMALL_BATCHES || (intake.small > 1 && intake.open_bytes >= most_bytes) {
             intake.join_small();
         }
-        if intake.open_rows >= GROUP_ROWS || intake.open_bytes >= self.group_bytes {
+        if intake.open_rows >= GROUP_ROWS || intake.open_bytes >= most_bytes {
             intake.close_group();
         }
         Ok(())
@@ -178,6 +181,9 @@ impl PartWriter {
 
     fn append(&self, number: usize, columns: Vec<Vec<ArrowColumnChunk>>) -> Result<(), BoxError> {
         let PartFile { file, encoded } = &mut *self.output.lock().map_err(|_| POISONED)?;
+        // A change set has up to four such files.
+        let footer_bytes = (number + 1) * file.schema_descr().num_columns() * FOOTER_BYTES;
+        self.budget.admit("the output's metadata", 4 * footer_bytes)?;
         encoded.insert(number, columns.into_iter().flatten().collect());
         while let Some(chunks) = encoded.remove(&file.flushed_row_groups().len()) {
             let mut group = file.next_row_group().map_err(plain)?;

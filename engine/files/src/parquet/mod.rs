@@ -1,27 +1,24 @@
 //! Reads Parquet: each row group is a split, unless it is too large to be one.
 
-mod page_sizes;
+mod footer;
 mod pages;
 mod shared_group;
+mod sizes;
+mod thrift;
 mod types;
 
 use std::sync::Arc;
 
 use ::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection};
 use ::parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
-use ::parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use arrow_schema::SchemaRef;
 use tabdelta_core::{Batches, FileContent, Place, ReadError, Source, Split, Splits};
 
 use crate::input::Input;
+use footer::{Footer, Group};
 use pages::RowGroupPages;
+use sizes::Pace;
 use types::Types;
-
-/// Decoded bytes per batch, to stay near the L2 cache.
-const BATCH_BYTES: usize = 2 << 20;
-const MOST_BATCH_ROWS: usize = 8192;
-/// With fewer rows per batch, a wide table's time goes to each column's fixed costs.
-const WIDE_BATCH_ROWS: usize = 2048;
 
 /// A row group with more rows than this is shared among threads when groups are few.
 const LARGE_GROUP_ROWS: usize = 1 << 18;
@@ -31,40 +28,58 @@ const BUDGET_PER_ROW: usize = 512;
 pub(crate) struct ParquetSource {
     pub input: Input,
     reader_bytes: usize,
-    metadata: ParquetMetaData,
+    footer: Footer,
+    groups: Vec<Pace>,
+    /// The stored bytes of each column, before compression.
+    column_bytes: Vec<f64>,
     types: Types,
     threads: usize,
 }
 
 impl ParquetSource {
     pub fn open(input: Input) -> Result<Self, ReadError> {
-        let metadata = ParquetMetaDataReader::new().parse_and_finish(&input).map_err(|cause| {
+        let unreadable = |cause| {
             format!("its footer can't be read, so the file is cut short or damaged ({cause})")
-        })?;
-        let mut counts = metadata.row_groups().iter().map(|group| u32::try_from(group.num_rows()));
-        let in_groups = counts
-            .try_fold(0, |sum, rows| rows.map(|rows| sum + i64::from(rows)))
-            .map_err(|_| "a row group's count of rows is damaged")?;
+        };
+        let footer = Footer::read(&input).map_err(unreadable)?;
+        let schema = footer.file().schema_descr();
+        let (mut groups, mut largest) = (Vec::new(), None::<Group>);
+        let mut column_bytes = vec![0.0; schema.root_schema().get_fields().len()];
+        for at in 0..footer.group_count() {
+            let group = footer.group(at).map_err(unreadable)?;
+            u32::try_from(group.num_rows())
+                .map_err(|_| "a row group's count of rows is damaged")?;
+            groups.push(Pace::of(&input, &group));
+            for (leaf, chunk) in group.columns().iter().enumerate() {
+                column_bytes[schema.get_column_root_idx(leaf)] += chunk.uncompressed_size() as f64;
+            }
+            largest = largest
+                .filter(|known| known.total_byte_size() > group.total_byte_size())
+                .or(Some(group));
+        }
+        let in_groups = groups.iter().map(|group| group.rows as i64).sum();
         // Some writers leave the footer's count at 0, so only a higher one means damage.
-        let in_footer = metadata.file_metadata().num_rows();
+        let in_footer = footer.file().num_rows();
         if in_footer > in_groups {
             return Err(format!("its footer counts {in_footer} rows but its row groups hold {in_groups}, so it is damaged").into());
         }
-        let reader_bytes = page_sizes::reader_bytes(&input, &metadata);
+        let reader_bytes = largest.map_or(0, |group| sizes::reader_bytes(&input, &group));
         input.budget.admit("a set of pages, one for each column,", reader_bytes)?;
-        let types = Types::of(&input, &metadata)?;
+        let types = Types::of(&input, &footer)?;
         Ok(ParquetSource {
             input,
             reader_bytes,
-            metadata,
+            footer,
+            groups,
+            column_bytes,
             types,
             threads: rayon::current_num_threads(),
         })
     }
 
     pub fn metadata_value(&self, key: &str) -> Option<String> {
-        self.metadata
-            .file_metadata()
+        self.footer
+            .file()
             .key_value_metadata()?
             .iter()
             .find(|entry| entry.key == key)?
@@ -73,22 +88,14 @@ impl ParquetSource {
     }
 
     fn rows_in(&self, group: usize) -> usize {
-        self.metadata.row_group(group).num_rows() as usize
-    }
-
-    fn batch_rows(&self, group: usize) -> usize {
-        let metadata = self.metadata.row_group(group);
-        let decoded = (BATCH_BYTES / (16 * metadata.num_columns().max(1)))
-            .clamp(WIDE_BATCH_ROWS, MOST_BATCH_ROWS);
-        let stored_per_row =
-            metadata.total_byte_size().max(1) as usize / self.rows_in(group).max(1);
-        decoded.min(self.input.budget.batch().max(BATCH_BYTES) * 2 / stored_per_row.max(1)).max(1)
+        self.groups[group].rows
     }
 
     fn is_shared(&self, group: usize) -> bool {
-        let groups_are_few = self.threads > 1 && self.metadata.num_row_groups() < 2 * self.threads;
+        let groups_are_few = self.threads > 1 && self.groups.len() < 2 * self.threads;
         (groups_are_few && self.rows_in(group) > LARGE_GROUP_ROWS)
             || self.rows_in(group) > self.input.budget.bytes() / BUDGET_PER_ROW
+            || self.groups[group].is_heavy
     }
 
     fn levels(&self, columns: &[usize]) -> Result<FieldLevels, ReadError> {
@@ -96,17 +103,22 @@ impl ParquetSource {
         Ok(parquet_to_arrow_field_levels(&self.types.stored, mask, Some(&self.types.decoded))?)
     }
 
+    fn metadata(&self, group: usize) -> Result<Group, ReadError> {
+        self.footer.group(group).map_err(|cause| damaged(group, cause))
+    }
+
     fn reader(
         &self,
         group: usize,
+        metadata: &Group,
         levels: &FieldLevels,
         selection: Option<RowSelection>,
     ) -> Result<ParquetRecordBatchReader, ReadError> {
-        let pages = RowGroupPages { input: &self.input, metadata: &self.metadata, group };
+        let pages = RowGroupPages { input: &self.input, group: metadata };
         ParquetRecordBatchReader::try_new_with_row_groups(
             levels,
             &pages,
-            self.batch_rows(group),
+            self.groups[group].batch_rows,
             selection,
         )
         .map_err(|cause| damaged(group, cause))
@@ -128,7 +140,7 @@ impl ParquetSource {
             )
         });
         let mut missing = rows.map_or(self.rows_in(group), <[u32]>::len);
-        let mut reader = self.reader(group, levels, selection)?;
+        let mut reader = self.reader(group, &self.metadata(group)?, levels, selection)?;
         Ok(Box::new(std::iter::from_fn(move || {
             let batch = match pages::next_batch(&mut reader, group) {
                 Ok(None) if missing == 0 => return None,
@@ -153,7 +165,7 @@ impl Source for ParquetSource {
 
     fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {
         let together = Arc::new(self.levels(columns)?);
-        let groups = 0..self.metadata.num_row_groups();
+        let groups = 0..self.groups.len();
         let apart: Arc<[FieldLevels]> = match groups.clone().any(|group| self.is_shared(group)) {
             true => {
                 columns.iter().map(|&column| self.levels(&[column])).collect::<Result<_, _>>()?
@@ -173,21 +185,12 @@ impl Source for ParquetSource {
     }
 
     fn share_of(&self, columns: &[usize]) -> Option<f64> {
-        let chunks = || {
-            self.metadata.row_groups().iter().flat_map(|group| group.columns().iter().enumerate())
-        };
-        let is_wanted = |leaf| columns.contains(&self.types.stored.get_column_root_idx(leaf));
-        let bytes = |all: bool| -> f64 {
-            chunks()
-                .filter(|(leaf, _)| all || is_wanted(*leaf))
-                .map(|(_, chunk)| chunk.uncompressed_size() as f64)
-                .sum()
-        };
-        Some(bytes(false) / bytes(true))
+        let wanted: f64 = columns.iter().map(|&column| self.column_bytes[column]).sum();
+        Some(wanted / self.column_bytes.iter().sum::<f64>())
     }
 
     fn row_count(&self) -> Option<u64> {
-        Some((0..self.metadata.num_row_groups()).map(|group| self.rows_in(group) as u64).sum())
+        Some((0..self.groups.len()).map(|group| self.rows_in(group) as u64).sum())
     }
 
     fn reader_bytes(&self) -> usize {

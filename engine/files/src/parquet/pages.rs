@@ -15,7 +15,9 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use tabdelta_core::{ReadError, catch_panic};
 
 use super::damaged;
-use super::page_sizes::page_bytes;
+use super::footer::Group;
+use super::sizes::{PAGE_HEADER_BYTES, page_bytes};
+use super::thrift::Thrift;
 use crate::input::{Input, Reader};
 
 impl Length for Input {
@@ -28,9 +30,8 @@ impl ChunkReader for Input {
     type T = BufReader<Reader>;
 
     fn get_read(&self, start: u64) -> Result<Self::T> {
-        const PAGE_HEADER_BYTES: usize = 256;
         let mut header = BufReader::with_capacity(PAGE_HEADER_BYTES, self.reader_from(start));
-        if let Some([plain, compressed]) = page_bytes(header.fill_buf()?) {
+        if let Ok([plain, compressed]) = page_bytes(&mut Thrift::new(header.fill_buf()?)) {
             self.budget
                 .admit("a page", plain + compressed)
                 .map_err(|refusal| ParquetError::External(refusal.into()))?;
@@ -45,13 +46,12 @@ impl ChunkReader for Input {
 
 pub(super) struct RowGroupPages<'a> {
     pub input: &'a Input,
-    pub metadata: &'a ParquetMetaData,
-    pub group: usize,
+    pub group: &'a Group,
 }
 
 impl RowGroupPages<'_> {
     pub fn pages(&self, leaf: usize) -> Result<Box<dyn PageReader>> {
-        let chunk = self.metadata.row_group(self.group).column(leaf);
+        let chunk = self.group.column(leaf);
         Ok(Box::new(SerializedPageReader::new(
             Arc::new(self.input.clone()),
             chunk,
@@ -63,22 +63,22 @@ impl RowGroupPages<'_> {
 
 impl RowGroups for RowGroupPages<'_> {
     fn num_rows(&self) -> usize {
-        self.metadata.row_group(self.group).num_rows() as usize
+        self.group.num_rows() as usize
     }
 
     fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>> {
-        let chunk = self.metadata.row_group(self.group).column(leaf);
+        let chunk = self.group.column(leaf);
         // Writers give a chunk without values any offset at all.
         let is_empty = self.num_rows() == 0 && chunk.num_values() == 0;
         Ok(Box::new(OneChunk(if is_empty { None } else { Some(self.pages(leaf)?) })))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
-        Box::new(std::iter::once(self.metadata.row_group(self.group)))
+        Box::new(std::iter::once(&**self.group))
     }
 
     fn metadata(&self) -> &ParquetMetaData {
-        self.metadata
+        &self.group.file
     }
 }
 

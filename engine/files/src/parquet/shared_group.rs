@@ -5,13 +5,14 @@
 //! A split that overtakes another decodes that one's batch for it, so no page is decoded twice.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow_array::RecordBatch;
 use parquet::arrow::FieldLevels;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use tabdelta_core::{ReadError, Split, pick_rows};
 
+use super::footer::Group;
 use super::pages::next_batch;
 use super::{ParquetSource, miscounted};
 
@@ -19,6 +20,8 @@ struct SharedGroup<'a> {
     source: &'a ParquetSource,
     group: usize,
     batch_rows: usize,
+    /// It is decoded for the first batch.
+    metadata: OnceLock<Group>,
     levels: Arc<[FieldLevels]>,
     columns: Vec<Mutex<Column>>,
 }
@@ -40,7 +43,8 @@ pub(super) fn splits<'a>(
     let shared = Arc::new(SharedGroup {
         source,
         group,
-        batch_rows: source.batch_rows(group),
+        batch_rows: source.groups[group].batch_rows,
+        metadata: OnceLock::new(),
         levels: levels.clone(),
         columns: levels.iter().map(|_| Mutex::default()).collect(),
     });
@@ -85,7 +89,14 @@ impl SharedGroup<'_> {
         let mut reader = match column.reader.take() {
             Some(reader) => reader,
             None if column.decoded == 0 => {
-                self.source.reader(self.group, &self.levels[at], None)?
+                let metadata = match self.metadata.get() {
+                    Some(known) => known,
+                    None => self
+                        .source
+                        .metadata(self.group)
+                        .map(|own| self.metadata.get_or_init(|| own))?,
+                };
+                self.source.reader(self.group, metadata, &self.levels[at], None)?
             }
             None => return Err("the rows before these could not be read".into()),
         };

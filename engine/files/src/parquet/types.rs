@@ -8,12 +8,12 @@ use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::Int96Type;
-use parquet::file::metadata::ParquetMetaData;
 use parquet::schema::types::{SchemaDescriptor, Type};
 use rayon::prelude::*;
-use tabdelta_core::{PACKED_INTERVAL, ReadError};
+use tabdelta_core::{BoxError, PACKED_INTERVAL, ReadError};
 
 use super::damaged;
+use super::footer::Footer;
 use super::pages::RowGroupPages;
 use crate::input::Input;
 use crate::leaves::{annotate_intervals, map_arrow_leaves};
@@ -28,8 +28,8 @@ pub(super) struct Types {
 }
 
 impl Types {
-    pub fn of(input: &Input, metadata: &ParquetMetaData) -> Result<Types, ReadError> {
-        let file = metadata.file_metadata();
+    pub fn of(input: &Input, footer: &Footer) -> Result<Types, ReadError> {
+        let file = footer.file();
         let leaves = file.schema_descr().columns();
         // Unless Arrow wrote an interval, and so knows its unit, the decoder would drop its months.
         let is_from_arrow = file
@@ -46,7 +46,7 @@ impl Types {
         let is_int96 = |&leaf: &usize| leaves[leaf].physical_type() == Physical::INT96;
         let units = (0..leaves.len())
             .filter(is_int96)
-            .map(|leaf| Ok((leaf, int96_unit(input, metadata, leaf)?)));
+            .map(|leaf| Ok((leaf, int96_unit(input, footer, leaf)?)));
         let units = units.collect::<Result<Vec<_>, ReadError>>()?;
 
         // The writer's own Arrow types may be ones that only it knows, such as Polars' Int128.
@@ -87,22 +87,19 @@ fn fastest_layout(field: &Field, stored: &Type) -> Field {
 
 /// The unit that holds every value of an INT96 column. Nanoseconds reach only the years 1677 to
 /// 2262, and microseconds drop digits, so the values have to decide.
-fn int96_unit(
-    input: &Input,
-    metadata: &ParquetMetaData,
-    leaf: usize,
-) -> Result<TimeUnit, ReadError> {
+fn int96_unit(input: &Input, footer: &Footer, leaf: usize) -> Result<TimeUnit, ReadError> {
     const UNIX_EPOCH_JULIAN_DAY: i128 = 2_440_588;
     const DAY: i128 = 86_400_000_000_000;
-    let column = metadata.file_metadata().schema_descr().column(leaf);
-    let survey = |group: usize| -> parquet::errors::Result<(bool, bool)> {
+    let column = footer.file().schema_descr().column(leaf);
+    let survey = |group: usize| -> Result<(bool, bool), BoxError> {
+        let group = &footer.group(group)?;
         let (mut far, mut fine) = (false, false);
-        if metadata.row_group(group).num_rows() == 0 {
+        if group.num_rows() == 0 {
             return Ok((far, fine));
         }
         let mut reader = ColumnReaderImpl::<Int96Type>::new(
             column.clone(),
-            RowGroupPages { input, metadata, group }.pages(leaf)?,
+            RowGroupPages { input, group }.pages(leaf)?,
         );
         let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
         while reader
@@ -125,7 +122,7 @@ fn int96_unit(
         }
         Ok((far, fine))
     };
-    let groups = (0..metadata.num_row_groups())
+    let groups = (0..footer.group_count())
         .into_par_iter()
         .map(|group| survey(group).map_err(|cause| damaged(group, cause)));
     match groups.try_reduce(|| (false, false), |a, b| Ok((a.0 | b.0, a.1 | b.1)))? {

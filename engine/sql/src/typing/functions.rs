@@ -34,9 +34,7 @@ impl Scope<'_> {
             Some(Pending::Addend | Pending::Counted) => self.addend(values.remove(0)),
             Some(Pending::Sum) => Ok(self.total(values.remove(0))),
             Some(Pending::Average) => self.average(values.remove(0), values.remove(0)),
-            Some(Pending::Float) => {
-                Ok(self.convert(values.remove(0), &DataType::Float64, Manner::Exact))
-            }
+            Some(Pending::As(to)) => Ok(self.convert(values.remove(0), &to, Manner::Exact)),
         }
     }
 

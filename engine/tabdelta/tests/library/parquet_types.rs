@@ -4,6 +4,10 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arrow_array::types::Int8Type;
+use arrow_array::*;
+use arrow_buffer::OffsetBuffer;
+use arrow_schema::Field;
 use parquet::basic::ConvertedType;
 use parquet::data_type::{DataType, FixedLenByteArrayType, Int96, Int96Type};
 use parquet::file::metadata::ParquetMetaDataReader;
@@ -11,7 +15,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 use tabdelta::{Diff, Options, Table};
 
-use crate::support::{counts, texts};
+use crate::support::{counts, ids, numbered, save, stream, texts};
 
 fn save_column<T: DataType>(path: PathBuf, declaration: &str, values: &[T::T]) -> PathBuf {
     let schema =
@@ -85,4 +89,67 @@ fn an_interval_keeps_its_months_through_a_change_set() {
         metadata.file_metadata().schema_descr().column(0).converted_type(),
         ConvertedType::INTERVAL
     );
+}
+
+#[test]
+fn a_folder_may_have_far_years_in_only_one_of_its_int96_files() {
+    let folder = tempfile::tempdir().unwrap();
+    for day in [2_451_545, 5_373_484] {
+        save_column::<Int96Type>(
+            folder.path().join(day.to_string()),
+            "int96 at",
+            &[vec![0, 0, day].into()],
+        );
+    }
+    assert_eq!(diff(folder.path(), folder.path()).summarise().unwrap().counts, counts(0, 0, 0, 2));
+}
+
+#[test]
+fn a_folders_files_may_differ_in_members_and_layouts() {
+    let number = |value| Arc::new(Int32Array::from(vec![value])) as ArrayRef;
+    let of = |members: Vec<(&str, ArrayRef)>| {
+        Arc::new(StructArray::try_from(members).unwrap()) as ArrayRef
+    };
+    let in_list = |item: ArrayRef| {
+        let field = Arc::new(Field::new_list_field(item.data_type().clone(), true));
+        Arc::new(LargeListArray::new(field, OffsetBuffer::from_lengths([1]), item, None))
+            as ArrayRef
+    };
+    let cases: [([ArrayRef; 2], [&str; 2]); 4] = [
+        (
+            [of(vec![("net", number(1))]), of(vec![("gross", number(2))])],
+            ["{net: 1, gross: NULL}", "{net: NULL, gross: 2}"],
+        ),
+        (
+            [
+                in_list(of(vec![("a", number(1)), ("b", number(2))])),
+                in_list(of(vec![("B", number(3)), ("a", number(4))])),
+            ],
+            ["[{a: 1, b: 2}]", "[{a: 4, b: 3}]"],
+        ),
+        (
+            [
+                Arc::new(DictionaryArray::<Int8Type>::from_iter(["a"])),
+                Arc::new(LargeStringArray::from(vec!["b"])),
+            ],
+            ["a", "b"],
+        ),
+        ([number(-1), Arc::new(UInt64Array::from(vec![u64::MAX]))], ["-1", "18446744073709551615"]),
+    ];
+    for (parts, wanted) in cases {
+        let folder = tempfile::tempdir().unwrap();
+        for (at, part) in parts.into_iter().enumerate() {
+            save(&numbered(part), &folder.path().join(format!("{at}.parquet")), 9);
+        }
+        let options = Options { no_key: true, ..Options::default() };
+        let changes =
+            Diff::new(stream(&ids([]), 1), Table::file(folder.path()), options).collect().unwrap();
+        assert_eq!(
+            texts(&changes.inserts)
+                .into_iter()
+                .map(|row| row[1].clone().unwrap())
+                .collect::<Vec<_>>(),
+            wanted
+        );
+    }
 }

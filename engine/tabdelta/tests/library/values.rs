@@ -7,7 +7,7 @@ use arrow_array::*;
 use arrow_buffer::{IntervalDayTime, IntervalMonthDayNano, i256};
 use arrow_schema::{DataType, Field, UnionFields};
 use half::f16;
-use tabdelta::{Diff, Error, Options, Place, Side, Table};
+use tabdelta::{ColumnRule, Diff, Error, Kind, Options, Place, Side, Table};
 
 use crate::support::{numbered, save, stream};
 
@@ -334,4 +334,58 @@ fn types_without_a_common_meaning_are_both_named() {
         panic!("a list met a number")
     };
     assert_eq!([column, old, new], ["v", "List(Int8)", "Int8"]);
+}
+
+#[test]
+fn text_is_a_float_only_if_it_is_a_correct_printing_of_it() {
+    let printings = [
+        "1234567.9",
+        "1234567.875",
+        "1234567.88",
+        "1234567.87",
+        "1.2345679e6",
+        "1234567.93",
+        "1234567.8751",
+    ];
+    assert_eq!(
+        compare(text(printings), Float32Array::from(vec![1_234_567.9; 7])),
+        [SAME, SAME, SAME, SAME, SAME, DIFFERENT, DIFFERENT]
+    );
+    assert_eq!(
+        compare(
+            text([
+                "0.1",
+                "0.100000001",
+                "0.10000000149011612",
+                "0.10000000000",
+                "16777217",
+                "1e-60"
+            ]),
+            Float32Array::from(vec![0.1, 0.1, 0.1, 0.1, 16_777_216.0, 0.0])
+        ),
+        [SAME, SAME, SAME, SAME, DIFFERENT, DIFFERENT]
+    );
+    assert_eq!(
+        compare(
+            text([
+                "0.10000000000000001",
+                "0.1000000000000000055511151231257827",
+                "0.10000000000000000999",
+                "9007199254740993",
+                "5e-324"
+            ]),
+            Float64Array::from(vec![0.1, 0.1, 0.1, 2f64.powi(53), 5e-324])
+        ),
+        [SAME, SAME, DIFFERENT, DIFFERENT, SAME]
+    );
+    let (rounded, mut options) =
+        (numbered(Float32Array::from(vec![1_234_567.9])), Options::keyed(["id"]));
+    options.columns.push(ColumnRule {
+        column: Some("v".into()),
+        kind: Some(Kind::Float),
+        ..ColumnRule::default()
+    });
+    let declared =
+        Diff::new(stream(&numbered(text(["1234567.93"])), 1), stream(&rounded, 1), options);
+    assert!(declared.summarise().unwrap().is_same());
 }
