@@ -75,7 +75,7 @@ unsafe impl GlobalAlloc for BySize {
     }
 }
 
-pub use heap::configure;
+pub use heap::{configure, keep_within};
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod heap {
@@ -100,6 +100,26 @@ mod heap {
         for (setting, value) in settings {
             // SAFETY: this only sets a threshold, under the allocator's own lock.
             unsafe { libc::mallopt(setting, value) };
+        }
+    }
+
+    /// What the heap holds in reserve would be much of a small budget, so there it holds little.
+    pub fn keep_within(budget: usize) {
+        const SMALL: usize = 512 << 20;
+        if budget >= SMALL {
+            return;
+        }
+        let settings = [
+            (libc::M_MMAP_THRESHOLD, budget / 64),
+            (libc::M_TOP_PAD, budget / 128),
+            (libc::M_TRIM_THRESHOLD, budget / 16),
+        ];
+        // SAFETY: these only set thresholds and the size of later pages.
+        unsafe {
+            settings
+                .into_iter()
+                .for_each(|(setting, value)| _ = libc::mallopt(setting, value as i32));
+            libc::prctl(libc::PR_SET_THP_DISABLE, 1, 0, 0, 0);
         }
     }
 
@@ -128,6 +148,8 @@ mod heap {
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 mod heap {
     pub fn configure() {}
+
+    pub fn keep_within(_: usize) {}
 
     pub fn advised(block: *mut u8, _: usize) -> *mut u8 {
         block

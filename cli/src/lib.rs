@@ -65,7 +65,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ! {
     std::process::exit(status.into())
 }
 
-/// Every file of a folder stays open, so that a replaced one is noticed.
+/// A temporary file has no name, so it stays open, and a large sort has one for each of its runs.
 pub fn allow_many_files() {
     let most_files = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });

@@ -6,7 +6,7 @@ use tabdelta::flags::ResourceFlags;
 use tabdelta::{Options, Runtime};
 
 use super::Failure;
-use crate::{meter, render, signals};
+use crate::{allocator, meter, render, signals};
 
 #[derive(clap::Args)]
 pub struct Resources {
@@ -28,6 +28,7 @@ impl Resources {
         job: impl FnOnce(Runtime) -> tabdelta::Result<T>,
         rows: impl FnOnce(&T) -> u64,
     ) -> Result<T, Failure> {
+        allocator::keep_within(self.options().memory.bytes());
         let runtime = self.flags.runtime();
         let progress = runtime.progress.clone();
         signals::attend(progress.clone())?;

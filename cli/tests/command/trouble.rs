@@ -13,7 +13,7 @@ fn rows(count: usize) -> String {
 
 #[test]
 fn bad_input_names_side_file_place_and_cause() {
-    let cases: [(&str, &[&str]); 7] = [
+    let cases: [(&str, &[&str]); 6] = [
         ("id,v\n1,a\n2,\"b\n3,c\n", &["NEW (new.csv), line 3", "never closed"]),
         ("id,v\n1,a\n2,b,c\n", &["NEW (new.csv), line 3", "3 fields"]),
         ("id,v\n7,a\n1,a\n7,b\n", &["NEW (new.csv)", "duplicate", "id=\"7\" at line 2 and line 4"]),

@@ -7,12 +7,14 @@
 //! multiplication each, and then the high 64 bits of that times an odd salt. The nth column's salt,
 //! from 1, is the seeded XXH3-128 of n as a cell; the odd salt is that of 0.
 
+use std::sync::Arc;
+
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 
 use crate::Side;
-use crate::cell::{Cell, Encoder, INVALID, hash_cells, product};
+use crate::cell::{BytesHasher, Cell, Encoder, INVALID, hash_cells, product};
 use crate::rules::{Compared, Domain, Plan};
 
 /// With the running hash this makes 128 bytes, the most that XXH3 takes without a loop.
@@ -88,7 +90,7 @@ struct Tile {
 impl<'a> RowHasher<'a> {
     /// A hasher for batches of `side`'s carried columns.
     pub fn new(plan: &'a Plan, side: Side) -> Self {
-        let seed = plan.seed;
+        let (seed, of_bytes) = (plan.seed, Arc::new(BytesHasher::new(plan.seed)));
         let column = |compared: &'a Compared| {
             let (position, domain) = (compared.positions[side as usize], &compared.domain);
             let field = plan.schemas[side as usize].field(position);
@@ -108,7 +110,7 @@ impl<'a> RowHasher<'a> {
                 .iter()
                 .filter(|_| side == Side::New || !plan.old_is_digest)
                 .map(column)
-                .map(|column| Column { encoder: column.encoder.for_values(), ..column })
+                .map(|column| Column { encoder: column.encoder.for_values(&of_bytes), ..column })
                 .collect(),
             tile: Box::new(Tile { cells: [[0; TILE + 4]; GROUP], hashes: [0; TILE] }),
             seed,
@@ -123,7 +125,8 @@ impl<'a> RowHasher<'a> {
                 self.has_stored = hashing == Hashing::Stored;
                 self.values.clear();
                 if hashing == Hashing::Records {
-                    let encoder = Encoder::new(&Domain::Bytes, Side::Old, self.seed).for_values();
+                    let encoder = Encoder::new(&Domain::Bytes, Side::Old, self.seed)
+                        .for_values(&BytesHasher::new(self.seed).into());
                     self.values.push(Column {
                         position: self.identity.len(),
                         name: "",

@@ -8,7 +8,7 @@ use arrow_array::types::{ByteArrayType, ByteViewType};
 use arrow_array::{Array, GenericByteArray, GenericByteViewArray};
 use arrow_schema::DataType;
 
-use super::{Cell, Encoder, INVALID, NULL, hash_bytes, hash_cells, json, number, time};
+use super::{Cell, Encoder, INVALID, NULL, float_text, hash_bytes, hash_cells, json, number, time};
 use crate::Spelling;
 use crate::rules::Domain;
 use crate::syntax::Interval;
@@ -91,7 +91,7 @@ impl Encoder<'_> {
                 self.parse(array, rows, out, |text| number::parse_exact(text, scale, seed))
             }
             (&Domain::Float { text_as }, _) => self.parse(array, rows, out, |text| {
-                number::parse_float(text, text_as, self.rounds_to_float, seed)
+                float_text::parse(text, text_as, self.rounds_to_float, seed)
             }),
             (Domain::TimeOfDay, _) => {
                 self.parse(array, rows, out, |text| time::parse_time_of_day(text, seed))

@@ -26,6 +26,7 @@
 
 mod arrays;
 mod bytes;
+mod float_text;
 mod json;
 mod literals;
 mod nested;
@@ -35,6 +36,7 @@ mod ranges;
 mod time;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::ArrowPrimitiveType;
@@ -47,8 +49,7 @@ use crate::{Side, Spelling};
 pub(crate) use bytes::Folding;
 pub use bytes::parse_boolean;
 pub use json::DEEPEST_JSON;
-use nh::BytesHasher;
-pub(crate) use nh::product;
+pub(crate) use nh::{BytesHasher, product};
 pub(crate) use time::DAY;
 pub use time::{parse_moment, parse_time, read_times};
 
@@ -72,7 +73,7 @@ pub(crate) struct Encoder<'a> {
     spelling: Option<Spelling>,
     folding: Folding,
     /// For the long bytes of a column that is no key.
-    values: Option<BytesHasher>,
+    values: Option<Arc<BytesHasher>>,
     children: Vec<Encoder<'a>>,
     /// The last dictionary and its cells: batches share it, and it is encoded once.
     dictionary: Option<(ArrayRef, Vec<Cell>)>,
@@ -127,9 +128,9 @@ impl<'a> Encoder<'a> {
     }
 
     /// For cells that are only ever compared in pairs.
-    pub fn for_values(self) -> Self {
+    pub fn for_values(self, hasher: &Arc<BytesHasher>) -> Self {
         let has_bytes = matches!(self.domain, Domain::Bytes | Domain::Padded);
-        Encoder { values: has_bytes.then(|| BytesHasher::new(self.seed)), ..self }
+        Encoder { values: has_bytes.then(|| hasher.clone()), ..self }
     }
 
     /// Fills `out` with the cells of the rows from `start` on.

@@ -16,7 +16,7 @@ pub(crate) fn product(low: u64, high: u64, salt: Cell) -> Cell {
 }
 
 /// Hashes values of 8 bytes or more.
-pub(super) struct BytesHasher {
+pub(crate) struct BytesHasher {
     salts: [[Cell; ROUND / 16]; LONGEST / ROUND],
     length_salt: Cell,
     seed: u64,

@@ -11,7 +11,7 @@ use arrow_schema::DataType;
 use half::f16;
 
 use super::{Cell, Encoder, INVALID, hash_bytes, hash_cells, map_primitive};
-use crate::rules::{Domain, FloatReading, FloatWidth};
+use crate::rules::{Domain, FloatReading};
 
 /// Counts with more digits than this are hashed, which keeps literals clear of NULL.
 const LITERAL_DIGITS: u32 = 38;
@@ -157,7 +157,7 @@ fn literal(units: i128) -> Option<Cell> {
 }
 
 #[inline]
-fn float_cell(float: f64) -> Cell {
+pub(super) fn float_cell(float: f64) -> Cell {
     // Adding zero turns -0 into 0.
     let canonical = if float.is_nan() { f64::NAN } else { float + 0.0 };
     canonical.to_bits().into()
@@ -168,7 +168,7 @@ fn unlike_any_number(float: f64, seed: u64) -> Cell {
 }
 
 /// The double that prints as the shortest decimal that reads back as `half`.
-fn shortest_half(half: f16) -> f64 {
+pub(super) fn shortest_half(half: f16) -> f64 {
     let rounded = (0..5).filter_map(|places| format!("{:.places$e}", half.to_f64()).parse().ok());
     rounded.into_iter().find(|&decimal| f16::from_f64(decimal) == half).unwrap_or(half.to_f64())
 }
@@ -231,66 +231,6 @@ pub(super) fn parse_exact(text: &[u8], scale: i8, seed: u64) -> Option<Cell> {
     }
     let significant = hash_bytes(&significant.copied().collect::<Vec<u8>>(), seed);
     Some(hash_cells(&[negative.into(), zeros as Cell, significant], seed))
-}
-
-/// Text is a float only if it is a correct printing of it, unless it `rounds` to the nearest.
-pub(super) fn parse_float(text: &[u8], width: FloatWidth, rounds: bool, seed: u64) -> Option<Cell> {
-    let spelled = str::from_utf8(text).ok()?;
-    // Any decimal with this many digits survives a trip through a normal float of the width.
-    let (nearest, sure_digits, least): (f64, usize, f64) = match width {
-        FloatWidth::Half => {
-            (f16::from_f64(spelled.parse().ok()?).into(), 3, f16::MIN_POSITIVE.into())
-        }
-        FloatWidth::Single => (spelled.parse::<f32>().ok()?.into(), 6, f32::MIN_POSITIVE.into()),
-        FloatWidth::Double => (spelled.parse().ok()?, 15, f64::MIN_POSITIVE),
-    };
-    let digits = || {
-        let mantissa = spelled.split(['e', 'E']).next().unwrap_or_default();
-        let significant = mantissa.trim_matches(|letter| !matches!(letter, '1'..='9'));
-        significant.len() - usize::from(significant.contains('.'))
-    };
-    let is_that_float = match nearest.is_finite() {
-        false => !text.iter().any(u8::is_ascii_digit),
-        true if rounds || (text.len() <= sure_digits && nearest.abs() >= least) => true,
-        true => match digits() {
-            0 => true,
-            digits if digits <= sure_digits && nearest.abs() >= least => true,
-            digits => is_printing_of(nearest, width, text, digits),
-        },
-    };
-    Some(if is_that_float {
-        float_cell(nearest)
-    } else {
-        hash_cells(&[parse_exact(text, 0, seed)?], seed)
-    })
-}
-
-/// Whether text with this many significant digits is the float's shortest form, or its value rounded.
-fn is_printing_of(float: f64, width: FloatWidth, text: &[u8], digits: usize) -> bool {
-    let own = parse_exact(text, 0, 0);
-    let is_own = |printed: String| parse_exact(printed.as_bytes(), 0, 0) == own;
-    let shortest = match width {
-        FloatWidth::Half => {
-            parse_printed(format_args!("{:e}", shortest_half(f16::from_f64(float))), 0, 0)
-        }
-        FloatWidth::Single => parse_printed(format_args!("{:e}", float as f32), 0, 0),
-        FloatWidth::Double => None,
-    };
-    // A double has at most 767 significant digits.
-    let places = digits.min(800) - 1;
-    // Programs round an exact half either way.
-    let is_other_half = || {
-        let exact = format!("{float:.*e}", places + 20);
-        let rest = exact.split('e').next().and_then(|all| all.split_once('.')?.1.get(places..));
-        rest.is_some_and(|rest| rest.trim_end_matches('0') == "5")
-            && [float.next_down(), float.next_up()]
-                .into_iter()
-                .any(|near| is_own(format!("{near:.places$e}")))
-    };
-    shortest == own
-        || parse_printed(format_args!("{float:e}"), 0, 0) == own
-        || is_own(format!("{float:.places$e}"))
-        || is_other_half()
 }
 
 pub(super) fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {

@@ -369,6 +369,11 @@ impl Source for CsvSource {
         (self.header.is_gapless() && self.reading.null.is_empty()).then_some(self as _)
     }
 
+    /// A batch has a fixed cost for each column, and so has each copy of its changed rows.
+    fn reader_bytes(&self) -> usize {
+        self.header.width * (5 << 10)
+    }
+
     fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
         self.input.content(length)
     }

@@ -28,6 +28,7 @@ pub(crate) fn open(
     options: &Options,
 ) -> Result<CsvSource, ReadError> {
     let (chunk_bytes, skipped) = (options.tuning.chunk_bytes, reading.skip_rows.unwrap_or(0));
+    let length = text.len();
     let text = without_footer(text, reading.skip_footer.unwrap_or(0))?;
     let (start, prompted) = match reading.skip_rows {
         Some(lines) => (lines, None),
@@ -37,7 +38,10 @@ pub(crate) fn open(
     let client = footer.as_ref().map(|footer| footer.client).or(prompted);
     let lines = first_lines(&table, skipped)?;
     let Some(layout) = (Sample { lines: &lines, start, client, key, reading }).layout() else {
-        return CsvSource::open(table, key, reading, &[], chunk_bytes);
+        let is_cut = table.len() < length && reading.skip_footer.is_none();
+        let mut source = CsvSource::open(table, key, reading, &[], chunk_bytes)?;
+        source.notes.extend(is_cut.then(|| "skipped a mark or a prompt at its end".into()));
+        return Ok(source);
     };
     let is_ruled = matches!(layout.pages, Pages::Ruled { .. });
     let table =
@@ -79,6 +83,16 @@ pub(crate) fn open(
         .skip(skipped)
         .filter(|line| !line.trim().is_empty())
         .count();
+    let found = match (&layout.shape, &footer) {
+        (_, Some(footer)) => Some(format!("its footer, {:?}, agrees with its rows", footer.text)),
+        (Shape::Fixed(_), _) if reading.widths.is_empty() => {
+            Some("its columns have fixed widths".into())
+        }
+        (Shape::Delimited(own), _) if own.is_spaced => {
+            Some("the space after each delimiter is not data".into())
+        }
+        _ => is_ruled.then(|| "skipped the dashes below its header".into()),
+    };
     let (budget, has_footer, mut counts) = (options.memory, footer.is_some(), (0, 0));
     let mut rewriter = Rewriter {
         layout,
@@ -97,11 +111,12 @@ pub(crate) fn open(
     if let Some(footer) = footer.as_ref().filter(|footer| footer.rows != rows) {
         return Err(format!("its footer says {:?}, but it holds {rows}, so it is cut or damaged, or a value spans several lines", footer.text).into());
     }
+    source.notes.extend(found);
     source.notes.extend((above > 0).then(|| format!("skipped lines above the table: {above}")));
     source.notes.extend(
         nulls
             .filter(|_| counts.1 > 0)
-            .map(|nulls| format!("fields of {} read as NULL: {}", nulls.word, counts.1)),
+            .map(|nulls| format!("NULLs written as {}: {}", nulls.word, counts.1)),
     );
     Ok(source)
 }

@@ -22,6 +22,9 @@ pub(crate) use listing::is_glob;
 use parts::{OpenFile, open_all};
 use widening::{widened, wider};
 
+/// What is kept of each file, with a few columns.
+const PART_BYTES: usize = 5 << 10;
+
 pub(crate) struct FolderSource {
     name: String,
     address: PathBuf,
@@ -50,6 +53,8 @@ enum Origin {
 impl FolderSource {
     pub fn open(address: &Path, request: Request<'_>) -> Result<Self, ReadError> {
         let listing = Listing::of(address, request.options)?;
+        // The other side may be a folder too.
+        request.options.memory.admit("a list of files", 2 * listing.files.len() * PART_BYTES)?;
         let files = open_all(&listing, request)?;
         // A typed file may predate a column, but text with other columns is more likely another table.
         let is_typed =

@@ -265,6 +265,17 @@ impl Source for JsonSource {
         Some(self.survey.chunks.iter().map(|chunk| u64::from(chunk.rows)).sum())
     }
 
+    /// A chunk's text, a copy of its changed rows, and those that wait for their turn.
+    fn reader_bytes(&self) -> usize {
+        4 * self
+            .survey
+            .chunks
+            .iter()
+            .map(|chunk| chunk.bytes.end - chunk.bytes.start)
+            .max()
+            .unwrap_or(0) as usize
+    }
+
     fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
         self.input.content(length)
     }

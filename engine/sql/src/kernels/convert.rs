@@ -156,7 +156,7 @@ impl Conversion {
         let origins = self.origins.iter().filter(|_| has_conventions(to));
         let mut spellings: Vec<_> = origins.map(|origin| origin.spelling(to.is_number())).collect();
         spellings.dedup();
-        let texts = texts.map(|text| text.map(str::trim).filter(|text| !text.is_empty()));
+        let texts = texts.map(|text| text.map(str::trim_ascii).filter(|text| !text.is_empty()));
         if spellings.iter().all(|spelling| *spelling == Spelling::Plain) {
             return Box::new(texts.map(|text| text.map(Cow::Borrowed)));
         }
@@ -209,7 +209,10 @@ impl Conversion {
         if self.counts() {
             return Ok(Arc::new(times.collect::<Decimal128Array>().with_data_type(NANOSECONDS)));
         }
-        let unit = if self.casts() { unit_of(&self.to) } else { 1 };
+        if !self.casts() || Class::of(&self.to) == Class::Date {
+            return of_nanoseconds(times, &self.to);
+        }
+        let unit = unit_of(&self.to);
         of_nanoseconds(times.map(|time| Some((time? + unit / 2).div_euclid(unit) * unit)), &self.to)
     }
 

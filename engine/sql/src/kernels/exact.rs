@@ -36,15 +36,54 @@ pub(super) fn power_of_ten(zeros: i32) -> Option<i256> {
     POWERS_OF_TEN.get(usize::try_from(zeros).ok()?).copied()
 }
 
-/// Most numbers fit a narrower integer, whose division is many times faster.
-fn div_rem(dividend: i256, divisor: i256) -> Option<(i256, i256)> {
-    let quotient = match dividend.to_i128().zip(divisor.to_i128()) {
-        Some((dividend, divisor)) => i256::from_i128(dividend.checked_div(divisor)?),
-        None => dividend.checked_div(divisor)?,
+/// For each power of five: its inverse modulo 2^256, and the largest quotient that it can give.
+static FIFTHS: LazyLock<Vec<[i256; 2]>> = LazyLock::new(|| {
+    let describe = |(zeros, power): (usize, &i256)| {
+        let power = *power >> zeros as u8;
+        // Each of Newton's steps doubles the bits that are right.
+        let step = |inverse: i256, _| {
+            inverse.wrapping_mul(i256::from(2).wrapping_sub(power.wrapping_mul(inverse)))
+        };
+        [(0..8).fold(i256::ONE, step), i256::MAX / power]
     };
-    Some((quotient, dividend.wrapping_sub(quotient.wrapping_mul(divisor))))
+    POWERS_OF_TEN.iter().enumerate().map(describe).collect()
+});
+
+/// Divides a multiple of a power of ten by that, with a multiplication. Any other number gives `None`.
+#[inline]
+fn without_zeros(units: i256, zeros: i32) -> Option<i256> {
+    let [inverse, most] =
+        FIFTHS.get(zeros as usize).filter(|_| units.trailing_zeros() >= zeros as u32)?;
+    let quotient = (units.wrapping_abs() >> zeros as u8).wrapping_mul(*inverse);
+    (!quotient.is_negative() && quotient <= *most)
+        .then(|| if units.is_negative() { -quotient } else { quotient })
 }
 
+/// Most numbers fit a narrower integer, in which all is many times faster.
+#[inline]
+fn narrow(units: i256) -> Option<i64> {
+    units.to_i128()?.try_into().ok()
+}
+
+#[inline]
+fn multiply(left: i256, right: i256) -> Option<i256> {
+    match narrow(left).zip(narrow(right)) {
+        Some((left, right)) => Some(i256::from_i128(i128::from(left) * i128::from(right))),
+        None => left.checked_mul(right),
+    }
+}
+
+#[inline]
+fn div_rem(dividend: i256, divisor: i256) -> Option<(i256, i256)> {
+    let Some((dividend, divisor)) = dividend.to_i128().zip(divisor.to_i128()) else {
+        let quotient = dividend.checked_div(divisor)?;
+        return Some((quotient, dividend.wrapping_sub(quotient.wrapping_mul(divisor))));
+    };
+    let quotient = dividend.checked_div(divisor)?;
+    Some((i256::from_i128(quotient), i256::from_i128(dividend - quotient * divisor)))
+}
+
+#[inline]
 fn divide(dividend: i256, divisor: i256, rounding: Rounding) -> Option<i256> {
     let (quotient, rest) = div_rem(dividend, divisor)?;
     let is_negative = dividend.is_negative() != divisor.is_negative();
@@ -61,29 +100,42 @@ fn divide(dividend: i256, divisor: i256, rounding: Rounding) -> Option<i256> {
 
 impl Exact {
     pub fn parse(text: &str) -> Option<Exact> {
-        let (mantissa, exponent) = match text.split_once(['e', 'E']) {
-            Some((mantissa, exponent)) => (mantissa, exponent.parse::<i16>().ok()?),
-            None => (text, 0),
+        let unsigned = text.strip_prefix('-').or(text.strip_prefix('+')).unwrap_or(text).as_bytes();
+        let digits = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let (whole, rest) = unsigned.split_at(digits(unsigned));
+        let (all_places, rest) =
+            rest.strip_prefix(b".").map_or((&[][..], rest), |rest| rest.split_at(digits(rest)));
+        let exponent: i16 = match rest {
+            _ if whole.is_empty() && all_places.is_empty() => return None,
+            [] => 0,
+            [b'e' | b'E', exponent @ ..] => str::from_utf8(exponent).ok()?.parse().ok()?,
+            _ => return None,
         };
-        let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
-        let (whole, all_places) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-        let places = all_places.trim_end_matches('0');
-        let mut units = (whole.len() + all_places.len() > 0).then_some(i256::ZERO)?;
-        for digits in whole.as_bytes().chunks(18).chain(places.as_bytes().chunks(18)) {
-            let word = digits.iter().try_fold(0, |word, digit| {
-                digit.is_ascii_digit().then(|| word * 10 + i64::from(digit - b'0'))
-            })?;
-            units =
-                units.checked_mul(power_of_ten(digits.len() as i32)?)?.checked_add(word.into())?;
+        let places = &all_places
+            [..all_places.iter().rposition(|digit| *digit != b'0').map_or(0, |last| last + 1)];
+        let (mut units, mut word, mut length) = (i256::ZERO, 0i64, 0);
+        for digit in whole.iter().chain(places) {
+            if length == 18 {
+                (units, word, length) = (units.checked_add(word.into())?, 0, 0);
+            }
+            (word, length) = (word * 10 + i64::from(digit - b'0'), length + 1);
+            if units != i256::ZERO {
+                units = units.checked_mul(10.into())?;
+            }
         }
-        let scale = i32::try_from(places.len()).ok()? - i32::from(exponent);
-        Some(Exact { units: if mantissa.starts_with('-') { -units } else { units }, scale })
+        let (units, scale) = (
+            units.checked_add(word.into())?,
+            i32::try_from(places.len()).ok()? - i32::from(exponent),
+        );
+        Some(Exact { units: if text.starts_with('-') { -units } else { units }, scale })
     }
 
+    #[inline]
     pub fn at_scale(self, scale: i32, rounding: Rounding) -> Option<Exact> {
         let units = match scale.checked_sub(self.scale)? {
             zeros if zeros == 0 || self.units == i256::ZERO => self.units,
-            zeros @ 1.. => self.units.checked_mul(power_of_ten(zeros)?)?,
+            zeros @ 1.. => multiply(self.units, power_of_ten(zeros)?)?,
+            zeros if rounding == Rounding::Never => without_zeros(self.units, -zeros)?,
             zeros => divide(self.units, power_of_ten(-zeros).unwrap_or(i256::MAX), rounding)?,
         };
         Some(Exact { units, scale })
@@ -92,9 +144,10 @@ impl Exact {
     /// Without zeros at the end of its places.
     pub fn trimmed(mut self) -> Exact {
         for zeros in [32, 16, 8, 4, 2, 1] {
-            // A multiple of a power of ten is one of that power of two.
-            if self.scale >= zeros && self.units.trailing_zeros() as i32 >= zeros {
-                self = self.at_scale(self.scale - zeros, Rounding::Never).unwrap_or(self);
+            if self.scale >= zeros
+                && let Some(units) = without_zeros(self.units, zeros)
+            {
+                self = Exact { units, scale: self.scale - zeros };
             }
         }
         self
@@ -102,7 +155,10 @@ impl Exact {
 
     fn digits(self) -> i32 {
         let size = self.units.wrapping_abs();
-        POWERS_OF_TEN.partition_point(|power| *power <= size) as i32
+        match size.to_i128() {
+            Some(size) => size.checked_ilog10().map_or(0, |zeros| zeros as i32 + 1),
+            None => POWERS_OF_TEN.partition_point(|power| *power <= size) as i32,
+        }
     }
 
     /// Applies an operation to the units of both, at one scale.
@@ -113,7 +169,7 @@ impl Exact {
     }
 
     pub fn times(self, other: Exact) -> Option<Exact> {
-        let units = self.units.checked_mul(other.units)?;
+        let units = multiply(self.units, other.units)?;
         let product = Exact { units, scale: self.scale + other.scale };
         let at = |rounding| product.at_scale(product.scale.min(PLACES), rounding);
         at(Rounding::Never).or_else(|| at(Rounding::Nearest)?.if_significant())
@@ -121,21 +177,35 @@ impl Exact {
 
     /// The quotient has as many places as PostgreSQL gives it, so that the two agree to the last digit.
     pub fn over(self, other: Exact) -> Option<Exact> {
-        let [(own_weight, own_lead), (weight, lead)] = [self.lead()?, other.lead()?];
-        let weight = own_weight - weight - i32::from(own_lead <= lead);
+        let [own_weight, weight] = [self.weight(), other.weight()];
+        let is_smaller = self.lead(own_weight)? <= other.lead(weight)?;
+        let weight = own_weight - weight - i32::from(is_smaller);
         let scale = (SIGNIFICANT - 4 * weight).max(self.scale).max(other.scale).clamp(0, PLACES);
         let dividend = self.at_scale(scale + other.scale, Rounding::Never)?.units;
         let by = |rounding| Some(Exact { units: divide(dividend, other.units, rounding)?, scale });
         by(Rounding::Nearest)?.if_significant().or_else(|| by(Rounding::Never))
     }
 
-    /// In base 10,000: the place of the first digit, and that digit.
-    fn lead(self) -> Option<(i32, i256)> {
-        if self.units == i256::ZERO {
-            return Some((0, i256::ZERO));
+    /// The place of its first digit in base 10,000.
+    fn weight(self) -> i32 {
+        if self.units == i256::ZERO { 0 } else { (self.digits() - 1 - self.scale).div_euclid(4) }
+    }
+
+    /// That digit.
+    fn lead(self, weight: i32) -> Option<i64> {
+        let (size, zeros) = (self.units.wrapping_abs(), self.scale + 4 * weight);
+        match narrow(size).zip(10i64.checked_pow(zeros.unsigned_abs())) {
+            Some((size, power)) => {
+                if zeros < 0 {
+                    size.checked_mul(power)
+                } else {
+                    Some(size / power)
+                }
+            }
+            None => narrow(
+                Exact { units: size, ..self }.at_scale(-4 * weight, Rounding::TowardZero)?.units,
+            ),
         }
-        let weight = (self.digits() - 1 - self.scale).div_euclid(4);
-        Some((weight, self.at_scale(-4 * weight, Rounding::TowardZero)?.units.wrapping_abs()))
     }
 
     fn if_significant(self) -> Option<Exact> {
@@ -161,6 +231,21 @@ impl fmt::Display for Exact {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn long_numbers_keep_every_digit_and_lose_only_their_last_zeros() {
+        let long = "1234567890".repeat(7);
+        for (text, plain) in [
+            (format!("-{long}.500"), format!("-{long}.5")),
+            (format!("{long}e-60"), format!("{}.{}", &long[..10], &long[10..69])),
+            ("+.0625".into(), "0.0625".into()),
+            ("32e-5".into(), "0.00032".into()),
+            ("-0.0".into(), "0".into()),
+        ] {
+            assert_eq!(Exact::parse(&text).unwrap().trimmed().to_string(), plain);
+        }
+        assert_eq!(["", ".", "1e", "--1", "1 0", &long.repeat(2)].map(Exact::parse), [None; 6]);
+    }
 
     /// The quotients are PostgreSQL's.
     #[test]

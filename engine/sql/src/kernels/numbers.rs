@@ -10,6 +10,7 @@ use arrow_array::{
 use arrow_buffer::i256;
 use arrow_cast::cast;
 use arrow_schema::DataType;
+use datafusion::arrow::compute::kernels::numeric;
 use datafusion::error::Result;
 use datafusion::logical_expr::Operator;
 
@@ -47,6 +48,10 @@ pub(super) fn of_exacts(
     });
     if let DataType::Decimal256(..) = to {
         return Ok(Arc::new(units.collect::<Decimal256Array>().with_data_type(to.clone())));
+    }
+    if to.is_integer() && *to != DataType::UInt64 {
+        let whole = units.map(|units| units?.to_i128()?.try_into().ok());
+        return Ok(cast(&whole.collect::<Int64Array>(), to)?);
     }
     let narrow: Decimal128Array = units.map(|units| units?.to_i128()).collect();
     Ok(cast(&narrow.with_data_type(DataType::Decimal128(digits as u8, scale as i8)), to)?)
@@ -149,6 +154,7 @@ pub(super) fn calculate(
             };
             Ok(of_floats(doubles(left)?.iter().zip(&doubles(right)?).map(work), to))
         }
+        _ if let Some(result) = in_128_bits(operator, [left, right], to) => Ok(result),
         _ => {
             let work = |(left, right): (Option<Exact>, Option<Exact>)| match operator {
                 Plus => left?.aligned(right?, i256::checked_add),
@@ -160,6 +166,24 @@ pub(super) fn calculate(
             of_exacts(exacts(left)?.zip(exacts(right)?).map(work), to, Rounding::Never)
         }
     }
+}
+
+/// Arrow is faster, where nothing is rounded and all fits.
+fn in_128_bits(operator: Operator, operands: [&ArrayRef; 2], to: &DataType) -> Option<ArrayRef> {
+    let &DataType::Decimal128(digits, scale) = to else { return None };
+    let [left, right] = operands.map(|operand| {
+        let (digits, scale) = digits_of(operand.data_type());
+        cast(operand, &DataType::Decimal128(digits as u8, scale as i8)).ok()
+    });
+    let work = match operator {
+        Operator::Plus => numeric::add,
+        Operator::Minus => numeric::sub,
+        Operator::Multiply => numeric::mul,
+        _ => return None,
+    };
+    let result = work(&left?, &right?).ok()?.as_primitive::<Decimal128Type>().clone();
+    let fits = result.scale() == scale && result.validate_decimal_precision(digits).is_ok();
+    fits.then(|| Arc::new(result.with_data_type(to.clone())) as _)
 }
 
 /// Rounds each value to its number of places, or without those to a whole number.

@@ -57,8 +57,10 @@ pub(super) fn of_nanoseconds(
     to: &DataType,
 ) -> Result<ArrayRef> {
     let unit = unit_of(to);
-    let count =
-        |value: Option<i128>| (value.filter(|value| value % unit == 0)? / unit).try_into().ok();
+    let count = |value: Option<i128>| {
+        let (value, count) = (value?, value? / unit);
+        count.try_into().ok().filter(|_| count * unit == value)
+    };
     Ok(cast(&cast(&values.map(count).collect::<Int64Array>(), &integer_for(to))?, to)?)
 }
 
