@@ -110,7 +110,8 @@ mod heap {
             return;
         }
         let settings = [
-            (libc::M_MMAP_THRESHOLD, budget / 64),
+            // Batches of this size would leave holes in the heap that no later one fits.
+            (libc::M_MMAP_THRESHOLD, 1 << 20),
             (libc::M_TOP_PAD, budget / 128),
             (libc::M_TRIM_THRESHOLD, budget / 16),
         ];

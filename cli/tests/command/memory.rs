@@ -62,20 +62,17 @@ fn assert_bounded(scratch: &Scratch, arguments: &[&str], updates: u64) {
     timed.args([
         "-qf", "%M", "-o", "peak", BINARY, "diff", "-k", "id", "--memory", "128M", "--json",
     ]);
-    assert_eq!(
-        run(timed.args(["-o", "out", "--overwrite"]).args(arguments)).counts(),
-        [0, updates, 0]
-    );
+    assert_eq!(run(timed.args(arguments)).counts(), [0, updates, 0]);
     let peak: u64 = scratch.read("peak").trim().parse().unwrap();
     assert!(peak <= 160 << 10, "{peak} kB");
 }
 
-fn assert_bounded_in_csv(header: &str, rows: u64, row: impl Fn(&str) -> String) {
+fn pair_of(header: &str, rows: u64, row: impl Fn(&str) -> String) -> Scratch {
     let table = |value| {
         (0..rows)
             .fold(format!("id,{header}\n"), |text, id| text + &format!("{id},{}\n", row(value)))
     };
-    assert_bounded(&Scratch::with_pair(&table("a"), &table("b")), &["old.csv", "new.csv"], rows);
+    Scratch::with_pair(&table("a"), &table("b"))
 }
 
 /// `columns` makes those after the key, from the number of the side.
@@ -100,18 +97,26 @@ fn assert_bounded_in_parquet(
             ArrowWriter::try_new(file, table.schema(), Some(properties.build())).unwrap();
         writer.write(&table).and_then(|()| writer.close()).unwrap();
     }
-    assert_bounded(&scratch, &["old.parquet", "new.parquet"], updates);
+    assert_bounded(&scratch, &["old.parquet", "new.parquet", "-o", "out"], updates);
 }
 
 #[test]
 fn the_budget_holds_on_many_columns() {
     let names: Vec<_> = (0..5000).map(|column| format!("c{column}")).collect();
-    assert_bounded_in_csv(&names.join(","), 400, |value| value.to_string() + &",42".repeat(4999));
+    let scratch = pair_of(&names.join(","), 400, |value| value.to_string() + &",42".repeat(4999));
+    assert_bounded(&scratch, &["old.csv", "new.csv"], 400);
+    scratch
+        .run("diff old.csv new.csv -k id --memory 128M -o out")
+        .assert_refused(&["--memory 199M"]);
 }
 
 #[test]
 fn the_budget_holds_on_large_cells() {
-    assert_bounded_in_csv("v", 12, |value| value.repeat(7_000_000));
+    assert_bounded(
+        &pair_of("v", 12, |value| value.repeat(7_000_000)),
+        &["old.csv", "new.csv", "-o", "out"],
+        12,
+    );
 }
 
 #[test]

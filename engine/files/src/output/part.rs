@@ -18,7 +18,7 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use rayon::prelude::*;
-use tabdelta_core::{BoxError, Budget, FINGERPRINT, FileContent, join_batches};
+use tabdelta_core::{BoxError, Budget, FINGERPRINT, FileContent, TooLarge, join_batches};
 
 use super::checksum::Checksummed;
 
@@ -72,6 +72,7 @@ struct PartFile {
 
 impl PartWriter {
     pub fn create(file: File, schema: &Schema, budget: Budget) -> Result<Self, BoxError> {
+        admit(budget, schema.fields().len(), 1)?;
         let (schema, options) = stored_schema(schema)?;
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
@@ -181,9 +182,7 @@ impl PartWriter {
 
     fn append(&self, number: usize, columns: Vec<Vec<ArrowColumnChunk>>) -> Result<(), BoxError> {
         let PartFile { file, encoded } = &mut *self.output.lock().map_err(|_| POISONED)?;
-        // A change set has up to four such files.
-        let footer_bytes = (number + 1) * file.schema_descr().num_columns() * FOOTER_BYTES;
-        self.budget.admit("the output's metadata", 4 * footer_bytes)?;
+        admit(self.budget, file.schema_descr().num_columns(), number + 1)?;
         encoded.insert(number, columns.into_iter().flatten().collect());
         while let Some(chunks) = encoded.remove(&file.flushed_row_groups().len()) {
             let mut group = file.next_row_group().map_err(plain)?;
@@ -215,6 +214,15 @@ impl Intake {
             (self.groups, self.open_rows, self.open_bytes, self.small) = (self.groups + 1, 0, 0, 0);
         }
     }
+}
+
+/// Fails unless a change set's four files, each with these row groups, fit beside the rows on their way.
+fn admit(budget: Budget, columns: usize, groups: usize) -> Result<(), TooLarge> {
+    const BYTES_PER_COLUMN: usize = 22 << 10;
+    budget.admit(
+        "the state of its columns and row groups,",
+        columns * (BYTES_PER_COLUMN + 4 * groups * FOOTER_BYTES),
+    )
 }
 
 /// Unwraps an I/O error, so that a full disk reads as one.

@@ -15,7 +15,7 @@ const MOST_BATCH_ROWS: usize = 8192;
 const WIDE_BATCH_ROWS: usize = 2048;
 
 /// A column's reader, apart from its pages.
-const READER_BYTES: usize = 4 << 10;
+const READER_BYTES: usize = 12 << 10;
 
 pub(super) const PAGE_HEADER_BYTES: usize = 256;
 
