@@ -59,6 +59,19 @@ fn a_clients_output_needs_no_flag() {
     );
     assert_same("id,v\n1,\"\"\"40\"\"\"\n", "id|v\n1|\"40\"\n(1 row)\n", "");
     assert_same("id\n1\n\n2\n", " id \n----\n  1\n   \n  2\n(3 rows)\n\n", "");
+    assert_same("id,v\n1,a\n", "SET\n id | v \n----+---\n  1 | a\n(1 row)\n", "");
+    assert_same("id\n\"a,\"\"b\"\n", "id\na,\"b\n(1 row)\n", "");
+    assert_same(
+        "id,v\n1,a\n",
+        "id|v\n--|-\n1|a\nWarning: Null value is eliminated by an aggregate.\n\n(1 rows affected)\n",
+        "",
+    );
+    let frame = "+----+------+\n";
+    assert_same(
+        "id,日本\nid,日本\n",
+        &format!("{frame}| id | 日本 |\n{frame}| id | 日本 |\n{frame}"),
+        "",
+    );
     assert_same("id,v\n", "id,v\n--,-\n\n(0 rows affected)\n", "");
 }
 
@@ -98,6 +111,9 @@ fn a_plain_file_is_never_taken_for_an_export() {
         ("a,b\n-,-\n1,2\n", 2),
         ("a,b\n1,\"x\n--- ---\nSQL> y\n(1 row)\"\n", 1),
         ("a\nTime: 5 ms\nTime: 6 ms\n", 2),
+        ("id,a\n--,--\n1,x\n", 2),
+        ("PO-# a,b\n1,2\n", 1),
+        ("Time: start\n1\n", 1),
         ("a;b, c\n1;x, y\n", 1),
         ("a,b\n1,x\n--,--\n2,y\n", 3),
     ] {
@@ -114,7 +130,10 @@ fn a_plain_file_is_never_taken_for_an_export() {
 #[test]
 fn a_damaged_export_is_refused_with_its_line_and_the_flag_that_helps() {
     let [first, second] = FIXED;
-    let cases: [(String, &[&str]); 14] = [
+    let cases: [(String, &[&str]); 17] = [
+        (format!("{RULED}{first}ab\n"), &["line 4", "does not fit"]),
+        (format!("\n{RULED}{first}ERROR:\nORA-01722: invalid number\n"), &["line 5", "failed"]),
+        ("+----+\n| id |\n+----+\n|  1 |\n+----+\n".repeat(2), &["another follows"]),
         (format!("{RULED}{first}\n(2 rows affected)\n"), &["(2 rows affected)", "holds 1"]),
         (format!("{RULED}{first}     more\n\n{second}"), &["line 6", "does not fit"]),
         (format!("{RULED}{first}12345 Zed\n"), &["line 4", "does not fit"]),

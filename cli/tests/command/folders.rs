@@ -87,8 +87,7 @@ fn an_error_page_is_never_an_empty_table() {
 fn a_partition_named_null_is_null_only_where_its_writer_means_that() {
     let (null, text) = ("{\"id\":1,\"p\":null}", "{\"id\":1,\"p\":\"NULL\"}");
     for (files, flags, wanted) in [
-        (&["t/p=NULL/data_0.json"][..], "", null),
-        (&["t/p=NULL/part-0.json", "t/_SUCCESS"], "", text),
+        (&["t/p=NULL/part-0.json", "t/_SUCCESS"][..], "", text),
         (&["t/p=NULL/0.json"], " --new-null p=NULL", null),
         (&["t/p=NULL/0.json"], " --new-null p=__HIVE_DEFAULT_PARTITION__", text),
     ] {
@@ -96,7 +95,7 @@ fn a_partition_named_null_is_null_only_where_its_writer_means_that() {
         files.iter().for_each(|name| scratch.write(name, "{\"id\":1}"));
         assert_eq!(scratch.diff(&format!("want.json t -k id{flags}")), [0; 3], "{files:?}");
     }
-    with_files(&[("t/p=NULL/0.json", "{\"id\":1}")])
+    with_files(&[("t/p=NULL/data_0.json", "{\"id\":1}")])
         .run("diff old.csv t -k id")
         .assert_refused(&["--null p=NULL"]);
 }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "db")]
 mod databases;
+mod dialect;
 mod diff;
 mod exports;
 mod folders;

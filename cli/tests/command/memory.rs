@@ -64,7 +64,9 @@ fn assert_bounded(scratch: &Scratch, arguments: &[&str], updates: u64) {
     ]);
     assert_eq!(run(timed.args(arguments)).counts(), [0, updates, 0]);
     let peak: u64 = scratch.read("peak").trim().parse().unwrap();
-    assert!(peak <= 160 << 10, "{peak} kB");
+    // The peak counts the code too, and DataFusion's is far larger where it is not optimised.
+    let code = if cfg!(debug_assertions) && arguments.contains(&"--old-sql") { 32 } else { 0 };
+    assert!(peak <= (160 + code) << 10, "{peak} kB");
 }
 
 fn pair_of(header: &str, rows: u64, row: impl Fn(&str) -> String) -> Scratch {

@@ -196,7 +196,7 @@ fn a_sum_of_integers_never_wraps() {
     for (sql, expected) in [
         ("sum(big) FROM inserts", "9223372036854775806"),
         ("sum(id) FROM inserts GROUP BY id < 3 ORDER BY 1", "3 3"),
-        ("sum(DISTINCT id / 2), count(DISTINCT big) FROM inserts", "1,3"),
+        ("sum(DISTINCT id::int / 2), count(DISTINCT big) FROM inserts", "1,3"),
         ("sum(id) OVER (ORDER BY id ROWS 1 PRECEDING) FROM inserts", "1 3 5"),
         ("sum(big) FROM inserts WHERE id < 3", "18446744073709551613"),
         ("sum(id) IS NULL FROM inserts WHERE id > 9", "true"),

@@ -56,14 +56,14 @@ pub use rowless::Rowless;
 pub use rules::{
     ColumnRule, Kind, Mixed, PACKED_INTERVAL, Tag, TimeTolerance, Tolerance, Zone, closest,
     declared, find_column, fold_name, from_json, from_sheet, has_exact_nulls, is_verbatim,
-    items_of, loosely_typed, match_columns, may_leave_the_day, parse_zone, settle_against,
-    undeclared, verbatim, with_exact_nulls, with_items,
+    items_of, loosely_typed, match_columns, may_have_fractions, may_leave_the_day, parse_zone,
+    settle_against, undeclared, verbatim, with_exact_nulls, with_items,
 };
 pub use sink::{ChangeKind, ChangedCells, Pairs, Sink};
 pub use source::{
     Batches, RecordSource, RowId, Side, Source, Split, Splits, TextFormat, pick_rows, read_all,
 };
-pub use spelling::{DateOrder, Spelling, plainly_spelled};
+pub use spelling::{Author, DateOrder, Spelling, plainly_spelled};
 pub use spill::Rows;
 pub use stream::StreamSource;
 pub use summary::{

@@ -104,9 +104,11 @@ impl Reading {
     }
 
     /// The convention that was given for a column. Its own wins over one for all.
-    pub fn spelling(&self, column: &str, is_number: bool) -> Option<&Spelling> {
+    pub fn spelling(&self, column: &str, is_number: bool, must_name_it: bool) -> Option<&Spelling> {
         let given = if is_number { &self.decimal } else { &self.date_format };
-        let covering = given.iter().filter(|given| given.covers(column));
+        let covering = given
+            .iter()
+            .filter(|given| given.covers(column) && (given.column.is_some() || !must_name_it));
         covering.max_by_key(|given| given.column.is_some()).map(|given| &given.value)
     }
 

@@ -128,6 +128,10 @@ impl<S: Deref<Target: Source> + Send + Sync> Source for Relabelled<S> {
         self.source.records()
     }
 
+    fn unfiltered(&self) -> Option<&dyn Source> {
+        self.source.unfiltered()
+    }
+
     fn withheld(&self) -> Option<&dyn Source> {
         self.source.withheld()
     }

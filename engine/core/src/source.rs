@@ -144,6 +144,11 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// The table from which a query picked these rows.
+    fn unfiltered(&self) -> Option<&dyn Source> {
+        None
+    }
+
     /// Rows that the table has but does not offer, with its columns first. Their keys are never deleted.
     /// They are known once the table has been read.
     fn withheld(&self) -> Option<&dyn Source> {

@@ -2,8 +2,14 @@
 
 use arrow_schema::{Field, SchemaRef};
 
-use crate::rules::{Domain, FloatWidth, is_untyped_text, settle_fields, with_declared};
-use crate::{Options, Result, Side, Source, Spelling, declared, fold_name};
+use crate::rules::{
+    Domain, FloatWidth, is_loose, is_untyped_text, is_whole_by_chance, settle_fields, with_declared,
+};
+use crate::spelling::apparent_kind;
+use crate::{
+    Error, Kind, Options, Result, Side, Source, Spelling, TableName, declared, fold_name,
+    is_verbatim,
+};
 
 /// Some of a source's columns, and the options under which their text is read.
 #[derive(Clone)]
@@ -41,6 +47,36 @@ impl<'a> TableView<'a> {
             self.options.declare(&field, self.options.key.iter().any(is_named))
         };
         self.schema.fields().iter().map(|field| declare(field)).collect()
+    }
+
+    /// Whether a column's type says less than its values may: it is text that nothing declares as
+    /// such, or has integers where fractions could be.
+    pub fn is_open(&self, column: usize) -> bool {
+        let field = self.schema.field(column);
+        let is_key = self.options.key.iter().any(|name| fold_name(name) == fold_name(field.name()));
+        match self.options.kind_of(field.name(), is_key) {
+            kind if field.data_type().is_integer() => kind
+                .map_or(is_whole_by_chance(field), |kind| {
+                    matches!(kind, Kind::Decimal | Kind::Float)
+                }),
+            Some(_) => false,
+            None => {
+                let is_saved = self.source.text_format().is_some()
+                    || self.source.empty_is_null()
+                    || is_loose(field);
+                is_untyped_text(field)
+                    && is_saved
+                    && !is_verbatim(field)
+                    && self.source.is_repeatable()
+            }
+        }
+    }
+
+    /// What most of the first values in a column of text stand for: decimals, or timestamps.
+    pub fn apparent_kind(&self, column: usize) -> Result<Option<Kind>> {
+        let table = TableName { side: self.side, name: self.source.name().into() };
+        apparent_kind(self.source, self.positions[column])
+            .map_err(|error| Error::Read { table, error })
     }
 
     /// How the text of some columns spells numbers, or else dates and times. It may read them whole.

@@ -17,7 +17,7 @@ use tabdelta_core::{BoxError, Predicate, RowFilter, TableView};
 use crate::dialect::Dialect;
 use crate::explain;
 use crate::names::Names;
-use crate::origin::{Origin, learn};
+use crate::origin::{Origin, learn, learn_orders};
 use crate::session::Session;
 use crate::typing::{Scope, Tables, Value};
 
@@ -34,10 +34,13 @@ impl fmt::Display for Condition {
 impl RowFilter for Condition {
     fn bind(&self, table: &TableView<'_>) -> Result<Predicate, BoxError> {
         let origins = Origin::all(table);
-        let columns = origins.iter().cloned().map(Value::carried).collect();
-        let predicate = Session::new(table.options)
-            .and_then(|session| bind(&session, &self.0, &table.schema, columns))
-            .map_err(explain)?;
+        let session = Session::new(table.options).map_err(explain)?;
+        let plan = || {
+            let columns = origins.iter().cloned().map(Value::carried).collect();
+            bind(&session, &self.0, &table.schema, columns).map_err(explain)
+        };
+        let first = plan()?;
+        let predicate = if learn_orders(table, &origins)? { plan()? } else { first };
         learn(table, &origins)?;
         Ok(predicate)
     }

@@ -10,8 +10,8 @@ use datafusion::sql::sqlparser::ast::{
     FunctionArguments, SetExpr, TableFactor, TimezoneInfo, UnaryOperator, VisitMut, VisitorMut,
 };
 
-use crate::shared_keys;
 use crate::types::{self, NUMBER, TIME, TIMESTAMP, UUID, instant};
+use crate::{rows, shared_keys};
 
 /// On the field of a cast to text, the characters that it keeps.
 pub(crate) const LENGTH: &str = "length";
@@ -91,7 +91,7 @@ impl VisitorMut for Dialect {
         const BARE: CeilFloorKind = CeilFloorKind::DateTimeField(DateTimeField::NoDateTime);
         match expr {
             Expr::UnaryOp { op: UnaryOperator::Minus, expr: inner }
-                if !matches!(**inner, Expr::Value(_) | Expr::Interval(_)) =>
+                if !matches!(**inner, Expr::Value(_)) =>
             {
                 let factor = Expr::value(ast::Value::Number("-1".into(), false));
                 *expr = Expr::BinaryOp {
@@ -100,13 +100,17 @@ impl VisitorMut for Dialect {
                     right: factor.into(),
                 };
             }
-            Expr::UnaryOp { op: UnaryOperator::Not, expr: inner } => as_boolean(inner),
+            Expr::UnaryOp { op: UnaryOperator::Not, expr: inner }
+            | Expr::IsTrue(inner)
+            | Expr::IsNotTrue(inner)
+            | Expr::IsFalse(inner)
+            | Expr::IsNotFalse(inner) => as_boolean(inner),
             Expr::BinaryOp { op: BinaryOperator::And | BinaryOperator::Or, left, right } => {
                 [left, right].into_iter().for_each(|side| as_boolean(side));
             }
             Expr::Floor { expr: inner, field: BARE } => *expr = call("floor", [*inner.clone()]),
             Expr::Ceil { expr: inner, field: BARE } => *expr = call("ceil", [*inner.clone()]),
-            _ => {}
+            _ => rows::spelled_out(expr).into_iter().for_each(|plain| *expr = plain),
         }
         ControlFlow::Continue(())
     }

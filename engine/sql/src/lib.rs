@@ -8,6 +8,7 @@
 
 mod condition;
 mod copies;
+mod correlated;
 mod dialect;
 mod functions;
 mod input;
@@ -17,6 +18,7 @@ mod origin;
 mod pending;
 mod pool;
 mod query;
+mod rows;
 mod session;
 mod shared_keys;
 mod spill;

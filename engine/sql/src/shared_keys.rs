@@ -1,6 +1,6 @@
-//! The key of a `RIGHT` or `FULL JOIN … USING`, which is that of whichever side has the row.
+//! The key of an outer `JOIN … USING`, which is that of whichever side has the row.
 //!
-//! DataFusion takes the left side's, and so gives NULL for a row that only the right one has.
+//! DataFusion takes one side's, and so gives NULL for a row that only the other has.
 
 use std::ops::ControlFlow;
 
@@ -9,6 +9,7 @@ use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, Join, JoinConstraint, JoinOperator, OrderBy, OrderByKind, Query,
     ReplaceSelectElement, ReplaceSelectItem, Select, SelectItem, TableFactor, VisitMut, VisitorMut,
+    WildcardAdditionalOptions,
 };
 
 use crate::dialect::call;
@@ -54,6 +55,7 @@ fn name_of(table: &TableFactor) -> Option<Ident> {
 /// Puts `coalesce(a.key, b.key)` wherever a SELECT names such a key without its table.
 pub(crate) fn spell_out(select: &mut Select, order: &mut Option<OrderBy>) -> Outcome {
     take_left_keys_in_where(select)?;
+    take_left_keys_in_wildcard(select)?;
     let mut keys = Vec::new();
     for from in select.from.iter().filter(|from| refuse_any(&from.joins).is_break()) {
         let tables = name_of(&from.relation).zip(name_of(&from.joins[0].relation));
@@ -80,17 +82,7 @@ pub(crate) fn spell_out(select: &mut Select, order: &mut Option<OrderBy>) -> Out
                     expr: Expr::Identifier(name.clone()),
                 };
             }
-            SelectItem::Wildcard(options) if options.opt_replace.is_none() => {
-                let replaced = |(name, expr): &(Ident, Expr)| {
-                    Box::new(ReplaceSelectElement {
-                        expr: expr.clone(),
-                        column_name: name.clone(),
-                        as_keyword: true,
-                    })
-                };
-                options.opt_replace =
-                    Some(ReplaceSelectItem { items: speller.keys.iter().map(replaced).collect() });
-            }
+            SelectItem::Wildcard(options) => replace(options, &speller.keys),
             _ => {}
         }
     }
@@ -109,6 +101,54 @@ pub(crate) fn spell_out(select: &mut Select, order: &mut Option<OrderBy>) -> Out
             .filter(|by| !matches!(&by.expr, Expr::Identifier(name) if is_result(name)))
         {
             by.visit(&mut speller)?;
+        }
+    }
+    ControlFlow::Continue(())
+}
+
+/// Makes `*` give these values for these columns, unless it says otherwise.
+fn replace(options: &mut WildcardAdditionalOptions, keys: &[(Ident, Expr)]) {
+    for (name, expr) in keys {
+        let items =
+            &mut options.opt_replace.get_or_insert(ReplaceSelectItem { items: Vec::new() }).items;
+        if items.iter().all(|item| item.column_name.value != name.value) {
+            items.push(
+                ReplaceSelectElement {
+                    expr: expr.clone(),
+                    column_name: name.clone(),
+                    as_keyword: true,
+                }
+                .into(),
+            );
+        }
+    }
+}
+
+/// For `*`, DataFusion takes the key of the table whose name comes first in the alphabet.
+fn take_left_keys_in_wildcard(select: &mut Select) -> Outcome {
+    let joins = select.from.iter().flat_map(|from| &from.joins);
+    for join in joins {
+        let (JoinOperator::Left(on) | JoinOperator::LeftOuter(on)) = &join.join_operator else {
+            continue;
+        };
+        for item in &mut select.projection {
+            match (on, item) {
+                (JoinConstraint::Using(names), SelectItem::Wildcard(options)) => {
+                    let names = names.iter().filter_map(|name| name.0.last()?.as_ident());
+                    replace(
+                        options,
+                        &Vec::from_iter(
+                            names.map(|name| (name.clone(), Expr::Identifier(name.clone()))),
+                        ),
+                    );
+                }
+                (JoinConstraint::Natural, SelectItem::Wildcard(_)) => {
+                    return ControlFlow::Break(plan_datafusion_err!(
+                        "SELECT * needs USING or ON in place of NATURAL LEFT JOIN"
+                    ));
+                }
+                _ => {}
+            }
         }
     }
     ControlFlow::Continue(())

@@ -7,11 +7,11 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
 use tabdelta_core::{
-    Options, Predicate, ReadError, Rows, Side, Source, Split, Splits, TableView, TextFormat,
-    first_rows, fold_name, key_of, pick_rows,
+    Author, Options, Predicate, ReadError, Relabelled, Rows, Side, Source, Split, Splits,
+    TableView, TextFormat, first_rows, fold_name, key_of, pick_rows,
 };
 
-use crate::origin::{Origin, learn};
+use crate::origin::{Origin, learn, learn_orders};
 use crate::query::{Named, Query};
 use crate::session::Session;
 use crate::typing::{Role, Value};
@@ -38,12 +38,46 @@ pub struct Transform {
 pub struct Transformed {
     query: Query,
     schema: SchemaRef,
-    checks: Vec<(String, Predicate)>,
+    checks: Checks,
     key: Vec<String>,
     rejected: Option<Rows>,
     /// Rows that have to be read more than once, and whether they have been stored yet.
     stored: Option<(Rows, Mutex<bool>)>,
     notes: Mutex<Vec<String>>,
+}
+
+type Checks = Vec<(String, Predicate)>;
+
+impl Transform {
+    fn plan(&self, tables: &[Named], options: &Options) -> Result<(Query, Checks), ReadError> {
+        let sql = self.sql.clone().unwrap_or(format!("SELECT * FROM {INPUT}"));
+        let query = Session::new(options)
+            .and_then(|session| Query::plan(&sql, tables, session))
+            .map_err(explain)?;
+        // A check sees the result as it leaves the query, and its text under the conventions of its files.
+        let column = |(field, value): (&FieldRef, &Value)| {
+            let own = Origin::of(options.declare(field, false), options);
+            match value.role != Role::Carried && (own.needs_reading() || value.origins.is_empty()) {
+                true => Value::carried(own),
+                false => value.clone(),
+            }
+        };
+        let bind = |(name, sql): &(String, String)| {
+            let columns = query.schema.fields().iter().zip(&query.columns).map(column).collect();
+            let predicate = condition::bind(&query.session, sql, &query.schema, columns)
+                .map_err(|cause| format!("check {name:?}, {}", explain(cause)))?;
+            Ok((name.clone(), predicate))
+        };
+        let checks = self.checks.iter().map(bind).collect::<Result<_, ReadError>>()?;
+        Ok((query, checks))
+    }
+}
+
+/// A lookup table may come from anywhere, so the main table's conventions are not its own.
+fn as_other_table(source: Arc<dyn Source>) -> Arc<dyn Source> {
+    let own = source.schema();
+    let fields = own.fields().iter().map(|field| Author::OtherTable.on((**field).clone()));
+    Arc::new(Relabelled::new(source, Schema::new(fields.collect::<Vec<_>>())))
 }
 
 impl Transformed {
@@ -55,10 +89,16 @@ impl Transformed {
         key: &[String],
         options: &Options,
     ) -> Result<Self, ReadError> {
-        let (main, all) = (inputs[0].1.clone(), format!("SELECT * FROM {INPUT}"));
+        let main = inputs[0].1.clone();
         // A type for all columns is one for those that are compared.
         let mut for_others = options.clone();
         for_others.columns.retain(|rule| rule.column.is_some());
+        let inputs: Vec<_> = (0..)
+            .zip(inputs)
+            .map(|(at, (name, source))| {
+                (name, if at == 0 { source } else { as_other_table(source) })
+            })
+            .collect();
         let views: Vec<_> = inputs
             .iter()
             .zip(std::iter::once(options).chain(std::iter::repeat(&for_others)))
@@ -70,28 +110,17 @@ impl Transformed {
             origins: Origin::all(view),
         };
         let tables: Vec<Named> = inputs.iter().zip(&views).map(named).collect();
-        let query = Session::new(options)
-            .and_then(|session| {
-                Query::plan(transform.sql.as_ref().unwrap_or(&all), &tables, session)
-            })
-            .map_err(explain)?;
+        let (first, mut has_changed) = (transform.plan(&tables, options)?, false);
+        for (view, table) in views.iter().zip(&tables) {
+            has_changed |= learn_orders(view, &table.origins)?;
+        }
+        let (query, checks) = if has_changed { transform.plan(&tables, options)? } else { first };
         let schema = query.schema.clone();
-        // A check sees the result as it leaves the query, and its text under the conventions of its files.
-        let column = |(field, value): (&FieldRef, &Value)| {
-            let own = Origin::of(options.declare(field, false), options);
-            match value.role != Role::Carried && (own.needs_reading() || value.origins.is_empty()) {
-                true => Value::carried(own),
-                false => value.clone(),
-            }
-        };
-        let bind = |(name, sql): &(String, String)| {
-            let columns = schema.fields().iter().zip(&query.columns).map(column).collect();
-            let predicate = condition::bind(&query.session, sql, &schema, columns)
-                .map_err(|cause| format!("check {name:?}, {}", explain(cause)))?;
-            Ok((name.clone(), predicate))
-        };
-        let checks = transform.checks.iter().map(bind).collect::<Result<_, ReadError>>()?;
         views.iter().zip(&tables).try_for_each(|(view, table)| learn(view, &table.origins))?;
+        let sql =
+            transform.sql.iter().map(|sql| sql.split_whitespace().collect::<Vec<_>>().join(" "));
+        let readings = tables.iter().flat_map(|table| &table.origins).flat_map(Origin::notes);
+        let notes = sql.map(|sql| format!("read through {sql}")).chain(readings).collect();
         let rows = |schema| Rows::new(main.name(), schema, main.empty_is_null(), options);
         let reason = Arc::new(Field::new(REASON, DataType::Utf8, true));
         let with_reason =
@@ -104,18 +133,7 @@ impl Transformed {
             rejected: transform.rejects.then(|| rows(Arc::new(with_reason))),
             stored: (is_text || transform.rejects)
                 .then(|| (rows(schema.clone()), Mutex::new(false))),
-            notes: Mutex::new(
-                transform
-                    .sql
-                    .iter()
-                    .map(|sql| {
-                        format!(
-                            "read through {}",
-                            sql.split_whitespace().collect::<Vec<_>>().join(" ")
-                        )
-                    })
-                    .collect(),
-            ),
+            notes: Mutex::new(notes),
             query,
             schema,
         })
@@ -128,8 +146,9 @@ impl Transformed {
     /// The rows that pass, and how many did not.
     fn checked(&self, rows: RecordBatch) -> Result<(RecordBatch, usize), ReadError> {
         let test = |(name, check): &(String, Predicate)| {
-            (check.test)(&rows.project(&check.columns)?)
-                .map_err(|cause| format!("check {name:?}, {cause}").into())
+            (check.test)(&rows.project(&check.columns)?).map_err(|cause| {
+                format!("check {name:?}, {cause}. To fail only such rows, use try_cast").into()
+            })
         };
         let met = self.checks.iter().map(test).collect::<Result<Vec<_>, ReadError>>()?;
         let passed =
@@ -233,6 +252,10 @@ impl Source for Transformed {
         self.sources()
             .find_map(Source::text_format)
             .map(|format| TextFormat { is_nameless: false, ..format })
+    }
+
+    fn unfiltered(&self) -> Option<&dyn Source> {
+        self.sources().next()
     }
 
     fn withheld(&self) -> Option<&dyn Source> {

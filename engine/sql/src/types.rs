@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
+use arrow_schema::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
 use tabdelta_core::{Kind, PACKED_INTERVAL, Spelling, Tag, declared};
 
 /// An exact number without a declared scale, like PostgreSQL's plain `numeric`.
@@ -78,6 +78,15 @@ impl Class {
     }
 }
 
+/// What a list holds.
+pub(crate) fn item_of(data_type: &DataType) -> Option<&FieldRef> {
+    use DataType::*;
+    match data_type {
+        List(item) | LargeList(item) | FixedSizeList(item, _) => Some(item),
+        _ => None,
+    }
+}
+
 /// A type as a message names it.
 pub(crate) fn type_name(data_type: &DataType) -> String {
     String::from(match (Class::of(data_type), data_type) {
@@ -147,7 +156,15 @@ pub(crate) fn true_type(field: &Field, zone: Option<&Arc<str>>) -> DataType {
             Duration(_) | Interval(_) => INTERVAL,
             &(JSON | UUID) => Binary,
             Float16 => Float32,
-            other => other.clone(),
+            other => match item_of(other).map(|item| (item, true_type(item, zone))) {
+                // Other items are read as they are taken out.
+                Some((item, own))
+                    if item.data_type().is_string() && (own.is_numeric() || own.is_temporal()) =>
+                {
+                    DataType::new_list(own, true)
+                }
+                _ => other.clone(),
+            },
         },
     }
 }

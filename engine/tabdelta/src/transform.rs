@@ -83,8 +83,13 @@ impl Transform {
             checks: self.checks.clone(),
             rejects: self.rejects.is_some(),
         };
-        Transformed::new(inputs, &transform, side, key, options)
-            .map_err(|error| Error::Read { table, error })
+        Transformed::new(inputs, &transform, side, key, options).map_err(
+            |ReadError { place, cause }| match cause.downcast::<Error>() {
+                // It names its own table.
+                Ok(error) => *error,
+                Err(cause) => Error::Read { table, error: ReadError { place, cause } },
+            },
+        )
     }
 
     /// It replaces earlier rejects, and nothing else.

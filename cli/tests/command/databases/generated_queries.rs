@@ -20,7 +20,7 @@ const COLUMNS: [(&str, &str, &str, &str); 12] = [
     ("n", "numeric", "decimal", "9.5|9.50|100|0.07|0.19|-2.5|20|1234567.891|0"),
     ("d", "numeric(12, 2)", "decimal", "10.00|20.01|0.05|3.00|-2.50|9.50|9999999.99"),
     ("f", "float8", "float", "0.1|2.5|-3.5|20|1e15|0.00001|0|9.5"),
-    ("v", "text COLLATE \"C\"", "", "ab|AB||x y| pad |a'b|007|10"),
+    ("v", "text COLLATE \"C\"", "text", "ab|AB||x y| pad |a'b|007|10"),
     (
         "ts",
         "timestamp",
@@ -126,9 +126,8 @@ fn judge(database: &Database, grammar: &Grammar<'_>, seed: u64) -> Verdict {
                 format!("--input=other={}", database.table("other")),
             ]);
         } else {
-            let typed = COLUMNS.iter().filter(|(_, _, kind, _)| !kind.is_empty());
             diff.args(["input.csv", "--input=other=other.csv", "--new-null=", "--type=id=integer"]);
-            diff.args(typed.map(|(name, _, kind, _)| format!("--type={name}={kind}")));
+            diff.args(COLUMNS.map(|(name, _, kind, _)| format!("--type={name}={kind}")));
         }
         let ran = run(&mut diff);
         let report = format!("seed {seed}: {query}\n{}{}", ran.stdout, ran.stderr);

@@ -5,7 +5,7 @@ use arrow_schema::{Field, Schema};
 use super::tags::is_untyped_text;
 use super::{Domain, is_loose, is_verbatim, match_columns};
 use crate::spelling::{Answer, Question, settle};
-use crate::{Options, Result, Side, Source, Spelling, TableName};
+use crate::{Author, Options, Result, Side, Source, Spelling, TableName};
 
 /// Records a convention in each of `fields` that is read as numbers or times, given its domain.
 /// The sources share those fields. Text that can be read only once is plain unless told otherwise.
@@ -26,7 +26,13 @@ pub(crate) fn settle_fields(
             Domain::WallClock | Domain::Instant(_) | Domain::TimeOfDay | Domain::Duration => false,
             _ => continue,
         };
-        let given = options.reading[side as usize].spelling(field.name(), is_number).cloned();
+        let (reading, author) = (&options.reading[side as usize], Author::of(field));
+        let given = match author {
+            Some(Author::Query) if is_number => None,
+            _ => reading
+                .spelling(field.name(), is_number, author == Some(Author::OtherTable))
+                .cloned(),
+        };
         if let Some(given) = &given {
             *field = given.on(field.clone());
         }

@@ -24,9 +24,10 @@ pub(crate) use domain::{Domain, FloatReading, FloatWidth, Member, Ranges};
 pub use items::{items_of, with_items};
 pub use names::{closest, find_column, fold_name, match_columns};
 pub use plan::{Plan, parse_zone};
+pub(crate) use tags::is_whole_by_chance;
 pub use tags::{
     Mixed, Tag, declared, from_json, from_sheet, has_exact_nulls, is_verbatim, loosely_typed,
-    may_leave_the_day, undeclared, verbatim, with_exact_nulls,
+    may_have_fractions, may_leave_the_day, undeclared, verbatim, with_exact_nulls,
 };
 pub(crate) use tags::{is_loose, is_untyped_text, with_declared};
 pub(crate) use tolerance::Nearness;

@@ -14,6 +14,7 @@ const DECLARED: &str = "tabdelta:declared";
 const EXACT_NULLS: &str = "tabdelta:exact_nulls";
 const FROM_JSON: &str = "tabdelta:from_json";
 const FROM_SHEET: &str = "tabdelta:from_sheet";
+const FRACTIONS: &str = "tabdelta:fractions";
 const BEYOND_THE_DAY: &str = "tabdelta:beyond_the_day";
 const VERBATIM: &str = "tabdelta:verbatim";
 const UUID: (&str, &str) = ("ARROW:extension:name", "arrow.uuid");
@@ -191,6 +192,16 @@ pub fn from_sheet(field: Field) -> Field {
 /// Whether its type follows from its values, and not from any declaration.
 pub(super) fn has_guessed_type(field: &Field) -> bool {
     (is_from_json(field) && !is_untyped_text(field)) || field.metadata().get(FROM_SHEET).is_some()
+}
+
+/// Marks a column of integers that is declared to take fractions too.
+pub fn may_have_fractions(field: Field) -> Field {
+    with_entry(field, (FRACTIONS, "true"))
+}
+
+/// Whether a column has integers only because its values happen to be whole.
+pub(crate) fn is_whole_by_chance(field: &Field) -> bool {
+    has_guessed_type(field) || field.metadata().get(FRACTIONS).is_some()
 }
 
 /// A field's type, as a message names it.

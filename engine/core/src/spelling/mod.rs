@@ -1,8 +1,10 @@
 //! How a column of text spells its numbers, dates and times, and the plain text that they stand for.
 
+mod author;
 mod currency;
 mod date;
 mod number;
+mod sample;
 mod survey;
 
 use std::fmt;
@@ -14,7 +16,9 @@ use arrow_schema::{ArrowError, DataType, Field};
 use serde::{Deserialize, Serialize};
 
 use crate::Kind;
+pub use author::Author;
 pub use date::DateOrder;
+pub(crate) use sample::apparent_kind;
 pub(crate) use survey::{Answer, Question, settle};
 
 const METADATA: &str = "tabdelta:spelling";

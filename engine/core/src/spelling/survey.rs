@@ -3,18 +3,19 @@
 use std::ops::ControlFlow;
 
 use arrow_array::cast::AsArray;
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field};
 
-use super::{DateOrder, Spelling, currency, date, number};
+use super::{Author, DateOrder, Spelling, currency, date, number};
 use crate::diff::abridged;
 use crate::pipeline::{Emit, Pipeline};
 use crate::{Budget, Error, ReadError, Result, RowId, Source, Split, TableName};
 
 /// A column of text that has to be read as numbers, or else as dates and times.
+#[derive(Clone)]
 pub(crate) struct Question {
     pub position: usize,
     pub is_number: bool,
-    /// Whether a currency sign on its first value is taken for the whole column's.
+    /// Whether the first currency sign is taken for the whole column's.
     pub may_be_money: bool,
     /// The decimal mark that a flag gave, which leaves the sign and the leading zeros to learn.
     pub given: Option<Spelling>,
@@ -39,8 +40,8 @@ enum Sign {
     EitherOrPlain,
     UnsureYear,
     NotPlain,
-    /// Any text but white space.
-    Present,
+    /// A number with a currency sign.
+    Money,
     /// A number such as `08`.
     LeadingZero,
 }
@@ -79,6 +80,8 @@ pub(crate) fn settle(
     // 1.234 is the plain reading, unless the file is of a kind where it often means 1234.
     let has_semicolons = sources[0].text_format().is_some_and(|format| format.has_semicolons);
     let doubts_points = shown(Sign::OnlySecond) || (has_semicolons && !shown(Sign::OnlyFirst));
+    let doubts_points =
+        doubts_points || had_commas(sources[0], table, questions, &evidence, budget)?;
     let answer = |(question, found): (&Question, &Evidence)| {
         let said = |example: &Example| {
             let place = sources[example.source].locate(example.row);
@@ -89,14 +92,14 @@ pub(crate) fn settle(
             )
         };
         let column = || sources[0].schema().field(question.position).name().clone();
-        let verdict = || found.verdict(question.is_number, doubts_points, said);
+        let flag = || flags_for(sources[0].schema().field(question.position), question.is_number);
+        let verdict = || found.verdict(question.is_number, &flag(), doubts_points, said);
         let spelling = question
             .given
             .clone()
             .map_or_else(verdict, Ok)
             .map_err(|doubt| Error::Spelling { table: table.clone(), column: column(), doubt })?;
-        let first = found.of(Sign::Present).filter(|_| question.may_be_money);
-        let spelling = match first.and_then(|first| currency::split(&first.text)) {
+        let spelling = match found.of(Sign::Money).and_then(|first| currency::split(&first.text)) {
             Some((sign, _)) => {
                 Spelling::Money { sign, has_comma: spelling == Spelling::DecimalComma }
             }
@@ -109,6 +112,55 @@ pub(crate) fn settle(
         Ok(Answer { spelling, note })
     };
     questions.iter().zip(&evidence).map(answer).collect()
+}
+
+/// What would settle a column's convention.
+fn flags_for(field: &Field, is_number: bool) -> String {
+    let scope = match Author::of(field) {
+        Some(Author::Query) if is_number => {
+            return "a CAST in the SQL, which made this text".into();
+        }
+        Some(Author::OtherTable) => format!("{}=", field.name()),
+        _ => String::new(),
+    };
+    match is_number {
+        true => format!("--decimal {scope}point or --decimal {scope}comma"),
+        false => format!("--date-format {scope}dmy or --date-format {scope}mdy"),
+    }
+}
+
+/// Whether a query left out the rows that would have shown a doubtful column's decimal commas.
+fn had_commas(
+    source: &dyn Source,
+    table: &TableName,
+    questions: &[Question],
+    evidence: &[Evidence],
+    budget: Budget,
+) -> Result<bool> {
+    let Some(input) = source.unfiltered().filter(|input| input.is_repeatable()) else {
+        return Ok(false);
+    };
+    let (schema, columns) = (source.schema(), input.schema());
+    for (question, found) in questions.iter().zip(evidence) {
+        if found.of(Sign::EitherOrPlain).is_some()
+            && found.of(Sign::OnlyFirst).is_none()
+            && let Ok(position) = columns.index_of(schema.field(question.position).name())
+        {
+            let mut all = [Evidence::default()];
+            gather(
+                input,
+                0,
+                &[Question { position, ..question.clone() }],
+                budget,
+                &mut all,
+                table,
+            )?;
+            if all[0].of(Sign::OnlySecond).is_some() {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 fn gather(
@@ -132,7 +184,8 @@ fn gather(
                     .map_err(|cause| failed(cause.into()))?;
                 for (text, row) in texts.as_string_view().iter().zip(first..) {
                     let text = text.unwrap_or_default();
-                    let is_first = found.of(Sign::Present).is_none() && !text.trim().is_empty();
+                    let is_money =
+                        question.may_be_money && found.of(Sign::Money).is_none() && is_money(text);
                     let has_zero = question.is_number && has_leading_zero(text);
                     found.leading_zeros += u64::from(has_zero);
                     let mut note = |sign: Sign| {
@@ -142,8 +195,8 @@ fn gather(
                             text: abridged(text.into()),
                         });
                     };
-                    if is_first {
-                        note(Sign::Present);
+                    if is_money {
+                        note(Sign::Money);
                     }
                     if has_zero {
                         note(Sign::LeadingZero);
@@ -173,6 +226,13 @@ fn gather(
     let pipeline =
         Pipeline { workers: budget.workers(source.reader_bytes()), waiting_bytes: budget.buffer() };
     pipeline.run(splits, || (), work, merge, || Ok(()))
+}
+
+fn is_money(text: &str) -> bool {
+    let is_number =
+        |bare: &str| ['.', ','].into_iter().any(|mark| number::plain(bare, mark).is_some());
+    text.bytes().any(|byte| byte == b'$' || !byte.is_ascii())
+        && currency::split(text).is_some_and(|(_, bare)| is_number(&bare))
 }
 
 fn has_leading_zero(text: &str) -> bool {
@@ -247,19 +307,18 @@ impl Evidence {
     fn verdict(
         &self,
         is_number: bool,
+        flag: &str,
         doubts_points: bool,
         said: impl Fn(&Example) -> String,
     ) -> Result<Spelling, String> {
-        let (candidates, meanings, flag) = match is_number {
+        let (candidates, meanings) = match is_number {
             true => (
                 [Spelling::DecimalPoint, Spelling::DecimalComma],
                 ["a decimal point", "a decimal comma"],
-                "--decimal point or --decimal comma",
             ),
             false => (
                 [DateOrder::DayFirst, DateOrder::MonthFirst].map(Spelling::Dates),
                 ["the day first", "the month first"],
-                "--date-format dmy or --date-format mdy",
             ),
         };
         let ([first, second], [one, other]) = (candidates, meanings);
@@ -272,7 +331,7 @@ impl Evidence {
             self.of(Sign::UnsureYear),
         ) {
             (.., Some(example)) => Err(format!(
-                "{} has a year of two digits. Give --date-format dmy, mdy or ymd, under which 69 to 99 are in the 1900s and the rest in the 2000s",
+                "{} has a year of two digits. Give {flag}, or ymd, under which 69 to 99 are in the 1900s and the rest in the 2000s",
                 said(example)
             )),
             (Some(a), Some(b), ..) => Err(format!(

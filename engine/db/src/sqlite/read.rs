@@ -6,7 +6,7 @@ use arrow_array::builder::*;
 use arrow_schema::{DataType, Field};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Statement};
-use tabdelta_core::{Mixed, Tag, loosely_typed, verbatim};
+use tabdelta_core::{Mixed, Tag, loosely_typed, may_have_fractions, verbatim};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{BACKEND, explain};
@@ -95,6 +95,8 @@ fn field(column: &Column, kinds: u8) -> Field {
     let field =
         tag.into_iter().fold(Field::new(&column.name, data_type, true), |field, tag| tag.on(field));
     let field = if column.class == Class::Text && tag.is_none() { verbatim(field) } else { field };
+    let is_whole = column.class == Class::Number && kinds == INTEGER;
+    let field = if is_whole { may_have_fractions(field) } else { field };
     loosely_typed(column.label(BACKEND, field))
 }
 

@@ -57,17 +57,17 @@ const FOOTERS: [(Client, &[&str]); 4] = [
 ];
 
 /// The starts of lines that say how a statement went.
-const REMARKS: [&str; 9] = [
+const REMARKS: [&str; 6] = [
     "Changed database context to ",
     "Changed language setting to ",
-    "Completion time: ",
     "Session altered.",
-    "Elapsed: ",
-    "Time: ",
     "Timing is on.",
     "Output format is ",
     "Disconnected from ",
 ];
+
+/// The same, before a time.
+const TIMINGS: [&str; 3] = ["Completion time: ", "Elapsed: ", "Time: "];
 
 impl Footer {
     pub fn parse(line: &str) -> Option<Footer> {
@@ -107,7 +107,19 @@ pub(super) fn prompt(line: &str) -> Option<Client> {
 }
 
 fn is_remark(line: &str) -> bool {
-    REMARKS.iter().any(|start| line.starts_with(start)) && !line.contains([',', ';', '|', '\t'])
+    let is_timing =
+        |start| line.strip_prefix(start).is_some_and(|time| time.starts_with(char::is_numeric));
+    (REMARKS.iter().any(|start| line.starts_with(start)) || TIMINGS.into_iter().any(is_timing))
+        && !line.contains([',', ';', '|', '\t'])
+}
+
+/// How SQL*Plus and sqlcmd start to say that a query failed, which may be after some rows.
+pub(super) fn is_failure(line: &str) -> bool {
+    line == "ERROR:"
+        || line
+            .strip_prefix("Msg ")
+            .and_then(|rest| rest.split_once(", Level "))
+            .is_some_and(|(number, _)| number.parse::<u32>().is_ok())
 }
 
 /// How many of the first lines are a banner, prompts and remarks, and the client that printed them.
@@ -121,7 +133,12 @@ pub(super) fn preamble(lines: &[String]) -> (usize, Option<Client>) {
         let number = line.get(..4).map(|start| start.trim().trim_end_matches('*').parse::<u8>());
         let goes_on =
             client == Some(Client::Oracle) && at == length && matches!(number, Some(Ok(_)));
-        match prompt(line) {
+        // A statement starts at `1>` or `shop=#`, and only then goes on at `2>` or `shop-#`.
+        let word = line.split(' ').next().unwrap_or_default();
+        let starts = word == "1>" || word.ends_with("=#") || word.ends_with("=>");
+        match prompt(line).filter(|own| {
+            starts || client.is_some() || matches!(own, Client::Oracle | Client::MySql)
+        }) {
             Some(own) => (client, is_in_banner) = (Some(own), false),
             None if is_in_banner => continue,
             None if goes_on || is_remark(line) || Footer::parse(line).is_some() => {}
@@ -145,7 +162,10 @@ pub(super) fn without_postamble(
             // All but psql leave a blank line above it.
             let above = last_line(&before)?
                 .filter(|(above, _)| above.is_empty() && footer.client != Client::Psql);
-            return Ok((above.map_or(before, |(_, table)| table), Some(footer)));
+            let table = above.map_or(before, |(_, table)| table);
+            let warning = last_line(&table)?
+                .filter(|(line, _)| line.starts_with("Warning: Null value is eliminated"));
+            return Ok((warning.map_or(table, |(_, table)| table), Some(footer)));
         } else if prompt(&line).is_some() || is_remark(&line) {
             table = if is_from_client || line.trim().eq_ignore_ascii_case("SQL> spool off") {
                 before.clone()

@@ -145,7 +145,7 @@ impl Splitter {
     /// Takes what stands before a field's content off the line.
     fn start(&mut self, line: &mut &str, record: &Record) -> Field {
         if self.is_spaced && record.len() > 0 {
-            self.lacks_space |= !line.is_empty() && !line.starts_with(' ');
+            self.lacks_space |= !line.is_empty() && !line.starts_with([' ', '"']);
             *line = line.strip_prefix(' ').unwrap_or(line);
         }
         let padded = if self.is_spaced { line.trim_start_matches(' ') } else { *line };

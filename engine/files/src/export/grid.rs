@@ -64,6 +64,11 @@ impl Grid {
         self.parts.iter().filter(|(part, _)| *part == Part::Field).count()
     }
 
+    /// Whether a line ends before the second of several fields.
+    pub fn stops_in_first(&self, line: &str) -> bool {
+        self.width() > 1 && line.chars().count() < self.parts[0].1
+    }
+
     /// Whether the line fits. Padding is not data.
     pub fn cut(&self, line: &str, record: &mut Record) -> bool {
         let expanded = (self.has_tab_stops && line.contains('\t')).then(|| without_tabs(line));

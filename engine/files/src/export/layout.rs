@@ -36,6 +36,8 @@ pub(super) enum Pages {
     /// A header in a frame. Whatever is outside a frame is a title.
     Framed {
         header: String,
+        /// Its client draws one frame for each result, where SAP draws one for each page.
+        is_mysql: bool,
     },
 }
 
@@ -115,13 +117,17 @@ impl Sample<'_> {
                 std::cmp::Reverse(at),
             )
         };
-        let (start, header) = self.candidates().filter(is_header).max_by_key(merit)?;
-        let (header, grid) = (header.trim_end().to_string(), Grid::of_frame(header.trim_end()));
+        let first = self.candidates().find(is_header)?;
+        let is_mysql = self.lines[first.0 - 1].starts_with('+');
+        let (start, header) =
+            if is_mysql { first } else { self.candidates().filter(is_header).max_by_key(merit)? };
+        let bars = if is_mysql { self.lines[start - 1].replace('+', "|") } else { header.into() };
+        let (header, grid) = (header.trim_end().to_string(), Grid::of_frame(bars.trim_end()));
         let is_single = grid.width() == 1;
         Some(Layout {
             start,
             shape: Shape::Fixed(grid),
-            pages: Pages::Framed { header },
+            pages: Pages::Framed { header, is_mysql },
             is_single,
             is_sqlcmd: false,
         })
@@ -137,7 +143,9 @@ impl Sample<'_> {
         let (start, header) = self.candidates().find(has_ruler)?;
         let (header, ruler) = (header.trim_matches('\u{c}'), self.lines[start + 1].trim_end());
         let mark = ruler.split('-').find(|mark| !mark.is_empty()).unwrap_or(" ");
-        let title_lines = self.filled().take_while(|(at, _)| *at < start).count();
+        // What psql prints above its table is no title, and is not repeated.
+        let above = self.filled().take_while(|(at, _)| *at < start);
+        let title_lines = above.filter(|_| self.client != Some(Client::Psql)).count();
         let is_ruler = ruler.ends_with('-')
             && ruler.split(mark).all(|run| !run.is_empty() && run.bytes().all(|byte| byte == b'-'))
             && (self.client.is_some() || (ruler.contains("--") && ruler.len() > 2))
@@ -157,6 +165,11 @@ impl Sample<'_> {
                 && !header.split(mark).any(|name| name.starts_with(' ') || name.ends_with(' '));
         let rows = || self.filled().skip_while(|(at, _)| *at <= start + 1).map(|(_, row)| row);
         let is_aligned = mark == " " && rows().all(|row| grid.cut(row, &mut record));
+        // Dashes in a plain file's first row have none of the padding that a client adds below them.
+        let is_padded = is_padded
+            && (mark == " "
+                || self.client.is_some()
+                || rows().take(1).all(|row| grid.cut(row, &mut record) || is_psql));
         let shape = match is_tight && !is_aligned && (mark != " " || is_single) {
             true => Shape::Delimited(self.splitter(if is_single { "\0" } else { mark })),
             false => Shape::Fixed(Some(grid).filter(|_| is_padded)?),
@@ -169,7 +182,7 @@ impl Sample<'_> {
 
     fn splitter(&self, delimiter: &str) -> Splitter {
         // psql quotes only in its CSV format, which has no footer.
-        let usual = if self.client == Some(Client::Psql) && delimiter == "|" {
+        let usual = if self.client == Some(Client::Psql) && matches!(delimiter, "|" | "\0") {
             Quote::None
         } else {
             Quote::Mark('"')
@@ -191,7 +204,20 @@ impl Sample<'_> {
         if is_plain {
             return None;
         }
-        let delimiters = delimiter.as_deref().map_or(DELIMITERS.to_vec(), |given| vec![given]);
+        let is_one_name = |line: &&str| !DELIMITERS.iter().any(|own| line.contains(own));
+        let delimiters = match delimiter {
+            Some(given) => vec![given.as_str()],
+            None if self.client == Some(Client::Psql)
+                && lines.first().is_some_and(is_one_name)
+                && !lines
+                    .iter()
+                    .take(TITLE_LINES)
+                    .any(|line| line.contains('|') && self.names_key(line.split('|'))) =>
+            {
+                vec!["\0"]
+            }
+            None => DELIMITERS.to_vec(),
+        };
         let splitters = spaced.map_or_else(
             || delimiters.iter().map(|own| self.splitter(own)).collect(),
             |only| vec![only],

@@ -32,7 +32,10 @@ pub(crate) fn open(
     let text = without_footer(text, reading.skip_footer.unwrap_or(0))?;
     let (start, prompted) = match reading.skip_rows {
         Some(lines) => (lines, None),
-        None => preamble(&first_lines(&text, 0)?),
+        // Without a header, the first line may be any text.
+        None => Some(preamble(&first_lines(&text, 0)?))
+            .filter(|(_, client)| !reading.no_header || *client == Some(Client::Oracle))
+            .unwrap_or_default(),
     };
     let (table, footer) = without_postamble(&text, prompted.is_some())?;
     let client = footer.as_ref().map(|footer| footer.client).or(prompted);
@@ -51,8 +54,7 @@ pub(crate) fn open(
     } else {
         ""
     };
-    let is_mysql =
-        matches!(layout.pages, Pages::Framed { .. }) && lines[layout.start - 1].starts_with('+');
+    let is_mysql = matches!(layout.pages, Pages::Framed { is_mysql: true, .. });
     let spells_null =
         layout.is_sqlcmd || is_mysql || matches!(client, Some(Client::SqlServer | Client::MySql));
     let nulls = match () {
@@ -93,6 +95,11 @@ pub(crate) fn open(
         }
         _ => is_ruled.then(|| "skipped the dashes below its header".into()),
     };
+    // SQL*Plus alone leaves out the padding of empty fields, and has a blank line above its header.
+    let is_padded = is_ruled
+        && footer.is_none()
+        && client != Some(Client::Oracle)
+        && lines[..layout.start].last().is_none_or(|above| !above.trim().is_empty());
     let (budget, has_footer, mut counts) = (options.memory, footer.is_some(), (0, 0));
     let mut rewriter = Rewriter {
         layout,
@@ -100,6 +107,7 @@ pub(crate) fn open(
         nulls,
         delimiter: delimiter.as_bytes()[0],
         has_footer,
+        is_padded,
         budget,
         names: &names,
     };
@@ -109,7 +117,7 @@ pub(crate) fn open(
     let mut source = CsvSource::open(rewritten, key, &plain, &names, chunk_bytes)?;
     let rows = counts.0.saturating_sub(source.lines_above_rows() as u64);
     if let Some(footer) = footer.as_ref().filter(|footer| footer.rows != rows) {
-        return Err(format!("its footer says {:?}, but it holds {rows}, so it is cut or damaged, or a value spans several lines", footer.text).into());
+        return Err(format!("its footer says {:?}, but it holds {rows}, so it is cut or damaged, or a value spans several lines. Lines above the table need --skip-rows", footer.text).into());
     }
     source.notes.extend(found);
     source.notes.extend((above > 0).then(|| format!("skipped lines above the table: {above}")));

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use tabdelta_core::{Budget, ReadError, Reading};
 
-use super::clients::Footer;
+use super::clients::{Footer, is_failure};
 use super::fields::Record;
 use super::layout::{Layout, Pages, Shape, is_rule};
 use super::lines::{Lines, at_line, without_end};
@@ -12,6 +12,8 @@ use crate::csv::NEVER_CLOSED;
 use crate::limits::{longest_record, too_long};
 
 const MISFIT: &str = "this line does not fit the columns above it. A value may span several lines or be wider than its column; export it as CSV, or with wider lines. If it follows the table, pass over it with --skip-footer";
+
+const SECOND_RESULT: &str = "one result has ended here, and another follows; export one at a time";
 
 /// How a program writes NULL, where that is not an empty field.
 #[derive(Clone, Copy)]
@@ -27,6 +29,8 @@ pub(super) struct Rewriter<'a> {
     pub nulls: Option<Nulls>,
     pub delimiter: u8,
     pub has_footer: bool,
+    /// Whether only its length shows that a line is the rest of a value, and no row.
+    pub is_padded: bool,
     pub budget: Budget,
     /// The names that `--widths` gives, which the first line may repeat.
     pub names: &'a [String],
@@ -71,6 +75,9 @@ impl Rewriter<'_> {
                 record.clear();
             }
             match &mut self.layout.shape {
+                Shape::Fixed(grid) if self.is_padded && grid.stops_in_first(line) => {
+                    return Err(at_line(number, MISFIT));
+                }
                 Shape::Fixed(grid) if grid.cut(line.trim_start_matches('\u{c}'), &mut record) => {}
                 Shape::Fixed(_) if !self.reading.widths.is_empty() => {
                     return Err(at_line(
@@ -127,10 +134,13 @@ impl Rewriter<'_> {
         let is_blank = line.trim_matches([' ', '\u{c}']).is_empty();
         match &self.layout.pages {
             _ if self.has_footer && Footer::parse(bare).is_some() => {
-                return Err(at_line(
-                    number,
-                    "a result ends here, and another follows; export one at a time",
-                ));
+                return Err(at_line(number, SECOND_RESULT));
+            }
+            Pages::Framed { is_mysql: true, .. } if gap.is_outside_frame && is_rule(bare) => {
+                return Err(at_line(number, SECOND_RESULT));
+            }
+            Pages::Ruled { .. } if !self.has_footer && is_failure(bare) => {
+                return Err(at_line(number, "the query failed here, so the export is cut short"));
             }
             Pages::Ruled { ruler, .. } if gap.awaits_ruler && bare == ruler => {
                 *gap = Gap::default()
@@ -145,7 +155,9 @@ impl Rewriter<'_> {
                 gap.awaits_ruler = true;
                 return Ok(is_first);
             }
-            Pages::Framed { header } if bare == header => {
+            Pages::Framed { header, .. }
+                if bare == header && (is_first || gap.is_outside_frame) =>
+            {
                 *gap = Gap { awaits_ruler: true, ..Gap::default() };
                 return Ok(is_first);
             }
@@ -187,7 +199,7 @@ impl Rewriter<'_> {
     fn is_heading_or_total(&self, number: usize, record: &Record) -> bool {
         let mut fields = record.iter().map(|(field, _)| field);
         match &self.layout.pages {
-            Pages::Framed { header } => {
+            Pages::Framed { header, .. } => {
                 header[1..].trim_start().starts_with('|')
                     && fields.next().is_some_and(|first| first.starts_with('*'))
             }

@@ -216,14 +216,11 @@ impl Listing {
         let pairs =
             folders.filter_map(|folder| Component::as_os_str(folder).to_str()?.split_once('='));
         let decoded = |text| percent_decode_str(text).decode_utf8().map(String::from);
-        let is_from_duckdb =
-            file.file_name().is_some_and(|name| name.to_string_lossy().starts_with("data_"));
         let column = |(name, value)| {
             let (name, value) = (decoded(name)?, decoded(value)?);
             let nulls = reading.nulls(&name);
             let is_null = match &*value {
                 NULL_PARTITION => true,
-                "NULL" if nulls.is_empty() && is_from_duckdb => true,
                 "NULL" if nulls.is_empty() && !self.follows_hive => {
                     return Err(format!("its folder {name}=NULL may hold NULLs or that text; give --null {name}=NULL, or for text --null {name}={NULL_PARTITION}").into());
                 }

@@ -18,7 +18,7 @@ use tabdelta_core::{
 
 use super::exact::{Exact, Rounding};
 use super::times::{DAY, nanoseconds, of_nanoseconds, unit_of};
-use super::{Values, numbers, texts, times};
+use super::{Values, nested, numbers, texts, times};
 use crate::origin::Origin;
 use crate::types::{Class, NANOSECONDS, NUMBER, type_name};
 
@@ -33,6 +33,8 @@ pub(crate) enum Manner {
     Cast,
     /// The same, but a value that can't be cast is NULL.
     TryCast,
+    /// As `CAST`, of text that must have no offset from UTC.
+    WithoutOffset,
     /// To [`NANOSECONDS`], as if to the type.
     Count,
     /// The same, where only equality is asked, so that text that is no time just differs.
@@ -70,7 +72,7 @@ impl Conversion {
     }
 
     fn casts(&self) -> bool {
-        matches!(self.manner, Manner::Cast | Manner::TryCast)
+        matches!(self.manner, Manner::Cast | Manner::TryCast | Manner::WithoutOffset)
     }
 
     fn rounding(&self) -> Rounding {
@@ -116,6 +118,9 @@ impl Conversion {
                 self.read(texts.as_ref().unwrap_or(array))
             }
             (Class::Json, _) if to.is_number() || to == Class::Boolean => self.read(array),
+            (Class::Other, Class::Other) if array.data_type().is_nested() => {
+                nested::convert(self, array)
+            }
             _ => Ok(cast(array, &self.to)?),
         }
     }
@@ -195,6 +200,7 @@ impl Conversion {
         };
         let time = |Moment { nanoseconds, offset }| match (offset, to) {
             _ if nanoseconds.abs() >= BEYOND => Some(nanoseconds),
+            (Some(_), _) if self.manner == Manner::WithoutOffset => None,
             (Some(offset), Class::Instant) => Some(nanoseconds - offset),
             (None, Class::Instant) => times::instant(nanoseconds, &zone),
             (None, _) => Some(fit(nanoseconds)),
@@ -237,7 +243,7 @@ impl Conversion {
         let to = Class::of(wanted);
         let moment = parse_moment(value.trim()).filter(|_| to.has_date());
         let advice = match moment {
-            Some((_, Some(_))) if from.is_string() && self.casts() && to != Class::Instant => {
+            Some((_, Some(_))) if from.is_string() && self.casts() && (to != Class::Instant || self.manner == Manner::WithoutOffset) => {
                 ". It has an offset, so cast it to TIMESTAMPTZ first".into()
             }
             Some((time, None)) if to == Class::Instant && time % 1000 == 0 => {
@@ -245,7 +251,7 @@ impl Conversion {
             }
             Some(_) => " without rounding; cast it".into(),
             _ if !from.is_string() => String::new(),
-            _ if to == Class::Decimal && value.trim().parse::<f64>().is_ok() => {
+            _ if to == Class::Decimal && self.plain([Some(value)].into_iter(), to).flatten().any(|plain| plain.parse::<f64>().is_ok()) => {
                 ". Cast it to DOUBLE, or to a DECIMAL that holds it".into()
             }
             _ if to.is_number() => {

@@ -6,6 +6,7 @@
 mod convert;
 mod exact;
 mod float_sum;
+mod nested;
 mod numbers;
 mod texts;
 mod times;
@@ -26,6 +27,7 @@ use crate::types::type_name;
 pub(crate) use convert::{Conversion, Manner, has_conventions};
 pub(crate) use exact::Rounding;
 pub(crate) use float_sum::sliding_float_sum;
+pub(crate) use texts::RANK_LENGTH;
 
 /// One value for each row, or `None` for NULL.
 type Values<'a, T> = Box<dyn Iterator<Item = Option<T>> + 'a>;
@@ -44,6 +46,10 @@ pub(crate) enum Step {
     Finite,
     /// Passes on the intervals that `min` and `max` put in the right order.
     Orderable,
+    /// Takes text and what it means, and puts a prefix before the text that sorts as the meaning does.
+    Rank,
+    /// Respells what `regexp_replace` puts in, from PostgreSQL's form to DataFusion's.
+    Replacement,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -81,6 +87,8 @@ impl Kernel {
             }
             Step::Finite => numbers::finite(first),
             Step::Orderable => Ok(times::orderable(first)),
+            Step::Rank => texts::ranked(first, &arrays[1]),
+            Step::Replacement => texts::replacements(first),
         }
     }
 
@@ -88,7 +96,7 @@ impl Kernel {
     fn explain(&self, arrays: &[ArrayRef], row: usize) -> Option<String> {
         let text = |array: &ArrayRef| {
             let printed = texts::print(&array.slice(row, 1)).ok().filter(|text| text.is_valid(0));
-            printed.map_or("a value beyond the calendar".into(), |text| {
+            printed.map_or("a value that has no text".into(), |text| {
                 text.as_string::<i32>().value(0).to_string()
             })
         };

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Float64Type};
+use arrow_array::types::{Decimal256Type, Float32Type, Float64Type};
 use arrow_array::{Array, ArrayRef, StringArray};
+use arrow_buffer::i256;
 use arrow_cast::cast;
 use arrow_schema::{DataType, Field};
 use datafusion::error::Result;
@@ -13,6 +14,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tabdelta_core::{DEEPEST_JSON, Mixed, Tag, Zone, interval_texts};
 
+use super::Values;
 use super::exact::Exact;
 use super::numbers::exacts;
 use super::times::{SECOND, calendar, nanoseconds, wall_clock};
@@ -88,6 +90,50 @@ pub(super) fn unwrapped(tag: Tag, array: &ArrayRef) -> Result<ArrayRef> {
     };
     let texts = cast(array, &DataType::Utf8View)?;
     Ok(Arc::new(texts.as_string_view().iter().map(|text| text.map(bare)).collect::<StringArray>()))
+}
+
+/// The hexadecimal digits of 256 bits.
+pub(crate) const RANK_LENGTH: usize = 64;
+
+/// Text without a meaning comes last.
+pub(super) fn ranked(texts: &ArrayRef, meanings: &ArrayRef) -> Result<ArrayRef> {
+    let meanings: Values<'_, i256> = match meanings.as_primitive_opt::<Decimal256Type>() {
+        Some(numbers) => Box::new(numbers.iter()),
+        None => Box::new(nanoseconds(meanings)?.map(|time| time.map(i256::from_i128))),
+    };
+    let ranked = |(text, meaning): (Option<&str>, Option<i256>)| {
+        // With its sign flipped, a number sorts as its bits do.
+        let (low, high) = (meaning.unwrap_or(i256::MAX) ^ i256::MIN).to_parts();
+        Some(format!("{high:032x}{low:032x}{}", text?))
+    };
+    let texts = cast(texts, &DataType::Utf8View)?;
+    Ok(Arc::new(texts.as_string_view().iter().zip(meanings).map(ranked).collect::<StringArray>()))
+}
+
+/// `\&` is the match, `\\` a backslash, and a `$` that names no group is itself.
+pub(super) fn replacements(array: &ArrayRef) -> Result<ArrayRef> {
+    let respelled = |mut rest: &str| {
+        let mut text = String::new();
+        while let Some(letter) = rest.chars().next() {
+            let (own, length) = match rest.as_bytes() {
+                [b'\\', b'&', ..] => ("${0}".into(), 2),
+                // DataFusion's own manual doubles the backslash.
+                [b'\\', b'\\', b'0'..=b'9', ..] => (String::new(), 1),
+                [b'\\', b'\\', ..] => ("\\".into(), 2),
+                &[b'\\', group @ b'0'..=b'9', ..] => (format!("${{{}}}", group as char), 2),
+                [b'$', b'$' | b'{' | b'1'..=b'9', ..] => (rest[..2].into(), 2),
+                [b'$', ..] => ("$$".into(), 1),
+                _ => (letter.to_string(), letter.len_utf8()),
+            };
+            text += &own;
+            rest = &rest[length..];
+        }
+        text
+    };
+    let texts = cast(array, &DataType::Utf8View)?;
+    Ok(Arc::new(
+        texts.as_string_view().iter().map(|text| text.map(respelled)).collect::<StringArray>(),
+    ))
 }
 
 /// The spelling that all equal JSON values share.

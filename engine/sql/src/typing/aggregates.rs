@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 };
 
 use super::expression::exprs;
-use super::{Scope, Value, origins_of};
+use super::{Role, Scope, Value, origins_of};
 use crate::kernels::{Manner, Step, sliding_float_sum};
 use crate::origin::Origin;
 use crate::types::{Class, NUMBER, digits_of, type_name};
@@ -29,15 +29,15 @@ const PICKING: [&str; 8] =
 impl Scope<'_> {
     pub(super) fn aggregate(&self, mut call: AggregateFunction) -> Result<Value> {
         let parts = &mut call.params;
-        let origins = self.arguments(&*call.func, &mut parts.args, parts.distinct)?;
+        let (origins, role) = self.arguments(&*call.func, &mut parts.args, parts.distinct)?;
         self.filter(&mut parts.filter)?;
         self.order(&mut parts.order_by)?;
-        self.described(Expr::AggregateFunction(call), origins)
+        Ok(Value { role, ..self.described(Expr::AggregateFunction(call), origins)? })
     }
 
     pub(super) fn window(&self, mut call: WindowFunction) -> Result<Value> {
         let parts = &mut call.params;
-        let origins = match &call.fun {
+        let (origins, role) = match &call.fun {
             WindowFunctionDefinition::AggregateUDF(own) => {
                 self.arguments(&**own, &mut parts.args, parts.distinct)
             }
@@ -54,7 +54,14 @@ impl Scope<'_> {
             .any(|bound| !bound.is_unbounded() && **bound != WindowFrameBound::CurrentRow);
         if frame.units == WindowFrameUnits::Range && has_distance {
             for by in &mut parts.order_by {
-                by.expr = self.read(self.value(std::mem::take(&mut by.expr))?).expr;
+                let key = self.value(std::mem::take(&mut by.expr))?;
+                // The ends of a frame may lie beyond any integer of the key's width.
+                by.expr = match (key.class(), key.order()) {
+                    (Class::Integer, _) => self.convert(key, &INTEGER_SUM, Manner::Exact),
+                    (_, Some(to)) => self.convert(key, &to, Manner::Exact),
+                    _ => self.read(key),
+                }
+                .expr;
             }
         } else {
             self.order(&mut parts.order_by)?;
@@ -65,16 +72,16 @@ impl Scope<'_> {
             call.fun = sliding_float_sum().into();
             value.expr = call.into();
         }
-        Ok(value)
+        Ok(Value { role, ..value })
     }
 
-    /// Types them in place, and returns their origins.
+    /// Types them in place, and returns the origins and the role of the result.
     fn arguments(
         &self,
         function: &impl UDFCoercionExt,
         arguments: &mut Vec<Expr>,
         is_distinct: bool,
-    ) -> Result<Vec<Origin>> {
+    ) -> Result<(Vec<Origin>, Role)> {
         let mut values = self.values(std::mem::take(arguments))?;
         let each = |values: Vec<Value>, change: &dyn Fn(Value) -> Value| {
             values.into_iter().map(change).collect()
@@ -82,7 +89,7 @@ impl Scope<'_> {
         values = match function.name() {
             "count" if is_distinct => each(values, &|value| self.read_as_key(value)),
             "count" | "sum" | "grouping" => values,
-            "min" | "max" => each(values, &|value| self.orderable(self.read(value))),
+            "min" | "max" => self.orderable(each(values, &|value| self.read(value))),
             "lag" | "lead" if values.len() == 3 => {
                 let offset = values.remove(1);
                 let mut merged = self.merge(values)?;
@@ -92,9 +99,13 @@ impl Scope<'_> {
             name if PICKING.contains(&name) => each(values, &|value| self.read(value)),
             _ => self.accepted(function, values)?,
         };
+        let is_ranked = values.iter().any(|value| value.role == Role::Ranked);
+        if !PICKING.contains(&function.name()) {
+            values = each(values, &Value::settled);
+        }
         let origins = origins_of(&values);
         *arguments = exprs(values);
-        Ok(origins)
+        Ok((origins, if is_ranked { Role::Ranked } else { Role::Computed }))
     }
 
     fn filter(&self, filter: &mut Option<Box<Expr>>) -> Result<()> {
@@ -107,15 +118,6 @@ impl Scope<'_> {
             by.expr = self.sort_key(self.value(std::mem::take(&mut by.expr))?)?.expr;
             Ok(())
         })
-    }
-
-    /// For functions that give back the least or the greatest of their values.
-    pub(super) fn orderable(&self, value: Value) -> Value {
-        let data_type = value.data_type.clone();
-        match value.class() {
-            Class::Interval => Value::of_step(Step::Orderable, vec![value], data_type),
-            _ => value,
-        }
     }
 
     pub(super) fn addend(&self, value: Value) -> Result<Value> {

@@ -25,6 +25,12 @@ impl Scope<'_> {
         };
         let own = [left.data_type.clone(), right.data_type.clone()];
         let (operands, result) = match (left.class(), operator, right.class()) {
+            // The next export of a sheet may have fractions where this one has none.
+            (Integer, Divide, Integer)
+                if left.origins.iter().chain(&right.origins).any(|own| own.is_open) =>
+            {
+                (own, NUMBER)
+            }
             (Integer, _, Integer) => ([DataType::Int64, DataType::Int64], DataType::Int64),
             (Float, _, Float) if own[0] == own[1] => (own.clone(), own[0].clone()),
             (Float, _, Integer | Decimal | Float) | (Integer | Decimal, _, Float) => {

@@ -177,7 +177,8 @@ impl Scope<'_> {
             other => other.clone(),
         };
         let value =
-            Value { role: Role::Computed, ..self.convert_in(value, &data_type, manner, zone) };
+            Value { role: Role::Computed, ..self.convert_in(value, &data_type, manner, zone) }
+                .settled();
         match to.metadata().get(LENGTH).and_then(|length| length.parse::<i64>().ok()) {
             Some(length) => self.described(left(value.expr, lit(length)), value.origins),
             None => Ok(value),

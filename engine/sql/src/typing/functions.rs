@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef};
+use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::datetime::{date_part, to_timestamp_micros};
@@ -11,14 +11,23 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Operator, ScalarUDF, lit};
 use datafusion::scalar::ScalarValue;
 
 use super::expression::exprs;
-use super::{Scope, Value, origins_of};
+use super::{Role, Scope, Value, origins_of};
 use crate::kernels::{Manner, Rounding, Step};
 use crate::pending::Pending;
-use crate::types::{Class, INTERVAL, TIME, TIMESTAMP, instant, type_name};
+use crate::types::{Class, INTERVAL, TIME, TIMESTAMP, instant, item_of, type_name};
 
-/// After these, text is spelled as the query says, and no longer as its file does.
-const RESPELLING: [&str; 6] =
-    ["replace", "regexp_replace", "translate", "concat", "concat_ws", "to_char"];
+/// After these, a value is still the one that its file has.
+const TRIMMING: [&str; 3] = ["btrim", "ltrim", "rtrim"];
+
+/// Whether a function's text is spelled as the query says, and no longer as its file does.
+fn respells(name: &str, arguments: &[Value]) -> bool {
+    let touches_marks =
+        |value: &Value| value.literal_text().is_none_or(|text| text.contains(['.', ',', '/', '-']));
+    match name {
+        "replace" | "regexp_replace" | "translate" => arguments.iter().skip(1).any(touches_marks),
+        _ => matches!(name, "concat" | "concat_ws" | "to_char"),
+    }
+}
 
 impl Scope<'_> {
     pub(super) fn call(&self, function: Arc<ScalarUDF>, arguments: Vec<Expr>) -> Result<Value> {
@@ -49,6 +58,12 @@ impl Scope<'_> {
             Ok(self.convert_in(Value::computed(lit(now), instant(&zone)), to, Manner::Cast, zone))
         };
         match (function.name(), values.len()) {
+            (name @ ("to_char" | "to_date" | "to_timestamp"), 2..)
+                if let Some(pattern) =
+                    values[1].literal_text().filter(|own| !own.contains('%')) =>
+            {
+                plan_err!("{name} takes a strftime pattern, such as '%Y-%m-%d', not {pattern:?}")
+            }
             ("now", 0) => now(&instant(&self.zone_of([]))),
             ("current_date", 0) => now(&DataType::Date32),
             ("current_time", 0) => now(&TIME),
@@ -57,7 +72,21 @@ impl Scope<'_> {
                 Ok(Value { data_type: values[0].data_type.clone(), ..call(values)? })
             }
             ("greatest" | "least", 1..) => {
-                call(self.merge(values)?.into_iter().map(|value| self.orderable(value)).collect())
+                let values = self.orderable(self.merge(values)?);
+                let is_ranked = values[0].role == Role::Ranked;
+                let result = call(values)?;
+                Ok(if is_ranked {
+                    Value { role: Role::Ranked, ..result }.unranked()
+                } else {
+                    result
+                })
+            }
+            ("make_array", 1..) => {
+                let items = self.merge(values)?.into_iter().map(|item| match item.class() {
+                    Class::Json | Class::Uuid => self.text(item),
+                    _ => item,
+                });
+                call(items.collect())
             }
             ("nvl2", 3) => {
                 let results = self.merge(values.split_off(1))?;
@@ -105,6 +134,9 @@ impl Scope<'_> {
             ("to_date", 1) if values[0].class() != Class::Integer => {
                 Ok(self.convert(values.remove(0), &DataType::Date32, Manner::Cast))
             }
+            ("to_timestamp", 1) if values[0].class() == Class::Integer => {
+                Ok(self.convert(values.remove(0), &instant(&self.zone_of([])), Manner::Cast))
+            }
             ("to_timestamp", 1) if values[0].class().is_number() => {
                 let seconds = call(vec![self.read(values.remove(0))])?;
                 Ok(self.convert(seconds, &instant(&self.zone_of([])), Manner::Cast))
@@ -130,14 +162,28 @@ impl Scope<'_> {
                 Ok(Value { origins: Vec::new(), ..joined })
             }
             (name, _) => {
+                let is_respelled = respells(name, &values);
+                if name == "regexp_replace" && values.len() > 2 {
+                    let given = self.text(values[2].clone());
+                    values[2] = Value::of_step(Step::Replacement, vec![given], DataType::Utf8);
+                } else if name == "array_to_string"
+                    && values.first().is_some_and(|list| item_of(list.true_type()).is_some())
+                {
+                    values[0] = self.convert(
+                        values[0].clone(),
+                        &DataType::new_list(DataType::Utf8, true),
+                        Manner::Cast,
+                    );
+                }
                 let looks_inside = values.iter().any(|value| value.data_type.is_nested());
                 let result = call(self.accepted(&*function, values)?)?;
                 Ok(match result.expr.to_field(&self.schema)?.1 {
                     field if looks_inside && !field.data_type().is_nested() => {
                         self.member(result.expr, &field)
                     }
-                    _ if RESPELLING.contains(&name) => Value { origins: Vec::new(), ..result },
-                    _ => result,
+                    _ if is_respelled => Value { origins: Vec::new(), ..result },
+                    _ if TRIMMING.contains(&name) => result,
+                    _ => result.settled(),
                 })
             }
         }
@@ -228,8 +274,14 @@ impl Scope<'_> {
         if zone.starts_with(['+', '-']) || zone.parse::<tabdelta_core::Zone>().is_err() {
             return plan_err!("AT TIME ZONE takes a name such as UTC or Europe/Oslo, not {zone:?}");
         }
+        let unit = match value.true_type() {
+            DataType::Timestamp(TimeUnit::Nanosecond, _) => TimeUnit::Nanosecond,
+            _ => TimeUnit::Microsecond,
+        };
         let to =
-            if value.class() == Class::Instant { TIMESTAMP } else { instant(&self.zone_of([])) };
-        Ok(self.convert_in(value, &to, Manner::Cast, zone))
+            DataType::Timestamp(unit, (value.class() != Class::Instant).then(|| self.zone_of([])));
+        let manner =
+            if value.class() == Class::Text { Manner::WithoutOffset } else { Manner::Cast };
+        Ok(self.convert_in(value, &to, manner, zone))
     }
 }

@@ -1,15 +1,18 @@
 //! The type in which values meet: to be compared, or as the branches of one result.
 
-use arrow_schema::{DataType, TimeUnit};
+use arrow_schema::{DataType, FieldRef, TimeUnit};
 use datafusion::common::plan_err;
 use datafusion::error::Result;
+use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use datafusion::scalar::ScalarValue;
 use tabdelta_core::parse_moment;
 
 use super::{Scope, Value};
 use crate::kernels::Manner;
-use crate::types::{Class, INTERVAL, NUMBER, TIME, TIMESTAMP, digits_of, instant, type_name};
+use crate::types::{
+    Class, INTERVAL, NUMBER, TIME, TIMESTAMP, digits_of, instant, item_of, type_name,
+};
 
 impl Scope<'_> {
     /// The values in one type that holds them all.
@@ -28,6 +31,11 @@ impl Scope<'_> {
             Class::Text if values.iter().any(is_date) && values.iter().any(is_saved_text) => {
                 (TIMESTAMP, if is_ordered { Manner::Count } else { Manner::CountIfTime })
             }
+            Class::Text if let Some(to) = is_ordered.then(|| order_of(&values)).flatten() => {
+                let manner = if to == NUMBER { Manner::Exact } else { Manner::Count };
+                (to, manner)
+            }
+            Class::Other if item_of(&to).is_some() => (to, Manner::Exact),
             Class::Text | Class::Other => {
                 let read = |value| self.read(value);
                 return Ok(values.into_iter().map(read).collect());
@@ -58,11 +66,6 @@ impl Scope<'_> {
             .collect())
     }
 
-    /// The value in a form that sorts as it does.
-    pub(super) fn sort_key(&self, value: Value) -> Result<Value> {
-        Ok(self.compare(vec![value], true)?.remove(0))
-    }
-
     fn common_type(&self, values: &[Value]) -> Result<DataType> {
         let is_typed = |value: &&Value| value.class() > Class::Text;
         let typed: Vec<&Value> = values.iter().filter(is_typed).collect();
@@ -74,7 +77,14 @@ impl Scope<'_> {
             return Ok(layouts.max_by_key(is_view).cloned().unwrap_or(DataType::Null));
         };
         let (class, own) = (widest.class(), widest.true_type());
-        if class == Class::Other {
+        let items: Option<Vec<_>> = typed.iter().map(|value| item_of(value.true_type())).collect();
+        if let Some(items) = items.filter(|items| items.iter().any(|own| *own != items[0])) {
+            let item = |field: &FieldRef| self.member(Expr::default(), field);
+            return Ok(DataType::new_list(
+                self.common_type(&Vec::from_iter(items.into_iter().map(item)))?,
+                true,
+            ));
+        } else if class == Class::Other {
             let mut types = values.iter().map(|value| value.true_type());
             return match types.try_fold(own.clone(), |all, next| comparison_coercion(&all, next)) {
                 Some(all) => Ok(all),
@@ -150,6 +160,12 @@ impl Value {
 fn is_unsigned_column(value: &Value) -> bool {
     *value.true_type() == DataType::UInt64
         && (!value.origins.is_empty() || value.expr.as_literal().is_some())
+}
+
+/// The order of columns of text. A quoted literal beside them asks for that of text.
+fn order_of(values: &[Value]) -> Option<DataType> {
+    let columns = values.iter().filter(|_| values.iter().all(|value| !value.origins.is_empty()));
+    columns.filter_map(Value::order).last()
 }
 
 fn is_date(value: &Value) -> bool {

@@ -9,6 +9,7 @@ mod arithmetic;
 mod expression;
 mod functions;
 mod meeting;
+mod order;
 mod plan;
 mod result;
 
@@ -43,6 +44,8 @@ pub(crate) enum Role {
     /// The same values in their true type.
     Read,
     Computed,
+    /// Text behind a prefix by which it sorts. See [`Scope::ranked`].
+    Ranked,
 }
 
 /// The columns that an expression can name.
@@ -85,6 +88,12 @@ impl Value {
 
     fn class(&self) -> Class {
         Class::of(self.true_type())
+    }
+
+    /// The value of a cast or a function, whose type no longer depends on what a file holds.
+    fn settled(mut self) -> Value {
+        self.origins.iter_mut().for_each(|origin| origin.is_open = false);
+        self
     }
 
     fn literal_text(&self) -> Option<&str> {

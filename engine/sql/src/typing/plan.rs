@@ -16,10 +16,10 @@ use datafusion::logical_expr::{
 
 use super::expression::{exprs, with_name};
 use super::{Role, Scope, Value, origins_of};
+use crate::correlated::with_bare_keys;
 use crate::kernels::Manner;
 use crate::origin::Origin;
 use crate::session::Session;
-use crate::types::Class;
 
 /// The tables that a query can scan.
 #[derive(Default)]
@@ -122,11 +122,14 @@ impl Scope<'_> {
         }
         let scope = self.over(&inputs);
         let made = scope.expressions(&mut plan, &inputs)?;
-        let plan = plan.recompute_schema()?;
-        if let LogicalPlan::Projection(_)
-        | LogicalPlan::SubqueryAlias(_)
-        | LogicalPlan::Distinct(Distinct::On(_)) = plan
-        {
+        let has_own_columns = matches!(
+            plan,
+            LogicalPlan::Projection(_)
+                | LogicalPlan::SubqueryAlias(_)
+                | LogicalPlan::Distinct(Distinct::On(_))
+        );
+        let plan = with_bare_keys(plan.recompute_schema()?)?;
+        if has_own_columns {
             return Ok(Relation::new(plan, made));
         }
         let column = |(qualifier, field): (Option<_>, &Arc<Field>)| {
@@ -141,7 +144,9 @@ impl Scope<'_> {
             }
         };
         let columns: Vec<_> = plan.schema().iter().map(column).collect();
-        Ok(Relation::new(plan, columns))
+        let relation = Relation::new(plan, columns);
+        let columns = relation.columns.iter().cloned().map(Value::unranked).collect();
+        relation.with_columns(columns)
     }
 
     /// Types a step's own expressions in place, and returns those that become columns.
@@ -214,7 +219,7 @@ impl Scope<'_> {
 
     fn scan(&self, scan: TableScan, tables: &Tables<'_>) -> Result<Relation> {
         let name = scan.table_name.table();
-        let relation = match (tables.recursion, tables.named.iter().find(|(own, _)| own == name)) {
+        Ok(match (tables.recursion, tables.named.iter().find(|(own, _)| own == name)) {
             (Some((own, rows, _)), _) if own == name => {
                 let source = Arc::new(CteWorkTable::new(name, rows.plan.schema().inner().clone()));
                 let plan = LogicalPlanBuilder::scan(
@@ -234,14 +239,7 @@ impl Scope<'_> {
                 let columns = fields.iter().map(|field| self.member(Expr::default(), field));
                 Relation::new(LogicalPlan::TableScan(scan), columns)
             }
-        };
-        // DataFusion turns a subquery into a join only where it meets the outer query by a bare column.
-        let read = |value: &Value| match value.class() {
-            class if self.outer.is_some() && class > Class::Text => self.read(value.clone()),
-            _ => value.clone(),
-        };
-        let columns = relation.columns.iter().map(read).collect();
-        relation.with_columns(columns)
+        })
     }
 
     /// The branches of one column, in one type, and that column.

@@ -1,13 +1,14 @@
 //! The columns of a query's result, in the forms that the rest of tabdelta knows.
 
-use arrow_schema::Field;
+use arrow_schema::{DataType, Field};
 use datafusion::common::DFSchema;
 use datafusion::error::Result;
-use tabdelta_core::{Tag, is_verbatim, undeclared, verbatim};
+use tabdelta_core::{Author, Tag, is_verbatim, undeclared, verbatim};
 
 use super::{Relation, Role, Scope, Tables, Value};
+use crate::kernels::Manner;
 use crate::session::Session;
-use crate::types::{Class, NUMBER};
+use crate::types::{Class, NUMBER, item_of};
 
 impl Relation {
     /// The relation as it leaves the query, and a field without a name for each of its columns.
@@ -40,9 +41,23 @@ impl Scope<'_> {
         };
         let is_code = value.data_type.is_string()
             && value.origins.iter().any(|origin| is_verbatim(&origin.field));
+        let author = match value.origins.as_slice() {
+            _ if tag.is_some() || Class::of(&value.data_type) != Class::Text => None,
+            [] => Some(Author::Query),
+            origins => origins.iter().find_map(|origin| Author::of(&origin.field)),
+        };
+        let value = match item_of(&value.data_type).map(|item| item.data_type()) {
+            // Arrow would show all 38 places.
+            Some(&NUMBER) => {
+                let item = Tag::Number.on(Field::new_list_field(DataType::Utf8, true));
+                self.convert(value, &DataType::List(item.into()), Manner::Cast)
+            }
+            _ => value,
+        };
         let value = if matches!(tag, None | Some(Tag::Uuid)) { value } else { self.text(value) };
         let field = Field::new("", value.data_type.clone(), true);
         let field = if is_code { verbatim(field) } else { field };
+        let field = author.into_iter().fold(field, |field, author| author.on(field));
         (value, tag.into_iter().fold(field, |field, tag| tag.on(field)))
     }
 }
