@@ -124,3 +124,15 @@ fn patterns_lists_and_zones_are_read_as_postgresql_does_or_refused() {
         assert_refused(rows(&scratch, &format!("SELECT {value} AS v FROM input"), ""), words);
     }
 }
+
+#[test]
+fn a_condition_keeps_out_the_rows_that_could_not_be_computed() {
+    let scratch = with_table(&format!("a,b,n\n1,1,0\n1,1,n/a\n{}", "1,3,2\n".repeat(20)));
+    for sql in [
+        "SELECT n, (a + b) / n AS v FROM input WHERE n NOT IN ('0', 'n/a') LIMIT 1",
+        "SELECT n, 2 AS v FROM input WHERE n <> 'n/a' AND n <> 0 AND b / n > 1 LIMIT 1",
+        "SELECT n, 2 AS v FROM (SELECT * FROM input WHERE n <> 'n/a') WHERE n > 1 LIMIT 1",
+    ] {
+        assert_eq!(rows(&scratch, sql, "").as_deref(), Ok("2,2"), "{sql}");
+    }
+}

@@ -7,6 +7,9 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use tabdelta_core::{Options, parse_zone};
 
@@ -50,10 +53,14 @@ impl Session {
             .with_disk_manager_builder(files);
         let mut planners = SessionStateDefaults::default_expr_planners();
         planners.insert(0, Arc::new(Postponer));
+        // That rule computes a result before its WHERE, which may be there to keep out a zero or an `n/a`.
+        let mut rules = PhysicalOptimizer::new().rules;
+        rules.retain(|rule| rule.name() != ProjectionPushdown::new().name());
         let state = SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(environment.build_arc()?)
             .with_default_features()
+            .with_physical_optimizer_rules(rules)
             .with_expr_planners(planners)
             .with_type_planner(Arc::new(Dialect));
         let context = SessionContext::new_with_state(state.build());

@@ -8,8 +8,8 @@ use datafusion::common::plan_datafusion_err;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, Join, JoinConstraint, JoinOperator, OrderBy, OrderByKind, Query,
-    ReplaceSelectElement, ReplaceSelectItem, Select, SelectItem, TableFactor, VisitMut, VisitorMut,
-    WildcardAdditionalOptions,
+    ReplaceSelectElement, ReplaceSelectItem, Select, SelectItem, TableFactor, TableWithJoins,
+    VisitMut, VisitorMut, WildcardAdditionalOptions,
 };
 
 use crate::dialect::call;
@@ -126,8 +126,13 @@ fn replace(options: &mut WildcardAdditionalOptions, keys: &[(Ident, Expr)]) {
 
 /// For `*`, DataFusion takes the key of the table whose name comes first in the alphabet.
 fn take_left_keys_in_wildcard(select: &mut Select) -> Outcome {
-    let joins = select.from.iter().flat_map(|from| &from.joins);
-    for join in joins {
+    let is_in_order = |from: &&TableWithJoins| {
+        let tables =
+            [&from.relation].into_iter().chain(from.joins.iter().map(|join| &join.relation));
+        let names: Option<Vec<_>> = tables.map(|table| Some(name_of(table)?.value)).collect();
+        names.is_some_and(|names| names.is_sorted())
+    };
+    for join in select.from.iter().filter(|from| !is_in_order(from)).flat_map(|from| &from.joins) {
         let (JoinOperator::Left(on) | JoinOperator::LeftOuter(on)) = &join.join_operator else {
             continue;
         };

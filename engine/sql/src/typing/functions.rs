@@ -88,6 +88,16 @@ impl Scope<'_> {
                 });
                 call(items.collect())
             }
+            (
+                "array_has" | "array_append" | "array_prepend" | "array_position"
+                | "array_positions" | "array_remove" | "array_remove_all",
+                2,
+            ) if let [Some(item), None] | [None, Some(item)] =
+                [0, 1].map(|at| item_of(values[at].true_type()))
+                && Class::of(item.data_type()) > Class::Text =>
+            {
+                call(self.merge_with_items(values)?)
+            }
             ("nvl2", 3) => {
                 let results = self.merge(values.split_off(1))?;
                 call([values, results].concat())

@@ -22,6 +22,21 @@ impl Scope<'_> {
         Ok(values.into_iter().map(convert).collect())
     }
 
+    /// The same for lists and single values, of which the lists' items get that type.
+    pub(super) fn merge_with_items(&self, values: Vec<Value>) -> Result<Vec<Value>> {
+        let single = |value: &Value| {
+            item_of(value.true_type())
+                .map_or(value.clone(), |item| self.member(Expr::default(), item))
+        };
+        let item = self.common_type(&Vec::from_iter(values.iter().map(single)))?;
+        let list = DataType::new_list(item.clone(), true);
+        let convert = |value: Value| {
+            let to = if item_of(value.true_type()).is_some() { &list } else { &item };
+            self.convert(value, to, Manner::Exact)
+        };
+        Ok(values.into_iter().map(convert).collect())
+    }
+
     /// The values in a form that compares as they do.
     pub(super) fn compare(&self, values: Vec<Value>, is_ordered: bool) -> Result<Vec<Value>> {
         let (to, zone) = (self.common_type(&values)?, self.zone_of(&values));
