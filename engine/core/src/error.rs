@@ -56,7 +56,7 @@ pub enum Error {
         name: String,
         place: String,
         suggestion: Option<String>,
-        columns: Vec<String>,
+        columns: Box<[String]>,
         advice: Option<&'static str>,
     },
 

@@ -35,7 +35,7 @@ pub(super) fn open_all<'a>(
         Opened::Json(page) => {
             page.row_count() != Some(0)
                 && request.key.iter().any(|name| has_column(&**page, name))
-                    == !request.key.is_empty()
+                    != request.key.is_empty()
         }
         _ => true,
     };

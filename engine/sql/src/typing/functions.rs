@@ -16,6 +16,8 @@ use crate::kernels::{Manner, Rounding, Step};
 use crate::pending::Pending;
 use crate::types::{Class, INTERVAL, TIME, TIMESTAMP, instant, item_of, type_name};
 
+type StandIn<'a> = &'a dyn Fn(&Value) -> Option<DataType>;
+
 /// After these, a value is still the one that its file has.
 const TRIMMING: [&str; 3] = ["btrim", "ltrim", "rtrim"];
 
@@ -207,7 +209,7 @@ impl Scope<'_> {
     ) -> Result<Vec<Value>> {
         let is_loose = |value: &Value| value.class() == Class::Text && !value.origins.is_empty();
         // If the true types won't do, a column may stand for another.
-        let stand_ins: [&dyn Fn(&Value) -> Option<DataType>; 6] = [
+        let stand_ins: [StandIn<'_>; 6] = [
             &|value| matches!(value.class(), Class::Json | Class::Uuid).then_some(DataType::Utf8),
             &|value| value.data_type.is_string().then(|| value.data_type.clone()),
             &|value| (value.class() == Class::Decimal).then_some(DataType::Int64),

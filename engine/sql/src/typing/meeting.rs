@@ -180,7 +180,7 @@ fn is_unsigned_column(value: &Value) -> bool {
 /// The order of columns of text. A quoted literal beside them asks for that of text.
 fn order_of(values: &[Value]) -> Option<DataType> {
     let columns = values.iter().filter(|_| values.iter().all(|value| !value.origins.is_empty()));
-    columns.filter_map(Value::order).last()
+    Vec::from_iter(columns.filter_map(Value::order)).pop()
 }
 
 fn is_date(value: &Value) -> bool {
