@@ -259,25 +259,33 @@ impl Scope<'_> {
             let part = self.described(date_part().call(vec![lit(name), value.expr]), Vec::new())?;
             Ok(self.convert(part, &DataType::Decimal128(10, 0), Manner::Exact))
         };
-        let (count, places): (Result<Value>, i8) = match name.trim_end_matches('s') {
-            "epoch" => {
-                let to = if value.class() == Class::Interval {
-                    INTERVAL
-                } else {
-                    value.data_type.clone()
-                };
-                (Ok(self.convert(value, &to, Manner::Epoch)), 9)
-            }
-            "second" => (part("microsecond", value), 6),
-            "millisecond" => (part("microsecond", value), 3),
-            _ => return part(&name, value),
-        };
+        match name.trim_end_matches('s') {
+            "epoch" => self.epoch(value),
+            "second" => self.shifted(part("microsecond", value)?, 6),
+            "millisecond" => self.shifted(part("microsecond", value)?, 3),
+            _ => part(&name, value),
+        }
+    }
+
+    /// The seconds have six places, as in PostgreSQL, unless there are nanoseconds at hand.
+    fn epoch(&self, value: Value) -> Result<Value> {
+        use {DataType::*, TimeUnit::Nanosecond};
+        let is_fine = self.columns.iter().chain([&value]).any(|value| {
+            matches!(
+                value.data_type,
+                Timestamp(Nanosecond, _) | Time64(Nanosecond) | Duration(Nanosecond)
+            )
+        });
+        let to = if value.class() == Class::Interval { INTERVAL } else { value.data_type.clone() };
+        let seconds = self.shifted(self.convert(value, &to, Manner::Epoch), 9)?;
+        Ok(if is_fine { seconds } else { self.convert(seconds, &Decimal128(29, 6), Manner::Exact) })
+    }
+
+    /// Moves a number's point to the left.
+    fn shifted(&self, count: Value, places: i8) -> Result<Value> {
         let unit = ScalarValue::Decimal128(Some(1), places as u8, places);
-        self.calculate(
-            count?,
-            Operator::Multiply,
-            Value::computed(lit(unit.clone()), unit.data_type()),
-        )
+        let unit = Value::computed(lit(unit.clone()), unit.data_type());
+        self.calculate(count, Operator::Multiply, unit)
     }
 
     /// An instant becomes the time that the zone's clocks showed, and such a time its instant.
