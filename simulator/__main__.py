@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -25,6 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--first", type=int, default=1, metavar="N", help="the first seed (default: %(default)s)")
     add("--jobs", type=int, default=6, metavar="J", help="how many to run at a time (default: %(default)s)")
     add("--seed", type=int, metavar="N", help="replay one history, and print it even if it passes")
+    add("--capture", action="store_true", help="give every history a capture")
     add("--tally", action="store_true", help="print only the kinds of fault, and not each failed history")
     return parser.parse_args()
 
@@ -44,7 +45,7 @@ def main() -> int:
     is_replay = arguments.seed is not None
     seeds = [arguments.seed] if is_replay else range(arguments.first, arguments.first + arguments.histories)
     prefix = f"simulator_{os.getpid()}"
-    failures = defaultdict(list)
+    failures, shortcuts = defaultdict(list), Counter[str]()
     signal.signal(signal.SIGTERM, leave)
     with ExitStack() as stack:
         # In memory, tabdelta's own flushes cost nothing.
@@ -57,13 +58,16 @@ def main() -> int:
         jobs = max(1, min(arguments.jobs, len(seeds)))
         pool = ProcessPoolExecutor(jobs, initializer=signal.signal, initargs=(signal.SIGTERM, signal.SIG_DFL))
         stack.callback(pool.shutdown, cancel_futures=True)
-        for outcome in pool.map(partial(simulate, prefix, home), seeds):
+        for outcome in pool.map(partial(simulate, prefix, home, arguments.capture), seeds):
+            shortcuts[outcome.capture] += outcome.shortcuts
             if outcome.kind:
                 failures[outcome.kind].append(outcome.seed)
             if is_replay or (outcome.kind and not arguments.tally):
                 show(outcome)
     for kind, failed in sorted(failures.items(), key=lambda item: (-len(item[1]), item[0])):
         print(f"{len(failed):5}  {kind} (seed {min(failed)})")
+    if taken := sorted((+shortcuts).items()):
+        print("loads of only the moved keys: " + ", ".join(f"{loads} by {name}" for name, loads in taken))
     count = sum(map(len, failures.values()))
     print(f"{len(seeds) - count} passed, {count} failed")
     return 1 if count else 0

@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from . import interference, judge
-from .backends.base import Backend, Change, Rejected
+from . import blind_spots, interference, judge
+from .backends.base import Backend, Rejected
 from .interference import Scene, await_unlocked
-from .methods import CHANGE_SET, METHODS, Load, Method
+from .methods import CHANGE_SET, METHODS, Load, Method, write_job
 from .plan import PLAIN_MODES, Options, make_plan
 from .process import Process
 from .rows import RowMaker
@@ -23,9 +23,9 @@ from .values import Fault
 
 
 class History:
-    def __init__(self, seed: int, folder: Path, backend: Callable[[str, int], Backend]) -> None:
+    def __init__(self, seed: int, folder: Path, backend: Callable[[str, int], Backend], captures: bool) -> None:
         self.rng = rng = Random(seed)
-        self.plan = plan = make_plan(rng)
+        self.plan = plan = make_plan(rng, captures)
         self.folder = folder
         maker = RowMaker(rng, plan)
         self.source = Source(rng, plan, backend(plan.source, rng.randrange(2)), maker)
@@ -35,7 +35,10 @@ class History:
         self.backends = list(dict.fromkeys([self.source.backend, self.target.backend]))
         self.options = Options(mode=plan.keeps or rng.choice(PLAIN_MODES), label="label_a" * plan.has_label)
         # Saved state is only put to the test by a history that keeps using it.
-        self.usual_method = "job" if plan.lines else rng.choice(["sync", "state", "state", "output", "apply"])
+        usual = ["capture"] if plan.capture else ["sync", "state", "state", "output", "apply"]
+        self.usual_method = "job" if plan.lines else rng.choice(usual)
+        # How many loads have compared only the keys that their capture named.
+        self.shortcuts = 0
         self.usual_seconds = 0.1
         self.processes: list[Process] = []
 
@@ -50,12 +53,15 @@ class History:
             for backend in self.backends:
                 backend.reset()
             self.source.backend.commit(self.source.create())
+            self.install()
             if self.plan.is_created:
                 self.load(is_disturbed=self.rng.random() < 0.5)
             else:
                 self.target.backend.commit(self.target.create(self.source.state()["t"]))
-            for _ in range(self.rng.randint(3, 4)):
+            for _ in range(self.rng.randint(3, 4) + 2 * bool(self.plan.capture)):
                 self.change_source()
+                if self.rng.random() < 0.4:
+                    self.install()
                 if self.target.exists():
                     self.change_target()
                 self.change_options()
@@ -67,6 +73,17 @@ class History:
             raise
         finally:
             self.stop()
+            self.source.backend.drop_slots()
+
+    def install(self) -> None:
+        """Makes the capture, or mends it."""
+        if self.plan.capture in ("trigger", "log"):
+            write_job(Load(self.plan, Options(), self.source, self.target, self.folder))
+            process = self.start(["capture", "install", "job.toml"])
+            process.finish()
+            self.log_outcome()
+            if process.status != 0:
+                raise Fault("a capture can't be installed")
 
     def stop(self) -> None:
         for process in self.processes:
@@ -74,18 +91,20 @@ class History:
 
     def change_source(self) -> None:
         for _ in range(self.rng.choice([0, 1, 1, 1, 2])):
-            change = self.source.change()
+            hidden = blind_spots.choose(self.source) if self.plan.capture and self.rng.random() < 0.12 else None
+            # After most other changes a capture compares every row, which puts it to no test.
+            is_plain = self.plan.capture and self.rng.random() < 0.6
+            change = hidden or (self.source.write() if is_plain else self.source.change())
             self.log(f"the source {change.description}")
             self.source.backend.commit(change)
 
     def change_target(self) -> None:
         target, plan = self.target, self.plan
-        choices: list[Callable[[], Change]] = [target.edit] * 3
-        choices += [target.restore] * 4 if target.backed_up else [target.back_up] * 3
+        choices = target.interventions() * 3 + [target.back_up] * (0 if target.backed_up else 3)
         choices += [target.swap] * target.can_be_swapped
         if not (plan.keeps or plan.lines or plan.is_created):
             choices += [target.start_soft_deletes]
-        if self.rng.random() < 0.5:
+        if choices and self.rng.random() < 0.5:
             change = self.rng.choice(choices)()
             try:
                 target.backend.commit(change)
@@ -95,6 +114,8 @@ class History:
 
     def change_options(self) -> None:
         rng, options = self.rng, self.options
+        if self.plan.capture and not self.plan.keeps and rng.random() < 0.6:
+            return
         if self.plan.keeps or rng.random() < 0.2:
             options.mode = self.plan.keeps or rng.choice(PLAIN_MODES)
         if rng.random() < 0.2:
@@ -106,8 +127,8 @@ class History:
 
     def choose_method(self, options: Options, has_all_columns: bool) -> Method:
         name = self.usual_method
-        if self.plan.lines != "linked" and self.rng.random() < 0.2:
-            name = self.rng.choice([name for name in METHODS if name != "job"])
+        if self.plan.lines != "linked" and self.rng.random() < (0.07 if self.plan.capture else 0.2):
+            name = self.rng.choice([name for name in METHODS if name not in ("job", "capture")])
         method = METHODS[name]
         # A change set has no values for a new column in the rows that are otherwise unchanged.
         if (options.mode == "reload" and not method.can_reload) or (method.is_replay and not has_all_columns):
@@ -151,6 +172,7 @@ class History:
         for backend in self.backends:
             await_unlocked(backend, "a lock outlives the run")
         judge.check(scene, process, self.target.state())
+        self.shortcuts += bool(re.search('only the keys that moved|"incremental": true', process.output))
         self.check_leftovers(process)
         if method.writes_change_set:
             self.check_change_set(process, change_set)

@@ -10,6 +10,9 @@ from .methods import Load, Method
 from .process import Process
 from .values import Fault, State
 
+# A run that takes longer than these is only waiting.
+MOST_WRITES = 60
+
 
 @dataclass
 class Scene:
@@ -92,6 +95,23 @@ def race_on_source(scene: Scene, start: Start) -> None:
     process.finish()
 
 
+def write_throughout(scene: Scene, start: Start) -> None:
+    """The application commits one transaction after another, from before the run until after it."""
+    source, rng, process = scene.load.source, scene.rng, start()
+    last = rng.randrange(2, 12) if rng.random() < 0.15 else None
+    own, source.rng, source.maker.rng = source.rng, rng, rng
+    try:
+        for count in range(MOST_WRITES):
+            if count == last and process.status is None:
+                kill(scene, process, any_signal(rng))
+            scene.commit_to_source(source.write())
+            if process.ends_within(rng.random() * scene.usual_seconds / 4):
+                break
+    finally:
+        source.rng = source.maker.rng = own
+    process.finish()
+
+
 def hold_source(scene: Scene, start: Start) -> None:
     source, rng = scene.load.source, scene.rng
     change = scene.source_change(is_racing=False)
@@ -158,10 +178,11 @@ def hold_target_row(scene: Scene, start: Start) -> None:
 def lock_target(scene: Scene, start: Start) -> None:
     """The target changes under a lock that keeps readers out, so the run can only see the result."""
     target = scene.load.target
-    choices = [target.edit] + [target.restore] * bool(target.backed_up)
+    choices = target.interventions()
     choices += [target.swap] * (target.can_be_swapped and target.backend.has_transactional_ddl)
-    choice = scene.rng.choice(choices)
-    change = choice()
+    if not choices:
+        return nothing(scene, start)
+    change = scene.rng.choice(choices)()
     backups = [f"backup_{table}" for table in target.backed_up]
     try:
         release = target.backend.hold(change, sorted({*target.tables, *target.backed_up}) + backups)
@@ -186,6 +207,7 @@ def choose(scene: Scene, count: int) -> list[Interference]:
     """One for each of a method's commands, of which at most one is disturbed."""
     load, chosen = scene.load, list[Interference]([nothing] * count)
     first: list[Interference] = [race_on_source, *[hold_source] * 3 * load.source.backend.is_database]
+    first += [write_throughout] * (14 if load.plan.capture else 0)
     last: list[Interference] = [*[nothing] * 5, *[kill_at_random] * 2]
     if not load.plan.is_created:
         last += [hold_target_row] * (6 if load.plan.lines else 2)

@@ -62,7 +62,8 @@ def states_loaded(scene: Scene, table: str, after: State) -> set[int]:
 def check_loaded(scene: Scene, tables: list[str], after: State) -> None:
     plan, backend = scene.load.plan, scene.load.source.backend
     states = [states_loaded(scene, table, after) for table in tables]
-    is_one_snapshot = backend.shares_snapshots or (plan.lines == "linked" and backend.is_database)
+    is_shared = backend.shares_snapshots and plan.capture != "trigger"
+    is_one_snapshot = is_shared or (plan.lines == "linked" and backend.is_database)
     if is_one_snapshot and not set.intersection(*states):
         raise Fault("a job's tables come from different states of the source")
     if "t_children" in after and after["t_children"].rows != scene.before["t_children"].rows:

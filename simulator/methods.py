@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from .plan import Flag, Options, Plan
+from .plan import CURSOR, Flag, Options, Plan
 from .source import Source
 from .target import Target
 
@@ -30,6 +30,15 @@ class Load:
 
     def flags(self) -> dict[str, Flag]:
         return self.addresses("t") | self.options.comparing(self.plan) | self.options.loading(self.plan)
+
+    def capturing(self) -> dict[str, Flag]:
+        """No full comparison comes to the rescue, and no overlap."""
+        method = self.plan.capture * (self.options.mode != "reload")
+        own: dict[str, dict[str, Flag]] = {
+            "timestamp": {"cursor": CURSOR, "overlap": "0s"},
+            "log-table": {"log-table": "s_log"},
+        }
+        return {"capture": method, "full-every": "never", **own.get(method, {})} if method else {}
 
 
 @dataclass(frozen=True)
@@ -72,15 +81,23 @@ def diff_and_apply(load: Load) -> list[list[str]]:
     ]
 
 
-def job(load: Load) -> list[list[str]]:
+def capture(load: Load) -> list[list[str]]:
+    return [["sync", *arguments(load.flags() | load.capturing())]]
+
+
+def write_job(load: Load) -> None:
     def toml(value: Flag) -> str:
         return json.dumps(value, separators=(", ", " = "))
 
     lines: dict[str, Flag] = {"key": ["id"], "mode": load.options.mode, "max-deletes": "100%"}
-    lines |= load.addresses("t_lines")
     with (load.folder / "job.toml").open("w") as file:
-        for table, flags in (("t", load.flags()), ("t_lines", lines)):
+        for table in load.source.feeds:
+            flags = (load.flags() if table == "t" else lines | load.addresses(table)) | load.capturing()
             print(f"[tables.{table}]", *(f"{k} = {toml(v)}" for k, v in flags.items()), sep="\n", file=file)
+
+
+def job(load: Load) -> list[list[str]]:
+    write_job(load)
     return [["run", "job.toml", "--json", f"--parallel={load.source.rng.choice([1, 1, 2])}"]]
 
 
@@ -89,5 +106,6 @@ METHODS = {
     "state": Method(sync("--state=state")),
     "output": Method(sync(f"--output={CHANGE_SET}", "--overwrite"), writes_change_set=True),
     "apply": Method(diff_and_apply, is_replay=True),
+    "capture": Method(capture),
     "job": Method(job, tables=("t", "t_lines"), can_reload=True),
 }

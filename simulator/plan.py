@@ -10,6 +10,8 @@ from .values import Row, Snapshot
 PLAIN_MODES = ["mirror", "mirror", "upsert", "reload"]
 # What the cutting trigger leaves of a name.
 NAME_LENGTH = 12
+# The source's time of each row's last change, which is not loaded.
+CURSOR = "touched"
 
 
 @dataclass
@@ -46,6 +48,8 @@ class Plan:
     trigger: str = ""
     # A second pair of tables, for a job: apart, or linked by a foreign key.
     lines: str = ""
+    # The method of capture, if the loads have one.
+    capture: str = ""
 
     def __str__(self) -> str:
         values = [(field.name, getattr(self, field.name)) for field in fields(self)]
@@ -70,7 +74,19 @@ class Plan:
         return "deleted_at" not in row and row.get("is_deleted") != "1" and row.get("is_current") != "0"
 
 
-def make_plan(rng: Random) -> Plan:
+def make_plan(rng: Random, always_captures: bool) -> Plan:
+    while True:
+        plan = make_tables(rng)
+        methods = BACKENDS[plan.source].captures
+        # Only the main table has a time, and a log table.
+        methods = [method for method in methods if not plan.lines or method in ("trigger", "log")]
+        if methods and not plan.has_view and (always_captures or rng.random() < 0.5):
+            plan.capture = rng.choice(methods)
+        if plan.capture or not always_captures:
+            return plan
+
+
+def make_tables(rng: Random) -> Plan:
     def chance(share: float) -> bool:
         return rng.random() < share
 
@@ -131,6 +147,8 @@ class Options:
         flags: dict[str, Flag] = {"key": ["id"]}
         if self.ignored:
             flags["ignore"] = [self.ignored]
+        if plan.capture == "timestamp":
+            flags["exclude"] = [CURSOR]
         if self.label:
             flags["map"] = {self.label: "label"}
         if plan.spelling == "ignore-case":

@@ -3,9 +3,9 @@
 from random import Random
 
 from .backends.base import Backend, Change
-from .plan import Plan
+from .plan import CURSOR, Plan
 from .rows import BOUNDS, RowMaker
-from .values import Row, State
+from .values import Row, Snapshot, State, in_order
 
 LINES = "(id integer PRIMARY KEY, parent integer, amount integer{})"
 
@@ -34,17 +34,33 @@ class Source:
         self.feeds = {"t": "s_view" if plan.has_view else "s"} | (
             {"t_lines": "s_lines"} if plan.lines else {}
         )
-        self.tables = ["s", "s_lines"] if plan.lines else ["s"]
+        self.tables = ["s"] + ["s_lines"] * bool(plan.lines) + ["s_log"] * (plan.capture == "log-table")
 
     @property
     def columns(self) -> list[str]:
         return list(self.kinds)
 
     def state(self) -> State:
-        return {target: self.backend.read(table) for target, table in self.feeds.items()}
+        return {target: self.read(table) for target, table in self.feeds.items()}
+
+    def read(self, table: str = "s") -> Snapshot:
+        found = self.backend.read(table)
+        rows = [{column: value for column, value in row.items() if column != CURSOR} for row in found.rows]
+        return Snapshot([column for column in found.columns if column != CURSOR], in_order(rows))
+
+    def noted(self, rows: list[Row]) -> list[str]:
+        """What an application with a log table adds to a write of these rows."""
+        return self.backend.insert("s_log", ["id"], rows) * (self.plan.capture == "log-table")
+
+    def update(self, row: Row, key: str = "id") -> str:
+        values = [f"{c} = {self.backend.literal(row.get(c))}" for c in self.columns if c != "id"]
+        values += [f"{CURSOR} = {self.backend.now}"] * (self.plan.capture == "timestamp")
+        return f"UPDATE s SET {', '.join(values)} WHERE {key} = {self.backend.literal(row['id'])}"
 
     def definition(self, name: str) -> str:
         columns = ", ".join(f"{column} {self.backend.types[kind]}" for column, kind in self.kinds.items())
+        if self.plan.capture == "timestamp":
+            columns = f"{CURSOR} {self.backend.types['instant']} DEFAULT {self.backend.now}, {columns}"
         return f"CREATE TABLE {name} ({columns}, PRIMARY KEY (id))"
 
     def view(self) -> str:
@@ -58,7 +74,13 @@ class Source:
         statements = [f"{self.definition('s')} {clause}", *partitions]
         statements += [f"CREATE {self.view()}"] * self.plan.has_view
         statements += [f"CREATE TABLE s_lines {LINES.format('')}"] * bool(self.plan.lines)
-        return Change("is made", statements + self.backend.insert("s", self.columns, rows) + self.lines(rows))
+        if self.plan.capture == "log-table":
+            types = self.backend.types
+            statements += [f"CREATE TABLE s_log (n {types['surrogate']}, id {types[self.kinds['id']]})"]
+        statements += self.backend.insert("s", self.columns, rows) + self.lines(rows)
+        if self.plan.capture == "timestamp":
+            statements += [f"UPDATE s SET {CURSOR} = '2020-01-01 00:00:00' WHERE id <> '{rows[0]['id']}'"]
+        return Change("is made", statements)
 
     def change(self, may_add_column: bool = True, may_be_ddl: bool = True) -> Change:
         plan, backend = self.plan, self.backend
@@ -92,17 +114,22 @@ class Source:
         return description, rows
 
     def write(self) -> Change:
-        old = self.backend.read("s").rows
+        old = self.read().rows
         description, rows = self.next_rows(old)
-        gone = ", ".join(self.backend.literal(row["id"]) for row in old if row not in rows)
-        statements = [f"DELETE FROM s WHERE id IN ({gone})"] if gone else []
-        statements += self.backend.insert("s", self.columns, [row for row in rows if row not in old])
-        return Change(f"is written ({description})", statements + self.lines(rows))
+        gone, new = [row for row in old if row not in rows], [row for row in rows if row not in old]
+        updated = {row["id"] for row in gone} & {row["id"] for row in new if self.rng.random() < 0.7}
+        keys = ", ".join(self.backend.literal(row["id"]) for row in gone if row["id"] not in updated)
+        statements = [f"DELETE FROM s WHERE id IN ({keys})"] if keys else []
+        statements += [self.update(row) for row in new if row["id"] in updated]
+        statements += self.backend.insert("s", self.columns, [row for row in new if row["id"] not in updated])
+        return Change(f"is written ({description})", statements + self.noted(gone + new) + self.lines(rows))
 
     def refill(self) -> Change:
-        description, rows = self.next_rows(self.backend.read("s").rows)
+        old = self.read().rows
+        description, rows = self.next_rows(old)
         statements = [
             self.backend.empty("s"),
+            *self.noted(old + rows),
             *self.backend.insert("s", self.columns, rows),
             *self.lines(rows),
         ]
@@ -125,13 +152,13 @@ class Source:
         return Change(description, statements, preparation, is_ddl=True)
 
     def swap(self) -> Change:
-        description, rows = self.next_rows(self.backend.read("s").rows)
+        description, rows = self.next_rows(self.read().rows)
         switch = self.under_view(self.backend.swap("s", "s_new", "s_old"))
         return self.replacement(f"is swapped by renaming ({description})", rows, switch, rows)
 
     def exchange_partition(self) -> Change:
         number = self.rng.randrange(len(BOUNDS) - 1)
-        rows = self.backend.read("s").rows
+        rows = self.read().rows
         inside = [row for row in rows if BOUNDS[number] <= int(row["id"]) < BOUNDS[number + 1]]
         if not self.plan.has_boss and len(rows) - len(inside) > 3 and self.rng.random() < 0.3:
             rows, inside = [row for row in rows if row not in inside], []
@@ -148,7 +175,7 @@ class Source:
         description = f"has qty retyped to {kind}"
         if statements := self.backend.retype("s", "qty", kind):
             return Change(description, self.under_view(statements), is_ddl=True)
-        rows = self.backend.read("s").rows
+        rows = self.read().rows
         return self.replacement(
             description, rows, self.under_view(self.backend.swap("s", "s_new", "s_old")), rows
         )

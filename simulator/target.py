@@ -1,5 +1,6 @@
 """The target table `t` and its neighbours, and what people do to them by hand."""
 
+from collections.abc import Callable
 from random import Random
 
 from .backends.base import Backend, Change
@@ -163,13 +164,19 @@ class Target:
         statements = ["UPDATE t_new SET qty = 0", *self.backend.swap("t", "t_new", "t_old")]
         return Change("is swapped for an altered copy", statements, preparation, is_ddl=True)
 
+    def interventions(self) -> list[Callable[[], Change]]:
+        """A capture sees no edit by hand, and rows that come back without their position are one."""
+        may_restore = MARKS in self.backed_up if self.plan.capture else bool(self.backed_up)
+        return [self.edit] * (not self.plan.capture) + [self.restore] * may_restore
+
     def back_up(self) -> Change:
         self.backed_up = self.tables + [MARKS] * (MARKS in self.backend.tables())
         copies = [sql for table in self.backed_up for sql in self.backend.copy(table, f"backup_{table}")]
         return Change("is backed up", copies, is_ddl=True)
 
     def restore(self) -> Change:
-        tables = [table for table in self.backed_up if table != MARKS or self.rng.random() < 0.5]
+        with_marks = self.rng.random() < 0.5 or bool(self.plan.capture)
+        tables = [table for table in self.backed_up if table != MARKS or with_marks]
         # The trigger refills the names.
         tables = [table for table in tables if table != "t_names"]
         statements = [f"DELETE FROM {table}" for table in reversed(tables)]

@@ -18,6 +18,9 @@ class Outcome:
     events: list[str]
     # Empty if the history passed.
     kind: str = ""
+    # Its method of capture, and how many of its loads took that shortcut.
+    capture: str = ""
+    shortcuts: int = 0
 
 
 @cache
@@ -25,13 +28,14 @@ def open_backend(name: str, site: Site) -> Backend:
     return BACKENDS[name](site)
 
 
-def simulate(prefix: str, home: Path, seed: int) -> Outcome:
+def simulate(prefix: str, home: Path, captures: bool, seed: int) -> Outcome:
     folder = home / str(os.getpid())
     folder.mkdir(exist_ok=True)
     history = History(
         seed,
         folder / "run",
         lambda name, variant: open_backend(name, Site(prefix, os.getpid(), folder, variant)),
+        captures,
     )
     try:
         history.live()
@@ -41,4 +45,4 @@ def simulate(prefix: str, home: Path, seed: int) -> Outcome:
         return Outcome(
             seed, [*history.events, traceback.format_exc()], f"the simulator fails: {type(error).__name__}"
         )
-    return Outcome(seed, history.events)
+    return Outcome(seed, history.events, "", history.plan.capture, history.shortcuts)

@@ -67,6 +67,9 @@ class Backend(ABC):
     # Whether a job reads its tables from one snapshot even if no foreign key links their targets.
     shares_snapshots: ClassVar[bool] = False
     copies_have_keys: ClassVar[bool] = True
+    captures: ClassVar[tuple[str, ...]] = ("timestamp", "log-table", "trigger", "log")
+    # The present time, for a column of instants.
+    now: ClassVar[str] = "current_timestamp(6)"
     # How long to look for a waiting run before going on without that evidence.
     patience: ClassVar[float] = 3
     types: ClassVar[dict[str, str]] = {
@@ -144,6 +147,21 @@ class Backend(ABC):
     def unordered(self, statements: list[str]) -> list[str]:
         """Lets each statement write rows that refer to each other in any order."""
         return statements
+
+    def unwatched(self, table: str, statements: list[str]) -> list[str] | None:
+        """Runs statements while a table's triggers don't fire, if there is a way to."""
+        return None
+
+    def detached(self, table: str, bounds: list[int], assignment: str) -> list[str] | None:
+        """Updates the first partition while it is no part of its table, if there is a way to."""
+        return None
+
+    def restart(self, table: str) -> list[str]:
+        """Empties a table, and has it number its rows from 1 again."""
+        return [f"TRUNCATE {table}"]
+
+    def drop_slots(self) -> None:  # noqa: B027 (only some have slots)
+        """The server has only so many."""
 
     def is_run_waiting(self) -> bool:
         return False

@@ -8,6 +8,7 @@ from .sqlite import Sqlite
 
 class CsvFiles(Sqlite):
     is_database = False
+    captures = ()
 
     def address(self, table: str) -> str:
         return str(self.site.folder / f"{table}.csv")

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import psycopg
 
 from ..values import Snapshot
-from .base import STALL, Backend, Site, snapshot
+from .base import STALL, Backend, Site, snapshot, wait_until
 
 MONEY = 790
 STRANGERS = """(SELECT * FROM pg_stat_activity WHERE datname = current_database()
@@ -134,6 +134,26 @@ class Postgres(Backend):
             f"ALTER TABLE {other} RENAME TO {partition}",
             f"ALTER TABLE {table} ATTACH PARTITION {partition} FOR VALUES FROM ({low}) TO ({high})",
         ]
+
+    def unwatched(self, table: str, statements: list[str]) -> list[str]:
+        disable, enable = (f"ALTER TABLE {table} {verb} TRIGGER USER" for verb in ("DISABLE", "ENABLE"))
+        return [disable, *statements, enable]
+
+    def detached(self, table: str, bounds: list[int], assignment: str) -> list[str]:
+        return [
+            f"ALTER TABLE {table} DETACH PARTITION {table}_0",
+            f"UPDATE {table}_0 SET {assignment}",
+            f"ALTER TABLE {table} ATTACH PARTITION {table}_0 FOR VALUES FROM ({bounds[0]}) TO ({bounds[1]})",
+        ]
+
+    def restart(self, table: str) -> list[str]:
+        return [f"TRUNCATE {table} RESTART IDENTITY"]
+
+    def drop_slots(self) -> None:
+        ours = "FROM pg_replication_slots WHERE database = current_database()"
+        wait_until(lambda: not self.first_column(f"SELECT 1 {ours} AND active"), STALL)
+        self.execute(f"SELECT pg_drop_replication_slot(slot_name) {ours}")
+        self.run([f"DROP PUBLICATION {name}" for name in self.first_column("SELECT pubname FROM pg_publication")])
 
     def trigger(self, table: str, when: str, body: str) -> list[str]:
         return [

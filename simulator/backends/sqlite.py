@@ -13,6 +13,8 @@ class Sqlite(Backend):
     has_row_locks = False
     has_partitions = False
     copies_have_keys = False
+    captures = ("timestamp", "log-table", "trigger")
+    now = "(strftime('%Y-%m-%d %H:%M:%f+00:00'))"
     # Nothing shows who waits for the file.
     patience = 0.3
     types = Backend.types | {
@@ -56,6 +58,14 @@ class Sqlite(Backend):
 
     def copy(self, table: str, name: str) -> list[str]:
         return [f"CREATE TABLE {name} AS SELECT * FROM {table}"]
+
+    def unwatched(self, table: str, statements: list[str]) -> list[str]:
+        listed = f"SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = '{table}'"
+        triggers = dict(self.execute(listed, "judge").fetchall())
+        return [*(f"DROP TRIGGER {name}" for name in triggers), *statements, *triggers.values()]
+
+    def restart(self, table: str) -> list[str]:
+        return [f"DELETE FROM {table}", f"DELETE FROM sqlite_sequence WHERE name = '{table}'"]
 
     def cutting_trigger(self, table: str, length: int) -> list[str]:
         cut = f"""ON {table} WHEN length(NEW.name) > {length}

@@ -1,12 +1,14 @@
 //! `tabdelta run`.
 
+use std::collections::HashMap;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use tabdelta::{JobFlags, Outcome, Progress, Status, TimeTolerance};
+use tabdelta::{Error, JobFlags, JobRounds, Outcome, Progress, Status, TimeTolerance};
 
-use super::follow::{follow, report};
+use super::follow::{Journal, Remarks, follow};
 use super::{Failure, print};
 use crate::{render, signals};
 
@@ -29,7 +31,7 @@ pub struct Args {
     /// Exit 0 even when tables differ
     #[arg(long)]
     exit_zero: bool,
-    /// Run again every so often, such as 10s, until a signal or a failure
+    /// Run again every so often, such as 10s, until a signal. A table that fails is tried again later
     #[arg(long, value_name = "INTERVAL", conflicts_with_all = ["check_only", "dry_run"])]
     follow: Option<TimeTolerance>,
     #[command(flatten)]
@@ -38,32 +40,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8, Failure> {
     let progress = Arc::new(Progress::default());
-    signals::attend(progress.clone())?;
-    let severity = |outcomes: &[Outcome]| {
-        outcomes.iter().map(|outcome| outcome.status.severity()).max().unwrap_or(0)
-    };
     if let Some(interval) = args.follow {
-        let (mut has_failed, mut unfed) = (false, Vec::new());
-        follow(interval.0, &progress, |is_first| {
-            let outcomes = tabdelta::run_job(&args.job, args.flags.clone(), &progress, |_| {})?;
-            has_failed = severity(&outcomes) == 2 && progress.check().is_ok();
-            let columns =
-                outcomes.iter().map(|outcome| outcome.target_only_columns.clone()).collect();
-            if std::mem::replace(&mut unfed, columns) != unfed
-                || is_first
-                || outcomes
-                    .iter()
-                    .any(|outcome| !matches!(outcome.status, Status::UpToDate | Status::Same))
-            {
-                print_failures(&outcomes);
-                report(&serde_json::json!({"tables": outcomes}), args.json, || {
-                    render::job(&outcomes)
-                });
-            }
-            Ok(!has_failed)
-        })?;
-        return Ok(if has_failed { 2 } else { 0 });
+        return serve(args, interval.0, &progress).map(|()| 0);
     }
+    signals::attend(progress.clone())?;
     let announce = |outcome: &Outcome| {
         if std::io::stderr().is_terminal() {
             let _ = writeln!(anstream::stderr(), "{}", render::finished(outcome));
@@ -71,25 +51,57 @@ pub fn run(args: Args) -> Result<u8, Failure> {
     };
     let outcomes = tabdelta::run_job(&args.job, args.flags, &progress, announce)?;
     signals::job_succeeded();
-    print_failures(&outcomes);
+    let _ = write!(anstream::stderr(), "{}", failures(&outcomes));
     print(&serde_json::json!({"tables": outcomes}), args.json, || render::job(&outcomes))?;
-    Ok(match severity(&outcomes) {
+    Ok(match outcomes.iter().map(|outcome| outcome.status.severity()).max().unwrap_or(0) {
         2 if progress.check().is_err() => signals::exit_status(),
         1 if args.exit_zero => 0,
         severity => severity,
     })
 }
 
-fn print_failures(outcomes: &[Outcome]) {
-    let mut failures: Vec<&Outcome> =
-        outcomes.iter().filter(|outcome| outcome.status == Status::Failed).collect();
+/// Prints the rounds in which something has changed, failed, or is worth a new remark.
+fn serve(args: Args, interval: Duration, progress: &Arc<Progress>) -> Result<(), Failure> {
+    let (mut rounds, journal) =
+        (JobRounds::new(args.job, args.flags, interval), Journal { json: args.json });
+    let mut remarks = HashMap::<String, Remarks>::new();
+    follow(interval, progress, journal, |current_at| {
+        let outcomes = rounds.run(progress)?;
+        let is_interrupted = progress.check().is_err();
+        if !is_interrupted {
+            journal.trouble(&failures(&outcomes));
+        }
+        if current_at.is_none() && outcomes.iter().all(|outcome| outcome.status.severity() == 2) {
+            progress.check()?;
+            return Err(Error::InvalidOptions("no entry of the job could be run".into()).into());
+        }
+        let (mut lines, mut has_failed) = (String::new(), false);
+        for outcome in outcomes.iter().filter(|outcome| !outcome.was_passed_over) {
+            let Some(summary) = &outcome.summary else {
+                has_failed |= !is_interrupted;
+                remarks.remove(&outcome.name);
+                continue;
+            };
+            let has_changed = !matches!(outcome.status, Status::UpToDate | Status::Same);
+            let own = remarks.entry(outcome.name.clone()).or_default();
+            lines += &own.lines(&outcome.name, summary, &outcome.target_only_columns, has_changed);
+        }
+        if has_failed || !lines.is_empty() {
+            let lag = outcomes.iter().filter_map(|outcome| outcome.lag_seconds).fold(0.0, f64::max);
+            journal.round(serde_json::json!({"tables": outcomes}), lag, &lines);
+        }
+        Ok(())
+    })
+}
+
+fn failures(outcomes: &[Outcome]) -> String {
+    let is_new_failure =
+        |outcome: &&Outcome| outcome.status == Status::Failed && !outcome.was_passed_over;
+    let mut failures: Vec<&Outcome> = outcomes.iter().filter(is_new_failure).collect();
     // The tables of one transaction share their error.
     failures.dedup_by_key(|outcome| outcome.error.clone());
-    for Outcome { name, error, .. } in failures {
-        let _ = writeln!(
-            anstream::stderr(),
-            "{}",
-            render::error(&format!("{name}: {}", error.as_deref().unwrap_or_default()))
-        );
-    }
+    let line = |Outcome { name, error, .. }: &Outcome| {
+        render::error(&format!("{name}: {}", error.as_deref().unwrap_or_default())) + "\n"
+    };
+    failures.into_iter().map(line).collect()
 }

@@ -1,15 +1,16 @@
 //! `tabdelta sync`.
 
 use std::ffi::OsString;
+use std::time::Instant;
 
 use chrono::Utc;
 use tabdelta::flags::SyncFlags;
 use tabdelta::{Options, Output, Table, TimeTolerance};
 
-use super::follow::{follow, report};
+use super::follow::{Journal, Remarks, follow};
 use super::shared::Resources;
 use super::{Failure, SAMPLE_ROWS, print};
-use crate::{render, signals};
+use crate::render;
 
 /// Make a database's table equal to a source, by touching only the rows that differ
 #[derive(clap::Args)]
@@ -32,7 +33,7 @@ pub struct Args {
     /// Print the summary as one JSON object
     #[arg(long)]
     json: bool,
-    /// Sync again every so often, such as 10s, until a signal; -o then gets a folder for each round
+    /// Sync again every so often, such as 10s, until a signal, and again after a failure; -o then gets a folder for each round
     #[arg(long, value_name = "INTERVAL", conflicts_with_all = ["dry_run", "overwrite"])]
     follow: Option<TimeTolerance>,
     #[command(flatten)]
@@ -49,10 +50,9 @@ pub fn run(args: Args) -> Result<u8, Failure> {
     if let Some(interval) = args.follow {
         let runtime = args.resources.flags.runtime();
         let (progress, loader) = (runtime.progress.clone(), loader.runtime(runtime));
-        signals::attend(progress.clone())?;
-        let mut unfed = Vec::new();
-        let round = |is_first| {
-            let now = Utc::now();
+        let (journal, mut remarks) = (Journal { json: args.json }, Remarks::default());
+        let round = |current_at: Option<Instant>| {
+            let (now, since) = (Utc::now(), current_at.unwrap_or_else(Instant::now));
             let folder = args
                 .flags
                 .output
@@ -60,15 +60,21 @@ pub fn run(args: Args) -> Result<u8, Failure> {
                 .map(|folder| folder.join(now.format("%Y%m%dT%H%M%S%.6fZ").to_string()));
             let output =
                 folder.map(|folder| Output { folder, overwrite: false, skips_empty: true });
-            let loaded = loader.clone().output(output).sync(from.clone(), &options)?;
-            let is_news =
-                std::mem::replace(&mut unfed, loaded.target_only_columns.clone()) != unfed;
-            if is_first || is_news || !loaded.plan.is_empty() || !loaded.changes.notes.is_empty() {
-                report(&loaded, args.json, || render::round(now, &loaded));
+            let loaded = loader.clone().output(output).sync(from.clone(), &options);
+            // After a failure, the next round says that it has succeeded.
+            let loaded = loaded.inspect_err(|_| remarks = Remarks::default())?;
+            let lines = remarks.lines(
+                "",
+                &loaded.changes,
+                &loaded.target_only_columns,
+                !loaded.plan.is_empty(),
+            );
+            if !lines.is_empty() {
+                journal.round(serde_json::json!(loaded), since.elapsed().as_secs_f64(), &lines);
             }
-            Ok(true)
+            Ok(())
         };
-        return follow(interval.0, &progress, round).map(|()| 0);
+        return follow(interval.0, &progress, journal, round).map(|()| 0);
     }
     let loaded = args.resources.run(
         |runtime| loader.runtime(runtime).sync(from, &options),

@@ -1,8 +1,7 @@
 //! The screens of a load and of its capture.
 
-use chrono::{DateTime, SecondsFormat, Utc};
 use indicatif::HumanBytes;
-use tabdelta::{CaptureStatus, LoadSummary};
+use tabdelta::{CaptureStatus, Counts, Installed, LoadSummary};
 
 use super::summary::{counted, counts, details, facts, names, section};
 use super::text::escaped;
@@ -45,25 +44,48 @@ pub fn load(loaded: &LoadSummary) -> String {
     )
 }
 
-/// One round of `--follow`.
-pub fn round(start: DateTime<Utc>, loaded: &LoadSummary) -> String {
-    let line = format!(
-        "{}  {}\n",
-        start.to_rfc3339_opts(SecondsFormat::Secs, true),
-        counts(&loaded.changes.counts)
-    );
-    let unfed =
-        loaded.target_only_columns.iter().map(|name| format!("the source does not fill {name}"));
-    unfed
-        .chain(loaded.changes.notes.clone())
-        .fold(line, |lines, note| format!("{lines}  {}\n", escaped(&note)))
+/// A table's part in a round of `--follow`. A job's tables have names.
+pub fn round(name: &str, changes: &Counts, remarks: &[String]) -> String {
+    let label = if name.is_empty() { String::new() } else { escaped(name) + ": " };
+    let lines = [counts(changes)].into_iter().chain(remarks.iter().map(|remark| escaped(remark)));
+    lines.fold(String::new(), |all, line| all + &label + &line + "\n")
+}
+
+fn labelled<const N: usize>(lines: [(&str, Option<String>); N]) -> String {
+    let given = lines
+        .into_iter()
+        .filter_map(|(label, value)| Some(format!("{label:<10}{}\n", escaped(&value?))));
+    given.collect()
+}
+
+fn bytes(bytes: Option<u64>) -> Option<String> {
+    bytes.map(|bytes| HumanBytes(bytes).to_string())
+}
+
+fn waiting(entries: Option<u64>) -> Option<String> {
+    entries.map(|rows| counted(rows, "row") + " of the change table")
+}
+
+/// A slot or a change table, as `capture list` shows it.
+pub fn installed(one: &Installed) -> String {
+    let advice = |problem| {
+        format!("{problem}; `tabdelta capture remove URL --name {}` removes it", one.name)
+    };
+    let lines = labelled([
+        ("method", Some(format!("{}, in {}", one.method, one.place))),
+        ("tables", (!one.tables.is_empty()).then(|| one.tables.join(", "))),
+        ("waiting", waiting(one.pending_entries)),
+        ("log held", bytes(one.held_bytes)),
+        ("problem", one.problem.as_ref().map(advice)),
+    ]);
+    entry(&one.name, &lines)
 }
 
 pub fn capture(status: &CaptureStatus) -> String {
-    let bytes = |bytes: Option<u64>| bytes.map(|bytes| HumanBytes(bytes).to_string());
-    let lines = [
+    labelled([
         ("name", status.name.clone()),
         ("state", Some(status.problem.clone().unwrap_or("ready".into()))),
+        ("warning", status.warning.clone()),
         (
             "position",
             Some(
@@ -75,17 +97,10 @@ pub fn capture(status: &CaptureStatus) -> String {
                 .into(),
             ),
         ),
-        (
-            "waiting",
-            status.pending_entries.map(|rows| counted(rows, "row") + " of the change table"),
-        ),
+        ("waiting", waiting(status.pending_entries)),
         ("lag", bytes(status.lag_bytes)),
         ("log held", bytes(status.held_bytes)),
-    ];
-    lines
-        .into_iter()
-        .filter_map(|(label, value)| Some(format!("{label:<10}{}\n", escaped(&value?))))
-        .collect()
+    ])
 }
 
 /// Some lines under the name of a job's entry.

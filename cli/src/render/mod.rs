@@ -18,7 +18,7 @@ use tabdelta::{Stage, Summary, without_secrets};
 #[cfg(feature = "db")]
 pub use job::{finished, job};
 #[cfg(feature = "db")]
-pub use load::{capture, entry, load, round};
+pub use load::{capture, entry, installed, load, round};
 pub use summary::summary;
 use text::escaped;
 

@@ -42,7 +42,8 @@ pub use cell::{DEEPEST_JSON, parse_boolean, parse_moment, parse_time, read_times
 pub use compact::{compact_batch, join_batches};
 pub use convert::convert_exactly;
 pub use diff::{
-    Diff, Predicate, RowFilter, first_difference, first_rows, key_of, quoted, value_text,
+    Diff, NONE_IN_SCOPE, Predicate, RowFilter, first_difference, first_rows, key_of, quoted,
+    value_text,
 };
 pub use digest::{DigestInfo, DigestPlan, FINGERPRINT, FileContent};
 pub use error::{BoxError, Duplicate, Error, Place, ReadError, Result, TableName, catch_panic};

@@ -85,6 +85,14 @@ pub(crate) trait Connection: Send {
     /// The tables of a schema, or of the default one, without views and partitions.
     fn list(&mut self, schema: Option<&str>) -> Result<Vec<Listing>>;
 
+    /// The schema and name of each table that this user can read and whose name starts as ours do.
+    fn own_tables(&mut self) -> Result<Vec<[String; 2]>>;
+
+    /// A number that rises with every definition, in a database whose tables have no stamp of their own.
+    fn schema_version(&mut self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Whether this user may read and change a table's rows.
     fn may_write(&mut self, _table: &Relation) -> Result<bool> {
         Ok(true)

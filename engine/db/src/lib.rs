@@ -21,6 +21,7 @@ mod listing;
 mod load;
 mod mysql;
 mod postgres;
+mod reuse;
 mod snapshot;
 mod source;
 mod sqlite;
@@ -28,10 +29,14 @@ mod syntax;
 mod tab_separated;
 
 pub use address::Address;
-pub use capture::{Capture, CaptureStatus, Captured, Consumption, Moved, Position, Prepared};
+pub use capture::{
+    Capture, CapturePair, CaptureStatus, Captured, Consumption, Installed, LogTap, Moved, Position,
+    Prepared, SetupChange, SharedLog, Start, installed_on, release_log, remove_named,
+};
 pub use column::{AsText, Misfit};
 pub use listing::{Listed, list_tables};
 pub use load::DatabaseDestination;
+pub use reuse::Reuse;
 pub use snapshot::{SharedMoment, Snapshot};
 pub use source::{DatabaseSource, ReadOptions};
 pub use sqlite::share_process_with_another_sqlite;

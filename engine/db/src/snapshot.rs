@@ -22,7 +22,7 @@ const TRIES: usize = 8;
 pub struct Snapshot {
     pub(crate) connection: SharedConnection,
     tables: Vec<(Address, Relation)>,
-    is_shared: bool,
+    pub(crate) is_shared: bool,
 }
 
 /// One state of a database that many snapshots show. It is fixed when the first needs it.
@@ -44,7 +44,7 @@ impl SharedMoment {
         self.address.is_same_database(address)
     }
 
-    fn name(&self, patience: &Patience) -> Result<String> {
+    pub(crate) fn name(&self, patience: &Patience) -> Result<String> {
         let mut exported = self.exported.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, name)) = &*exported {
             return Ok(name.clone());

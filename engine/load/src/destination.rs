@@ -43,6 +43,9 @@ pub trait Target: Send + Sync {
     /// What the last load stored as [`Delivery::position`].
     fn position(&self) -> Result<Option<String>>;
 
+    /// What tells it from a table that has taken its place. A load stores that with the position.
+    fn stamp(&self) -> Result<String>;
+
     /// Whether it has no row.
     fn is_empty(&self) -> Result<bool>;
 

@@ -44,6 +44,15 @@ impl RowFilter for Condition {
         learn(table, &origins)?;
         Ok(predicate)
     }
+
+    fn is_steady(&self, table: &TableView<'_>) -> bool {
+        let columns = Origin::all(table).into_iter().map(Value::carried).collect();
+        Session::new(table.options).is_ok_and(|session| {
+            // A mistake in it shows when it is bound for its rows.
+            let _ = bind(&session, &self.0, &table.schema, columns);
+            !session.is_unsteady.into_inner()
+        })
+    }
 }
 
 /// `columns` say what the schema's are.

@@ -95,6 +95,11 @@ fn cipher() -> Result<Aes256Siv> {
     })
 }
 
+/// What changes with the key, and tells nothing of it.
+pub(crate) fn key_fingerprint() -> Option<String> {
+    encrypt(&mut cipher().ok()?, "").ok()
+}
+
 const NO_HEADERS: [&[u8]; 0] = [];
 
 fn encrypt(cipher: &mut Aes256Siv, text: &str) -> Result<String> {

@@ -18,6 +18,7 @@ mod origin;
 mod pending;
 mod pool;
 mod query;
+mod row_by_row;
 mod rows;
 mod session;
 mod shared_keys;

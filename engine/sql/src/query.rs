@@ -21,6 +21,7 @@ use crate::dialect::Dialect;
 use crate::input::{Copy, Input, Partition};
 use crate::names::Names;
 use crate::origin::Origin;
+use crate::row_by_row::passed_columns;
 use crate::session::Session;
 use crate::typing::{Relation, Tables, Value};
 use crate::{explain, windows};
@@ -32,6 +33,8 @@ pub(crate) struct Query {
     /// What each of the result's columns is.
     pub columns: Vec<Value>,
     pub inputs: Vec<Arc<Input>>,
+    /// See [`passed_columns`].
+    pub passed: Option<Vec<Option<usize>>>,
     /// Only `Drop` takes it.
     runtime: Option<Runtime>,
 }
@@ -74,7 +77,7 @@ impl Query {
         let plan = runtime.block_on(
             session.context.state().statement_to_plan(Statement::Statement(query.into())),
         )?;
-        let tables = Tables::new(origins);
+        let (tables, passed) = (Tables::new(origins), passed_columns(&plan));
         let (Relation { plan, columns }, fields) =
             Relation::of(count_copies(plan)?, &session, &tables)?.into_result(&session)?;
         for (input, (name, _)) in inputs.iter().zip(&tables.named) {
@@ -88,6 +91,7 @@ impl Query {
             schema: Schema::empty().into(),
             columns,
             inputs,
+            passed,
             runtime: Some(runtime),
         };
         // Some mistakes show only in the later steps, which also settle the layouts.

@@ -1,6 +1,7 @@
 //! DataFusion, set up for one run.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
 use datafusion::error::{DataFusionError, Result};
@@ -26,6 +27,8 @@ pub(crate) struct Session {
     pub zone: Option<Arc<str>>,
     /// The time of the run, in microseconds since 1970.
     pub now: i64,
+    /// Whether anything that was typed in it asks for the time, or is random.
+    pub is_unsteady: AtomicBool,
 }
 
 impl Session {
@@ -72,6 +75,7 @@ impl Session {
             options: options.clone(),
             zone: options.timezone.as_deref().map(Arc::from),
             now: now.unwrap_or_default().as_micros() as i64,
+            is_unsteady: AtomicBool::new(false),
         })
     }
 }

@@ -1,5 +1,6 @@
 //! A query's result as a source, with checks on each row.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::{BooleanArray, RecordBatch, StringArray};
@@ -15,7 +16,7 @@ use crate::origin::{Origin, learn, learn_orders};
 use crate::query::{Named, Query};
 use crate::session::Session;
 use crate::typing::{Role, Value};
-use crate::{condition, explain};
+use crate::{condition, explain, functions};
 
 /// What a query calls its main table.
 pub const INPUT: &str = "input";
@@ -49,6 +50,13 @@ pub struct Transformed {
 type Checks = Vec<(String, Predicate)>;
 
 impl Transform {
+    /// All of it that can change a result, as text.
+    pub fn rules_as_text(&self) -> String {
+        let text = format!("{self:?}");
+        let key = text.to_lowercase().contains("crypt").then(functions::key_fingerprint);
+        text + &key.flatten().unwrap_or_default()
+    }
+
     fn plan(&self, tables: &[Named], options: &Options) -> Result<(Query, Checks), ReadError> {
         let sql = self.sql.clone().unwrap_or(format!("SELECT * FROM {INPUT}"));
         let query = Session::new(options)
@@ -137,6 +145,29 @@ impl Transformed {
             query,
             schema,
         })
+    }
+
+    /// Why the rows under some keys can't be had by running it on those rows alone, if they can't.
+    pub fn needs_all_rows(&self, key: &[String]) -> Option<String> {
+        let Query { inputs, passed, schema, session, .. } = &self.query;
+        let (Some(passed), [input]) = (passed, &inputs[..]) else {
+            return Some("--sql joins, groups or limits rows".into());
+        };
+        let place = |schema: &Schema, name: &str| {
+            schema.fields().iter().position(|field| fold_name(field.name()) == fold_name(name))
+        };
+        let is_passed = |name: &&String| {
+            place(schema, name).is_some_and(|at| passed[at] == place(&input.source.schema(), name))
+        };
+        match key.iter().find(|name| !is_passed(name)) {
+            Some(name) => Some(format!(
+                "--sql does not pass on the key's column {name:?} as it is; --map can rename it"
+            )),
+            None => session
+                .is_unsteady
+                .load(Relaxed)
+                .then(|| "--sql or --check depends on the time, or on chance".into()),
+        }
     }
 
     fn sources(&self) -> impl Iterator<Item = &dyn Source> {

@@ -104,17 +104,31 @@ impl<'a> Attempt<'a> {
         Attempt { digest: Some(digest), ..self.clone() }
     }
 
-    /// The same attempt, in which those of these tables that share a database share a snapshot.
-    pub fn together(&self, tables: &[&Address], is_for_capture: bool) -> Result<Self> {
-        let (mut attempt, mut tables) = (self.apart(), tables.to_vec());
-        tables.sort_by_key(|table| table.database_identity());
-        for shared in
-            tables.chunk_by(|a, b| a.is_same_database(b)).filter(|shared| shared.len() > 1)
-        {
-            let table = TableName { side: Side::New, name: shared[0].to_string() };
-            let snapshot =
-                self.take(shared, is_for_capture).map_err(|error| Error::Read { table, error })?;
-            attempt.snapshots.push((shared[0].clone(), snapshot));
+    /// The same attempt, in which those of these tables that share a database share a snapshot. Each
+    /// comes with the moment at which its log was read, if it was read along with others.
+    pub fn together(
+        &self,
+        mut tables: Vec<(&Address, Option<&SharedMoment>)>,
+        is_for_capture: bool,
+    ) -> Result<Self> {
+        let mut attempt = self.apart();
+        tables.sort_by_key(|(table, _)| table.database_identity());
+        for shared in tables.chunk_by(|a, b| a.0.is_same_database(b.0)) {
+            let (tables, moments): (Vec<_>, Vec<_>) = shared.iter().copied().unzip();
+            let is_common = |first: &&SharedMoment| {
+                moments
+                    .iter()
+                    .all(|moment| moment.is_some_and(|moment| std::ptr::eq(moment, *first)))
+            };
+            let snapshot = match moments[0].filter(is_common) {
+                Some(moment) => Snapshot::take(&tables, Some(moment), true, &self.patience()),
+                None if tables.len() > 1 => self.take(&tables, is_for_capture),
+                None => continue,
+            };
+            let table = TableName { side: Side::New, name: tables[0].to_string() };
+            attempt
+                .snapshots
+                .push((tables[0].clone(), snapshot.map_err(|error| Error::Read { table, error })?));
         }
         Ok(attempt)
     }

@@ -68,9 +68,13 @@ pub use {arrow_array, arrow_schema};
 pub use diff::{Changes, Diff};
 pub use digest::digest;
 #[cfg(feature = "db")]
-pub use job::{JobFlags, Outcome, Status, first_job_file, job_captures, run_job};
+pub use job::{
+    JobFlags, JobRounds, Outcome, Status, backoff, first_job_file, job_captures, run_job,
+};
 #[cfg(feature = "db")]
-pub use load::{CaptureSetup, LoadSummary, Loader, Output, State};
+pub use load::{
+    CaptureSetup, FullEvery, LoadSummary, Loader, Output, State, captures_on, remove_capture,
+};
 pub use net::Net;
 pub use rebuild::Rebuild;
 pub use runtime::Runtime;
@@ -89,7 +93,7 @@ pub use tabdelta_core::{
 #[doc(hidden)]
 pub use tabdelta_db::share_process_with_another_sqlite;
 #[cfg(feature = "db")]
-pub use tabdelta_db::{Capture, CaptureStatus};
+pub use tabdelta_db::{Capture, CaptureStatus, Installed, SetupChange};
 pub use tabdelta_files::{
     ChangeSet, Column, DIGEST_VERSION, FORMAT_VERSION, Manifest, Part, Schemas, clear_for_parts,
     join_parts,

@@ -78,18 +78,18 @@ impl Transform {
             });
         }
         self.rejects_file(options)?;
-        let transform = tabdelta_sql::Transform {
-            sql: self.sql.clone(),
-            checks: self.checks.clone(),
-            rejects: self.rejects.is_some(),
-        };
-        Transformed::new(inputs, &transform, side, key, options).map_err(
+        Transformed::new(inputs, &self.without_tables(), side, key, options).map_err(
             |ReadError { place, cause }| match cause.downcast::<Error>() {
                 // It names its own table.
                 Ok(error) => *error,
                 Err(cause) => Error::Read { table, error: ReadError { place, cause } },
             },
         )
+    }
+
+    pub(crate) fn without_tables(&self) -> tabdelta_sql::Transform {
+        let Transform { sql, checks, rejects, .. } = self.clone();
+        tabdelta_sql::Transform { sql, checks, rejects: rejects.is_some() }
     }
 
     /// It replaces earlier rejects, and nothing else.

@@ -3,7 +3,6 @@
 #[macro_use]
 mod backends;
 mod capture;
-mod capture_stress;
 mod conformance;
 mod connections;
 #[cfg(feature = "sql")]

@@ -29,7 +29,7 @@ use crate::{
 };
 use output::Findings;
 use pairs::Pairing;
-pub use scope::{Predicate, RowFilter};
+pub use scope::{NONE_IN_SCOPE, Predicate, RowFilter};
 pub(crate) use scope::{Renamed, Scope};
 
 /// Two tables whose columns have been matched, ready to be compared.
@@ -180,7 +180,7 @@ impl<'a> Diff<'a> {
                 .map(move |note| format!("{side}: {note}"))
         });
         let unmatched = (self.scope.is_some() && counts == Counts::default())
-            .then(|| "no row on either side meets --where, so nothing was compared".to_string());
+            .then(|| NONE_IN_SCOPE.to_string());
         Ok(Summary {
             old: self.sources[0].name().into(),
             new: self.sources[1].name().into(),

@@ -19,10 +19,18 @@ use crate::rules::{Plan, is_untyped_text, with_declared};
 use crate::table::Operand;
 use crate::{BoxError, Error, Options, Result, Side, Source, TableView, declared, read_all};
 
+/// The note of a diff in which no row meets the condition.
+pub const NONE_IN_SCOPE: &str = "no row on either side meets --where, so nothing was compared";
+
 /// A condition on rows. It prints as its text.
 pub trait RowFilter: fmt::Debug + fmt::Display + Send + Sync {
     /// The condition for the rows of a table.
     fn bind(&self, table: &TableView<'_>) -> Result<Predicate, BoxError>;
+
+    /// Whether a row that meets it today always will.
+    fn is_steady(&self, _table: &TableView<'_>) -> bool {
+        true
+    }
 }
 
 type Test = dyn Fn(&RecordBatch) -> Result<BooleanBuffer, BoxError> + Send + Sync;

@@ -11,14 +11,18 @@ pub(crate) struct KeySet {
 }
 
 impl KeySet {
-    /// `longest` is the most that a statement may carry. Without a start there are no keys.
-    pub fn new(start: Result<(), String>, longest: usize, budget: Budget) -> KeySet {
-        /// A key is held in the set, and then in several statements.
+    /// `longest` is the most that a statement may carry.
+    pub fn new(longest: usize, budget: Budget, followers: usize) -> KeySet {
+        /// A key is held in the set, and then in several statements, for one table at a time.
         const COPIES: usize = 32;
         KeySet {
-            keys: start.map(|()| BTreeSet::new()),
-            bytes_left: longest.min(budget.bytes() / COPIES),
+            keys: Ok(BTreeSet::new()),
+            bytes_left: longest.min(budget.bytes() / COPIES.max(4 * followers)),
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keys.as_ref().is_ok_and(BTreeSet::is_empty)
     }
 
     pub fn is_open(&self) -> bool {
@@ -47,7 +51,8 @@ impl KeySet {
     }
 
     /// A JSON list of the keys.
-    pub fn finish(self) -> Result<String, String> {
-        Ok(format!("[{}]", Vec::from_iter(self.keys?).join(",")))
+    pub fn to_json(&self) -> Result<String, String> {
+        let keys = self.keys.as_ref()?.iter().map(String::as_str);
+        Ok(format!("[{}]", Vec::from_iter(keys).join(",")))
     }
 }

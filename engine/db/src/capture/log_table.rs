@@ -3,12 +3,15 @@
 use super::{Bookmark, Found, Horizon, NO_START, Watched, column};
 use crate::Result;
 use crate::address::TableName;
+use crate::catalog::Relation;
 use crate::column::Class;
 use crate::connection::{Connection, texts};
 
 pub(super) struct LogTable {
-    table: String,
+    pub table: Relation,
     sequence: String,
+    /// Whether an entry that was read can't be told from a later one with its number.
+    reuses_numbers: bool,
     /// The highest number before the snapshot, and a time by which it had been given out.
     candidate: Option<(i64, f64)>,
     horizon: Horizon,
@@ -45,6 +48,7 @@ impl LogTable {
             )
             .into());
         }
+        let reuses_numbers = watched.watcher.reuses_numbers(&log, sequence, connection)?;
         let sequence = format!("t.{}", watched.backend().quote(&sequence.name));
         let highest = connection
             .value(&format!("SELECT max({sequence}) FROM {} t", log.sql))?
@@ -52,8 +56,9 @@ impl LogTable {
             .transpose()?;
         let candidate = highest.zip(Some(watched.watcher.now(connection)?));
         Ok(LogTable {
-            table: log.sql,
+            table: log,
             sequence,
+            reuses_numbers,
             candidate,
             horizon: watched.watcher.horizon(connection)?,
         })
@@ -65,26 +70,36 @@ impl LogTable {
         connection: &mut dyn Connection,
         last: Option<&Bookmark>,
     ) -> Result<Found> {
-        let LogTable { table, sequence, .. } = &self;
+        let (table, sequence) = (&self.table.sql, &self.sequence);
         let ends: [String; 2] = texts(connection.query(&format!("SELECT (SELECT min({sequence}) FROM {table} t), (SELECT max({sequence}) FROM {table} t)"))?.concat());
         let [lowest, highest] = ends.map(|number| number.parse::<i64>().ok());
         // An empty log gives no number, and then only one that starts at 1 is known to be whole.
         let has_gap = |read: Option<i64>| {
             highest < read || lowest > Some(read.unwrap_or(0).saturating_add(1))
         };
-        let (keys, safe, waiting) = match last {
-            Some(&Bookmark::LogTable { safe, candidate })
-                if has_gap(safe.or(candidate.map(|(number, _)| number))) =>
-            {
-                (
-                    Err("the log table was reset, or pruned past the last entry that was read"
-                        .into()),
-                    None,
-                    None,
-                )
+        let mut checksum = |number: i64| {
+            let entry = format!("{table} t WHERE {sequence} = {number}");
+            connection
+                .checksum(&entry, &self.table.columns)
+                .map(|[rows, sum]| (rows > 0).then_some(sum))
+        };
+        let is_refilled = match last {
+            Some(&Bookmark::LogTable { anchor: Some((number, known)), .. }) => {
+                checksum(number)?.is_some_and(|sum| sum != known)
             }
-            Some(&Bookmark::LogTable { safe, candidate }) => {
-                let unread = safe.map_or("TRUE".into(), |safe| format!("{sequence} > {safe}"));
+            _ => false,
+        };
+        let anchor = highest.zip(highest.map(checksum).transpose()?.flatten());
+        let (keys, safe, waiting) = match last {
+            Some(&Bookmark::LogTable { safe, candidate, .. })
+                if is_refilled || has_gap(safe.or(candidate.map(|(number, _)| number))) =>
+            {
+                let why = "the log table was reset, or pruned past the last entry that was read";
+                (Err(why.into()), None, None)
+            }
+            Some(&Bookmark::LogTable { safe, candidate, .. }) => {
+                let read = safe.filter(|_| !self.reuses_numbers);
+                let unread = read.map_or("TRUE".into(), |read| format!("{sequence} > {read}"));
                 (Ok(watched.keys_of(table, &unread)), safe, candidate)
             }
             _ => (Err(NO_START.into()), None, None),
@@ -95,6 +110,7 @@ impl LogTable {
         let next = Bookmark::LogTable {
             safe: candidates().filter(is_settled).map(|(number, _)| number).chain(safe).max(),
             candidate: candidates().find(|candidate| !is_settled(candidate)),
+            anchor,
         };
         Ok(Found { note: self.horizon.note(), ..Found::new(keys, next) })
     }

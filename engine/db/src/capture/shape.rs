@@ -2,14 +2,22 @@
 
 use super::{Capture, Watched, database_name};
 use crate::Result;
+use crate::catalog::Relation;
 use crate::connection::Connection;
 
 /// A hash of it all. Call it in the snapshot.
-pub(super) fn of(watched: &Watched, connection: &mut dyn Connection) -> Result<String> {
-    let (table, address) = (&watched.table, &watched.address);
-    let mut facts = watched.watcher.facts(watched, connection)?;
+pub(super) fn of(
+    watched: &Watched,
+    log_table: Option<&Relation>,
+    connection: &mut dyn Connection,
+) -> Result<String> {
+    let (table, address) = (&watched.table, &watched.pair.from);
+    let mut facts = watched.watcher.facts(watched, table, connection)?;
+    if let Some(log) = log_table {
+        facts.extend(watched.watcher.facts(watched, log, connection)?);
+    }
     facts.sort();
-    let method = match &watched.method {
+    let method = match &watched.pair.method {
         Capture::Timestamp { cursor, .. } => Some(cursor.clone()),
         Capture::LogTable { table, cursor } => {
             Some(format!("{table} {}", cursor.as_deref().unwrap_or_default()))
@@ -22,7 +30,7 @@ pub(super) fn of(watched: &Watched, connection: &mut dyn Connection) -> Result<S
         false => Some(address.database_identity()),
     };
     let own = [
-        Some(watched.method.name()),
+        Some(watched.pair.method.name()),
         method.as_deref(),
         Some(&table.rows),
         Some(&watched.key_list("")),

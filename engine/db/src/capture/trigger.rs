@@ -5,7 +5,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use super::{Bookmark, Found, NO_START, Triggers, Watched, not_installed, watcher_of};
+use super::{Bookmark, Flaw, Found, NO_START, Triggers, Watched, watcher_of};
 use crate::Result;
 use crate::address::TableName;
 use crate::column::Column;
@@ -19,6 +19,9 @@ const MARK: &str = "tabdelta_mark";
 
 /// The operation of an entry that stands for rows which no trigger saw.
 pub(crate) const CASCADE: &str = "'C'";
+
+/// That of an entry for a row whose key the trigger could not note, as after the key was renamed.
+pub(crate) const LOST: &str = "'L'";
 
 pub(crate) fn change_table(watched: &Watched) -> String {
     watched.backend().qualified(&watched.table.schema, &watched.name)
@@ -80,25 +83,40 @@ pub(super) fn removal(
     Ok(statements)
 }
 
-pub(super) fn check(watched: &Watched, connection: &mut dyn Connection) -> Result<()> {
+pub(super) fn flaw(watched: &Watched, connection: &mut dyn Connection) -> Result<Option<Flaw>> {
     let (triggers, name) =
         (watched.watcher.triggers(), TableName::exact(&watched.table.schema, &watched.name));
-    let table = connection
-        .find_table(&name)?
-        .ok_or_else(|| not_installed("it has no change table for this target"))?;
-    let described = |column: &Column| (column.name.clone(), triggers.roomy(column).to_string());
-    if !table.columns.iter().skip(3).map(described).eq(watched.key.iter().map(described)) {
-        return Err(not_installed("its change table was made for another key"));
-    }
-    match triggers.are_incomplete(watched, connection)? {
-        true => Err(not_installed("a trigger is missing, disabled, or hidden from this user")),
-        false => Ok(()),
-    }
+    let Some(table) = connection.find_table(&name)? else {
+        return Ok(Some(Flaw::Absent("it has no change table for this target")));
+    };
+    let described = |column: &Column| {
+        (column.name.clone(), triggers.roomy(column).to_string(), column.collation.clone())
+    };
+    let blind = |why: &str| Some(Flaw::Blind(why.into()));
+    Ok(if !table.columns.iter().skip(3).map(described).eq(watched.key.iter().map(described)) {
+        blind("its change table was made for another key")
+    } else if !triggers.are_complete(watched, connection)? {
+        blind(
+            "a trigger is missing, disabled for some writers, on another table, or hidden from this user",
+        )
+    } else if mark(watched, connection)?.is_none() {
+        blind("its change table was emptied")
+    } else if !triggers.are_current(watched, connection)? {
+        Some(Flaw::Hazard(
+            "its triggers were made by an earlier release, or for another type of key",
+        ))
+    } else {
+        None
+    })
 }
 
-/// The entries that wait.
-pub(super) fn pending(watched: &Watched, connection: &mut dyn Connection) -> Result<u64> {
-    connection.count(&format!("{} WHERE {ID} > 0", change_table(watched)))
+fn mark(watched: &Watched, connection: &mut dyn Connection) -> Result<Option<String>> {
+    connection.value(&format!("SELECT {MARK} FROM {} WHERE {ID} = -1", change_table(watched)))
+}
+
+/// The entries that wait in a change table.
+pub(super) fn pending(changes: &str, connection: &mut dyn Connection) -> Result<u64> {
+    connection.count(&format!("{changes} WHERE {ID} > 0"))
 }
 
 pub(super) fn find(
@@ -107,17 +125,20 @@ pub(super) fn find(
     last: Option<&Bookmark>,
 ) -> Result<Found> {
     let (triggers, changes) = (watched.watcher.triggers(), change_table(watched));
-    let mark = connection.value(&format!("SELECT {MARK} FROM {changes} WHERE {ID} = -1"))?;
-    let mark = mark.ok_or_else(|| not_installed("its change table was emptied"))?;
-    let keys = match last {
-        Some(Bookmark::Trigger { mark: known }) if *known != mark => {
+    let mark = mark(watched, connection)?.unwrap_or_default();
+    let keyless = connection.value(&format!(
+        "SELECT max({OPERATION}) FROM {changes} WHERE {OPERATION} IN ({CASCADE}, {LOST})"
+    ))?;
+    let keys = match (last, keyless) {
+        (Some(Bookmark::Trigger { mark: known }), _) if *known != mark => {
             Err("the source or the table was restored, or the last run was cut short".into())
         }
-        Some(_) if connection.any(&format!("{changes} WHERE {OPERATION} = {CASCADE}"))? => {
+        (Some(_), Some(operation)) if CASCADE.contains(&operation) => {
             Err("a change may have cascaded into the source's table".into())
         }
-        Some(_) => Ok(watched.keys_of(&changes, &format!("{ID} > 0"))),
-        None => Err(NO_START.into()),
+        (Some(_), Some(_)) => Err("a trigger could not note a row's key".into()),
+        (Some(_), None) => Ok(watched.keys_of(&changes, &format!("{ID} > 0"))),
+        (None, _) => Err(NO_START.into()),
     };
     let runs = connection.query(&format!(
         "SELECT min({ID}), max({ID}) FROM (SELECT {ID}, {ID} - row_number() OVER (ORDER BY {ID}) AS run FROM {changes} WHERE {ID} > 0) t GROUP BY run"

@@ -6,8 +6,10 @@ use super::session::Definition;
 use super::target::DatabaseTarget;
 use crate::Result;
 use crate::address::TableName;
+use crate::capture::Position;
 use crate::catalog::Relation;
 use crate::column::{Class, Column};
+use crate::connection::Connection;
 
 /// There is one in each schema that has the target of a capture.
 const POSITIONS: &str = "tabdelta_state";
@@ -18,7 +20,39 @@ pub(super) struct PositionTable {
     exists: bool,
 }
 
+/// Every position in a database that this user can read.
+pub(crate) fn stored_positions(connection: &mut dyn Connection) -> Result<Vec<Position>> {
+    let mut marks = Vec::new();
+    for [schema, name] in connection.own_tables()? {
+        if name.starts_with(POSITIONS) {
+            let table = connection.backend().qualified(&schema, &name);
+            marks.extend(connection.query(&format!("SELECT generation FROM {table}"))?.concat());
+        }
+    }
+    Ok(marks.iter().flatten().filter_map(|mark| Position::parse(mark)).collect())
+}
+
 impl DatabaseTarget {
+    /// What tells the table from one that has taken its place, as it was found or as it is now.
+    pub fn position_stamp(&self, looks_again: bool) -> Result<String> {
+        if let Some(version) = self.session.connection.lock().schema_version()? {
+            return Ok(version);
+        }
+        let stamp =
+            if looks_again { self.look_again()?.1.stamp } else { self.around.stamp.clone() };
+        Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(stamp.as_bytes())))
+    }
+
+    /// Where all tables have one stamp, a load's own definitions must not spoil the other positions.
+    pub fn carry_stamps(&self, version_before: &str) -> Result<()> {
+        let PositionTable { table, exists: true } = self.position_table()? else { return Ok(()) };
+        let [before, after] = [version_before, &self.position_stamp(true)?]
+            .map(|stamp| self.backend().text(&format!("\"stamp\":\"{stamp}\"")));
+        let carrying =
+            format!("UPDATE {} SET generation = replace(generation, {before}, {after})", table.sql);
+        self.session.execute(&carrying).map(drop)
+    }
+
     /// A user who has no rights on another's table of positions gets one of their own.
     pub fn position_table(&self) -> Result<PositionTable> {
         let (schema, mut connection) = (&self.table.schema, self.session.connection.lock());
@@ -50,18 +84,19 @@ impl DatabaseTarget {
         &self,
         positions: &PositionTable,
         position: Option<&str>,
-    ) -> Vec<String> {
+        was_defined: bool,
+    ) -> Result<Vec<String>> {
         let PositionTable { table, exists } = positions;
-        let storing = position.map(|position| {
-            let values = [&self.position_key(), &self.table.name, position]
+        let stamp = |position| {
+            self.position_stamp(was_defined).map(|stamp| Position::stamped(position, stamp))
+        };
+        let storing = position.and_then(Position::parse).map(stamp).transpose()?.map(|position| {
+            let values = [&self.position_key(), &self.table.name, &position.to_mark()]
                 .map(|text| self.backend().text(text));
             format!("INSERT INTO {} VALUES ({})", table.sql, values.join(", "))
         });
-        exists
-            .then(|| format!("DELETE FROM {}", self.own_row(table)))
-            .into_iter()
-            .chain(storing)
-            .collect()
+        let removal = exists.then(|| format!("DELETE FROM {}", self.own_row(table)));
+        Ok(removal.into_iter().chain(storing).collect())
     }
 
     /// What makes the table, if it is missing. Other loads may come to rely on it, so it is never taken back.

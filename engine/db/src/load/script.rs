@@ -66,7 +66,7 @@ impl Load<'_> {
             own_settings,
             writes.map(|statement| statement.sql.clone()).collect(),
             self.sequence_updates(),
-            target.position_updates(&target.position_table()?, None),
+            target.position_updates(&target.position_table()?, None, false)?,
             plan.tables.iter().map(|staged| backend.drop_scratch(&staged.name)).collect(),
             vec!["COMMIT".into()],
         ];

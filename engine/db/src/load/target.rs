@@ -219,6 +219,10 @@ impl Target for DatabaseTarget {
         self.attempt(|| self.stored_position())
     }
 
+    fn stamp(&self) -> Result<String, Error> {
+        self.attempt(|| self.position_stamp(false))
+    }
+
     fn is_empty(&self) -> Result<bool, Error> {
         self.attempt(|| Ok(!self.exists || !self.session.any(&self.table.rows)?))
     }

@@ -124,7 +124,9 @@ fn try_writing(
     let before = each(&loads, |load| {
         Ok((load.constants()?, load.breaches()?, load.touched(load.target.was_live())?))
     })?;
+    let version = session.connection.lock().schema_version()?.filter(|_| !definitions.is_empty());
     definitions.iter().try_for_each(|definition| session.define(definition))?;
+    version.iter().try_for_each(|version| loads[0].target.carry_stamps(version))?;
     run_in_order(&loads, &plans)?;
     if loads.iter().any(|load| !load.is_idle()) {
         session.connection.lock().run_deferred()?;
@@ -140,10 +142,11 @@ fn try_writing(
             }
             written.is_verified = load.verify(&constants, load.may_take_cascades(&loads))?;
             written.witness = load.next_witness(touched)?;
-            let position = positions[at].iter().flat_map(|table| {
-                target.position_updates(table, load.delivery.position.as_deref())
-            });
-            position.into_iter().try_for_each(|sql| session.execute(&sql).map(drop))
+            let Some(table) = &positions[at] else { return Ok(()) };
+            let (position, was_defined) =
+                (load.delivery.position.as_deref(), !load.definitions().is_empty());
+            let updates = target.position_updates(table, position, was_defined)?;
+            updates.iter().try_for_each(|sql| session.execute(sql).map(drop))
         })?;
     }
     // A sequence does not roll back, so it moves last.

@@ -139,7 +139,7 @@ pub(super) fn surroundings(
         referable: others.iter().map(|row| BACKEND.quote(&row[4])).collect(),
         may_alter_rows: has_triggers,
         heeds_the_zone: has_triggers || table.columns.iter().any(heeds_the_zone),
-        stamp: innodb_ids(connection, table).map_or(created, |ids| format!("{ids:?}")),
+        stamp: format!("{created} {:?}", innodb_ids(connection, table).unwrap_or_default()),
         ..Surroundings::default()
     })
 }
@@ -171,12 +171,13 @@ pub(super) fn innodb_name(schema: &str, name: &str) -> String {
     format!("{}/{}", pattern(schema), pattern(name)).to_lowercase()
 }
 
-/// InnoDB gives a table or a partition a new id when it is truncated. To match too many does no harm.
+/// InnoDB gives a table or a partition a new id when it is truncated, and in MySQL counts the columns
+/// that were added or dropped in place. To match too many does no harm.
 pub(super) fn innodb_ids(connection: &mut dyn Connection, table: &Relation) -> Result<Vec<Row>> {
     let name = innodb_name(&table.schema, &table.name);
     let catalog = if is_mariadb(connection)? { "innodb_sys_tables" } else { "innodb_tables" };
     let mut ids = connection
-        .query(&format!("SELECT table_id FROM information_schema.{catalog} WHERE lower(name) LIKE '{name}' OR lower(name) LIKE '{name}#p#%'"))
+        .query(&format!("SELECT * FROM information_schema.{catalog} WHERE lower(name) LIKE '{name}' OR lower(name) LIKE '{name}#p#%'"))
         .map_err(|cause| format!("it takes the PROCESS privilege to notice a TRUNCATE ({cause})"))?;
     ids.sort();
     match ids.is_empty() {

@@ -19,6 +19,7 @@ use crate::column::{AsText, Class, Column, NewColumn, Role};
 use crate::connection::{Access, Connection, Emit, Listing, Moment, Row, Select, texts};
 use crate::datum::Datum;
 use crate::feed::{Feed, with_datums};
+use crate::reuse::{Lent, Reusable};
 use crate::syntax::joined;
 use crate::{Result, tab_separated};
 
@@ -39,11 +40,20 @@ const LOCAL_DATA_FORBIDDEN: [u16; 3] = [1148, 3948, 4166];
 /// The errors of a user who lacks a right on a table, or on a column.
 pub(super) const FORBIDDEN: [u16; 2] = [1142, 1143];
 
+/// Those of a database, and of a table, that does not exist.
+const MISSING: [u16; 2] = [1049, 1146];
+
 /// Warnings about the binary log, which say nothing of the data.
 const UNSAFE_FOR_THE_LOG: &str = "1592";
 
+impl Reusable for Conn {
+    fn release(&mut self) -> bool {
+        self.query_drop("ROLLBACK").is_ok()
+    }
+}
+
 pub(super) struct Session {
-    pub connection: Conn,
+    pub connection: Lent<Conn>,
     address: Address,
     interrupt: Option<Arc<Interrupt>>,
     may_load_data: bool,
@@ -55,7 +65,14 @@ pub(super) struct Session {
 
 impl Session {
     pub fn open(address: &Address, access: Access) -> Result<Self> {
-        let connection = Settings::resolve(address)?.connect()?;
+        let log_in = || Settings::resolve(address)?.connect();
+        // A writer's locks, tables and settings outlast its transaction, and so does a choice of database.
+        let is_reusable = access == Access::Read && address.database.is_some();
+        let mut connection = match is_reusable {
+            true => Lent::take(address, |connection: &mut Conn| connection.ping().is_ok(), log_in)?,
+            false => Lent::new(address, log_in()?),
+        };
+        connection.is_clean = is_reusable;
         let (id, server) = (connection.connection_id(), address.clone());
         let kill = move || -> Result<()> {
             Ok(Settings::resolve(&server)?.connect()?.query_drop(format!("KILL QUERY {id}"))?)
@@ -229,7 +246,9 @@ impl Connection for Session {
 
     fn describe(&mut self, from: &str) -> Result<Vec<Column>> {
         let statement = self.connection.prep(format!("SELECT * FROM {from}")).map_err(explain)?;
-        Ok(statement.columns().iter().map(types::of_result).collect())
+        let columns = statement.columns().iter().map(types::of_result).collect();
+        // The driver would otherwise give the same answer after the table was altered.
+        self.connection.close(statement).map(|()| columns).map_err(explain)
     }
 
     fn surroundings(&mut self, table: &Relation) -> Result<Surroundings> {
@@ -243,6 +262,19 @@ impl Connection for Session {
             schema.map_or("DATABASE()".into(), |schema| BACKEND.text(schema))
         ))?;
         Ok(names.into_iter().map(texts).map(|[name]| (name, Vec::new())).collect())
+    }
+
+    fn own_tables(&mut self) -> Result<Vec<[String; 2]>> {
+        let listed = self.query("SELECT table_schema, table_name FROM information_schema.tables WHERE table_name LIKE 'tabdelta%'")?;
+        let mut readable = Vec::new();
+        for [schema, name] in listed.into_iter().map(texts) {
+            // One may be gone again by now.
+            let probe = format!("SELECT * FROM {} LIMIT 0", BACKEND.qualified(&schema, &name));
+            if self.attempt(&probe, &[&FORBIDDEN[..], &MISSING].concat())? {
+                readable.push([schema, name]);
+            }
+        }
+        Ok(readable)
     }
 
     fn may_write(&mut self, table: &Relation) -> Result<bool> {
@@ -289,6 +321,7 @@ impl Connection for Session {
 
     fn read(&mut self, select: &Select, emit: Emit<'_>) -> Result<()> {
         read::read(&mut self.connection, select, emit)
+            .inspect_err(|_| self.connection.is_clean = false)
     }
 
     fn checksum(&mut self, from: &str, columns: &[Column]) -> Result<[u64; 2]> {

@@ -31,6 +31,18 @@ pub(super) fn family(table: &Relation) -> String {
     )
 }
 
+/// The full names of a table, if it exists, and of the heirs that are no partitions. A trigger or a
+/// publication reaches a table's partitions by itself, but not those.
+pub(super) fn lineage(connection: &mut dyn Connection, table: &str) -> Result<Vec<String>> {
+    let names = connection.query(&format!(
+        "WITH RECURSIVE family (id) AS (SELECT to_regclass({0})::oid UNION SELECT inhrelid FROM pg_inherits, family WHERE inhparent = id)
+        SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM family, pg_class
+        WHERE oid = id AND (NOT relispartition OR oid = to_regclass({0})) ORDER BY oid",
+        BACKEND.text(table)
+    ))?;
+    Ok(names.concat().into_iter().flatten().collect())
+}
+
 pub(super) fn resolve(
     connection: &mut dyn Connection,
     typed: &TableName,

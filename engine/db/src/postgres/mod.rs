@@ -151,7 +151,9 @@ impl Backend for Postgres {
 /// The driver's own message is only "db error".
 fn explain(error: postgres::Error) -> BoxError {
     use postgres::error::SqlState;
-    const BUSY: [SqlState; 2] = [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED];
+    /// The last is that of a replication slot that another client is reading.
+    const BUSY: [SqlState; 3] =
+        [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED, SqlState::OBJECT_IN_USE];
     match (error.as_db_error(), std::error::Error::source(&error)) {
         (Some(server), _) if BUSY.contains(server.code()) => Setback::Busy.into(),
         (Some(server), _) => {

@@ -38,7 +38,8 @@ pub(super) fn read(session: &mut Session, select: &Select, emit: Emit<'_>) -> Re
     let (fields, statement) = (select.schema.fields(), statement(session, select)?);
     let columns = select.columns.iter().zip(fields);
     let wire: Vec<Type> = columns.map(|(column, field)| layout(column, field).0).collect();
-    let rows = BinaryCopyOutIter::new(session.client.copy_out(&statement).map_err(explain)?, &wire);
+    let rows =
+        BinaryCopyOutIter::new(session.login.client.copy_out(&statement).map_err(explain)?, &wire);
     let mut parser = PostgresBinarySourcePartitionParser::new(
         rows,
         &wire.iter().map(PostgresTypeSystem::from).collect::<Vec<_>>(),

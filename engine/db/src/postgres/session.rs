@@ -8,6 +8,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
+use postgres::types::Type;
 use postgres::{Client, SimpleQueryMessage};
 use tabdelta_core::Interrupt;
 use tabdelta_load::Setback;
@@ -20,8 +21,9 @@ use crate::address::{Address, TableName};
 use crate::backend::Backend;
 use crate::catalog::{Relation, Surroundings};
 use crate::column::{Column, NewColumn};
-use crate::connection::{Connection, Emit, Listing, Moment, Ranges, Row, Select};
+use crate::connection::{Connection, Emit, Listing, Moment, Ranges, Row, Select, texts};
 use crate::feed::{Feed, with_datums};
+use crate::reuse::{Lent, Reusable};
 use crate::{Result, tab_separated};
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
@@ -35,18 +37,30 @@ const LOCAL_SETTINGS: &str = "SET LOCAL row_security = off; SET LOCAL jit = off;
 /// The planner's default would scan a cached table rather than use its key.
 pub(super) const WRITING: &str = "SET CONSTRAINTS ALL DEFERRED; SET LOCAL random_page_cost = 1.1";
 
-pub(super) struct Session {
+/// A client that has logged in.
+pub(super) struct Login {
     pub client: Client,
+    /// While this lasts, equal settings lead to the same server.
+    route: Arc<Route>,
+    is_in_transaction: bool,
+}
+
+impl Reusable for Login {
+    fn release(&mut self) -> bool {
+        // Outside a transaction, a bare ROLLBACK would put a warning in the server's log.
+        self.client.batch_execute(if self.is_in_transaction { "ROLLBACK" } else { "" }).is_ok()
+    }
+}
+
+pub(super) struct Session {
+    pub login: Lent<Login>,
     pub address: Address,
     /// The relations that are known to be as the snapshot has them.
     pub held: Vec<String>,
     text_forms: Option<TextForms>,
     interrupt: Option<Arc<Interrupt>>,
-    /// While this lasts, equal settings lead to the same server.
-    _route: Arc<Route>,
     /// What each transaction starts with.
     pub opening: String,
-    is_in_transaction: bool,
 }
 
 impl Session {
@@ -61,18 +75,25 @@ impl Session {
             badge >> 32,
             badge as u32
         );
-        let (client, route) =
-            Settings::resolve(address)?.connect(&format!("{BEGIN}; {opening}"))?;
-        let route = Arc::new(route);
+        let begin = format!("{BEGIN}; {opening}");
+        let log_in = || {
+            let (client, route) = Settings::resolve(address)?.connect(&begin)?;
+            Ok(Login { client, route: Arc::new(route), is_in_transaction: true })
+        };
+        let mut login = Lent::take(
+            address,
+            |login: &mut Login| login.client.batch_execute(&begin).is_ok(),
+            log_in,
+        )?;
+        login.is_in_transaction = true;
+        let route = login.route.clone();
         Ok(Session {
-            _route: route.clone(),
             opening,
-            client,
+            login,
             address: address.clone(),
             held: Vec::new(),
             text_forms: None,
             interrupt: Some(Arc::new(move || route.try_aside(cancel.clone()))),
-            is_in_transaction: true,
         })
     }
 
@@ -83,6 +104,7 @@ impl Session {
             _ => None,
         };
         Ok(self
+            .login
             .client
             .simple_query(statements)
             .map_err(explain)?
@@ -117,7 +139,14 @@ impl Connection for Session {
             }
             _ => None,
         };
-        Ok(self.client.simple_query(sql).map_err(explain)?.into_iter().filter_map(row).collect())
+        Ok(self
+            .login
+            .client
+            .simple_query(sql)
+            .map_err(explain)?
+            .into_iter()
+            .filter_map(row)
+            .collect())
     }
 
     fn resolve(&mut self, name: &TableName) -> Result<(String, Option<[String; 2]>)> {
@@ -128,10 +157,14 @@ impl Connection for Session {
         catalog::table(self, schema, name, own_rows_only)
     }
 
-    /// The driver keeps statements of its own for this. A reader never ends its transaction, so a
-    /// pooler closes the server's session, and those with it.
+    /// For a type that it does not know, the driver keeps statements of its own. Such a reader never
+    /// ends its transaction, so a pooler closes the server's session, and those with it.
     fn describe(&mut self, from: &str) -> Result<Vec<Column>> {
-        let statement = self.client.prepare(&format!("SELECT * FROM {from}")).map_err(explain)?;
+        let was_clean = std::mem::take(&mut self.login.is_clean);
+        let statement =
+            self.login.client.prepare(&format!("SELECT * FROM {from}")).map_err(explain)?;
+        let is_known = |column: &postgres::Column| Type::from_oid(column.type_().oid()).is_some();
+        self.login.is_clean = was_clean && statement.columns().iter().all(is_known);
         catalog::describe(self, statement.columns())
     }
 
@@ -141,6 +174,14 @@ impl Connection for Session {
 
     fn list(&mut self, schema: Option<&str>) -> Result<Vec<Listing>> {
         catalog::list(self, schema)
+    }
+
+    fn own_tables(&mut self) -> Result<Vec<[String; 2]>> {
+        let found = self.query(
+            "SELECT nspname, relname FROM pg_class c, pg_namespace n WHERE n.oid = relnamespace AND relname ~ '^tabdelta_'
+                AND relkind = 'r' AND relpersistence <> 't' AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')",
+        )?;
+        Ok(found.into_iter().map(texts).collect())
     }
 
     fn may_write(&mut self, table: &Relation) -> Result<bool> {
@@ -181,7 +222,8 @@ impl Connection for Session {
     }
 
     fn read(&mut self, select: &Select, emit: Emit<'_>) -> Result<()> {
-        read::read(self, select, emit)
+        // The rest of its rows would have to be received first.
+        read::read(self, select, emit).inspect_err(|_| self.login.is_clean = false)
     }
 
     /// Every write gives a row the number of another transaction.
@@ -206,15 +248,18 @@ impl Connection for Session {
         })?;
         let forms = self.text_forms()?.shaping(feeds.iter().map(|feed| &feed.to));
         forms.plainly(self, |session| {
-            let mut copy =
-                session.client.copy_in(&format!("COPY {table} FROM STDIN")).map_err(explain)?;
+            let mut copy = session
+                .login
+                .client
+                .copy_in(&format!("COPY {table} FROM STDIN"))
+                .map_err(explain)?;
             copy.write_all(&text)?;
             copy.finish().map(drop).map_err(explain)
         })
     }
 
     fn begin_writes(&mut self, tries: u32) -> Result<()> {
-        if !std::mem::replace(&mut self.is_in_transaction, true) {
+        if !std::mem::replace(&mut self.login.is_in_transaction, true) {
             self.run(&format!("{BEGIN}; {}", self.opening))?;
         }
         // Autovacuum gives way only to a request that has waited for a second.
@@ -245,7 +290,7 @@ impl Connection for Session {
 
     fn commit(&mut self) -> Result<()> {
         self.interrupt = None;
-        match std::mem::take(&mut self.is_in_transaction) {
+        match std::mem::take(&mut self.login.is_in_transaction) {
             true => self.run("COMMIT").map(drop),
             false => Ok(()),
         }

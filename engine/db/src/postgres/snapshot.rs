@@ -27,7 +27,8 @@ fn begin(session: &mut Session, froms: &[String], moment: Moment<'_>) -> Result<
         session.opening
     ))?;
     // A prepared statement can't be several, whatever a user's query holds.
-    let lock = |from| session.client.execute(&format!("SELECT FROM {from} LIMIT 0"), &[]).map(drop);
+    let lock =
+        |from| session.login.client.execute(&format!("SELECT FROM {from} LIMIT 0"), &[]).map(drop);
     froms.iter().try_for_each(lock).map_err(super::explain)
 }
 

@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use super::{BACKEND, Sqlite};
 use crate::Result;
 use crate::capture::trigger::notes;
-use crate::capture::{Horizon, Triggers, Watched, Watcher};
+use crate::capture::{Cascades, Horizon, Triggers, Watched, Watcher};
+use crate::catalog::Relation;
 use crate::column::{Class, Column};
 use crate::connection::{Connection, Row, texts};
 use crate::syntax::joined;
@@ -38,11 +39,36 @@ impl Watcher for Sqlite {
         format!("coalesce({}, 0) {operator} {}", seconds_of(column), seconds - past_midnight)
     }
 
-    fn facts(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<Vec<Row>> {
-        let name = BACKEND.text(&watched.table.name);
-        connection.query(&format!(
-            "SELECT sql FROM sqlite_schema WHERE tbl_name = {name} AND type IN ('table', 'view')"
-        ))
+    /// Nothing else tells a table or a trigger from one that was made again with the same words.
+    fn facts(
+        &self,
+        _: &Watched,
+        _: &Relation,
+        connection: &mut dyn Connection,
+    ) -> Result<Vec<Row>> {
+        Ok(vec![vec![connection.schema_version()?]])
+    }
+
+    /// A cascade fires triggers, so a table that has its own is taken to be kept up by them.
+    fn cascades(&self, table: &Relation, connection: &mut dyn Connection) -> Result<Cascades> {
+        let [deletes, updates] = connection.values(&format!(
+            "SELECT max(on_delete = 'CASCADE'), max(on_delete LIKE 'SET%' OR on_update LIKE 'SET%' OR on_update = 'CASCADE')
+            FROM pragma_foreign_key_list({0}) WHERE NOT EXISTS (
+                SELECT 1 FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = {0} COLLATE NOCASE AND name NOT GLOB 'tabdelta_*')",
+            BACKEND.text(&table.name)
+        ))?;
+        Ok(Cascades { deletes: deletes == "1", updates: updates == "1" })
+    }
+
+    fn reuses_numbers(
+        &self,
+        table: &Relation,
+        _: &Column,
+        connection: &mut dyn Connection,
+    ) -> Result<bool> {
+        let name = BACKEND.text(&table.name);
+        Ok(!connection
+            .any(&format!("sqlite_schema WHERE name = {name} AND sql LIKE '%AUTOINCREMENT%'"))?)
     }
 
     fn triggers(&self) -> &dyn Triggers {
@@ -50,10 +76,13 @@ impl Watcher for Sqlite {
     }
 }
 
-fn present(connection: &mut dyn Connection, name: &str) -> Result<Vec<[String; 1]>> {
-    let asked =
-        format!("SELECT name FROM sqlite_schema WHERE type = 'trigger' AND name LIKE '{name}%'");
-    Ok(connection.query(&asked)?.into_iter().map(texts).collect())
+/// The name and the table of each trigger of a capture.
+fn present(connection: &mut dyn Connection, name: &str) -> Result<Vec<[String; 2]>> {
+    let all = Sqlite.list(connection)?.into_iter().map(texts);
+    Ok(all
+        .filter(|[own, _, _]| own.starts_with(name))
+        .map(|[own, _, table]| [own, table])
+        .collect())
 }
 
 impl Triggers for Sqlite {
@@ -81,12 +110,19 @@ impl Triggers for Sqlite {
         name: &str,
     ) -> Result<Vec<String>> {
         let dropping =
-            |[name]: [String; 1]| format!("DROP TRIGGER {}", BACKEND.qualified(schema, &name));
+            |[name, _]: [String; 2]| format!("DROP TRIGGER {}", BACKEND.qualified(schema, &name));
         Ok(present(connection, name)?.into_iter().map(dropping).collect())
     }
 
-    fn are_incomplete(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<bool> {
-        Ok(present(connection, &watched.name)?.len() < notes(watched, "").len())
+    /// A table that is renamed takes its triggers along.
+    fn are_complete(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<bool> {
+        let mut present = present(connection, &watched.name)?;
+        present.retain(|[_, table]| table.eq_ignore_ascii_case(&watched.table.name));
+        Ok(present.len() == notes(watched, "").len())
+    }
+
+    fn list(&self, connection: &mut dyn Connection) -> Result<Vec<Row>> {
+        connection.query("SELECT name, 'main', tbl_name FROM sqlite_schema WHERE type = 'trigger' AND name GLOB 'tabdelta_*'")
     }
 
     /// REPLACE removes the row that holds a unique value without firing its triggers.

@@ -120,6 +120,15 @@ impl Connection for Session {
         Ok(names.into_iter().map(texts).map(|[name]| (name, Vec::new())).collect())
     }
 
+    fn own_tables(&mut self) -> Result<Vec<[String; 2]>> {
+        let found = self.query("SELECT 'main', name FROM sqlite_schema WHERE type = 'table' AND name GLOB 'tabdelta_*'")?;
+        Ok(found.into_iter().map(texts).collect())
+    }
+
+    fn schema_version(&mut self) -> Result<Option<String>> {
+        <dyn Connection>::value(self, "PRAGMA main.schema_version")
+    }
+
     fn plan_columns(&mut self, new: &[NewColumn], _: &[Column]) -> Result<Vec<Column>> {
         new.iter().map(types::plan).collect()
     }

@@ -1,13 +1,14 @@
 //! Types the call of a scalar function.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::datetime::{date_part, to_timestamp_micros};
 use datafusion::logical_expr::type_coercion::functions::{UDFCoercionExt, fields_with_udf};
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator, ScalarUDF, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, ScalarUDF, Volatility, lit};
 use datafusion::scalar::ScalarValue;
 
 use super::expression::exprs;
@@ -50,6 +51,8 @@ impl Scope<'_> {
     }
 
     fn function(&self, function: Arc<ScalarUDF>, mut values: Vec<Value>) -> Result<Value> {
+        let is_unsteady = function.signature().volatility != Volatility::Immutable;
+        self.session.is_unsteady.fetch_or(is_unsteady, Relaxed);
         let call = |values: Vec<Value>| {
             let origins = origins_of(&values);
             self.described(function.call(exprs(values)), origins)

@@ -61,6 +61,12 @@ impl ResourceFlags {
         }
     }
 
+    /// Sets the longest wait for a lock, unless a flag has.
+    #[cfg(feature = "db")]
+    pub(crate) fn wait_at_most(&mut self, time: std::time::Duration) {
+        self.lock_timeout.get_or_insert(TimeTolerance(time));
+    }
+
     /// These, with `others` for what they leave open.
     pub fn or(self, others: ResourceFlags) -> ResourceFlags {
         ResourceFlags {

@@ -1,12 +1,13 @@
 //! The flags of a sync, and those that it shares with `apply`.
 
-use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::{CaptureFlags, Comparison, Transforms};
-use crate::{Error, LoadOptions, Loader, MaxDeletes, Mode, Options, Output, Result, State, Table};
+use crate::{
+    Error, FullEvery, LoadOptions, Loader, MaxDeletes, Mode, Options, Output, Result, State, Table,
+};
 
 /// Everything about a sync but its two tables.
 #[derive(Clone, Debug, clap::Args)]
@@ -18,9 +19,9 @@ pub struct SyncFlags {
     /// Keep a digest in this folder, and compare with it in place of reading the table
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
-    /// Compare in full every N runs, which with --capture mends what was edited by hand [default: 7 with --state, never with --capture]
-    #[arg(long, value_name = "N")]
-    full_every: Option<NonZeroU32>,
+    /// Compare every row all the same: every N runs, after a time such as 12h, or never [default: 7 with --state, 7d with --capture]
+    #[arg(long, value_name = "N|TIME|never")]
+    full_every: Option<FullEvery>,
     /// Also write the changes to this folder, as a change set
     #[arg(short, long, value_name = "DIR")]
     pub output: Option<PathBuf>,
@@ -61,7 +62,11 @@ impl SyncFlags {
             return Err(Error::InvalidOptions("--full-every is for --state or --capture".into()));
         }
         Ok((
-            self.loading.loader(to)?.state(state).capture(capture, self.full_every).output(output),
+            self.loading
+                .loader(to)?
+                .state(state)
+                .capture(capture, self.full_every.unwrap_or(FullEvery::WEEK))
+                .output(output),
             self.transforms.of_new(from, None)?,
             self.transforms.options(self.comparison.options(others)?)?,
         ))

@@ -2,15 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use tabdelta_db::{Address, SharedMoment};
-use tabdelta_load::Outline;
+use tabdelta_db::{Address, LogTap, SharedMoment};
 
 use super::file::{JobFile, Section};
 use super::pattern::{Expanded, sides};
 use super::{Outcome, Status};
 use crate::flags::named::{self, names_of, unknown};
 use crate::flags::{DiffFlags, SyncFlags};
-use crate::load::{TableSync, sync_together};
+use crate::load::{Checked, Shared, TableSync, sync_together};
 use crate::report::ReportPart;
 use crate::{Diff, Error, Loader, Options, Result, Runtime, Side, Table};
 
@@ -23,6 +22,14 @@ pub(super) struct Entry {
     pub work: Work,
     /// Its part of each of the job's reports.
     pub parts: Vec<ReportPart>,
+    pub learnt: Learnt,
+}
+
+/// What its check has found.
+#[derive(Clone, Default)]
+pub(super) struct Learnt {
+    pub sync: Option<Checked>,
+    has_no_key: bool,
 }
 
 #[expect(clippy::large_enum_variant, reason = "a job has few entries")]
@@ -72,9 +79,10 @@ impl Entry {
             [Some(to), Some(from)] if keys[0] == "to" => {
                 let sync =
                     |flags: &SyncFlags| flags.sync(from.clone(), to.clone(), Options::default());
-                let (loader, from, options) = sync(
+                let (mut loader, from, options) = sync(
                     &named::parse(&settings, |flags| sync(flags).map(drop)).map_err(misnamed)?,
                 )?;
+                loader.may_lack_capture = pattern.is_some();
                 Work::Sync { loader, from, options }
             }
             [Some(old), Some(new)] => {
@@ -92,7 +100,7 @@ impl Entry {
             }
             [old, _] => Work::OnlyIn(if old.is_some() { Side::Old } else { Side::New }),
         };
-        Ok(Entry { section, pattern, work, parts: Vec::new() })
+        Ok(Entry { section, pattern, work, parts: Vec::new(), learnt: Learnt::default() })
     }
 
     pub fn name(&self) -> &str {
@@ -110,6 +118,11 @@ impl Entry {
 
     pub fn has_capture(&self) -> bool {
         matches!(&self.work, Work::Sync { loader, .. } if loader.capture.is_some())
+    }
+
+    /// What the reader of its source's log needs, if it follows one.
+    pub fn tap(&self) -> Option<&LogTap> {
+        self.learnt.sync.as_ref()?.tap.as_ref()
     }
 
     /// Whether running it a second time only brings its table further up to date.
@@ -145,9 +158,8 @@ impl Entry {
         self.parts.push(ReportPart { format, tables, gathered: OnceLock::new() });
     }
 
-    /// Writes nothing. Returns its target's outline.
-    /// A pattern's table that has no key is compared whole, or reloaded.
-    pub fn check(&mut self, runtime: &Runtime) -> Result<Option<Outline>> {
+    /// Writes nothing. A pattern's table that has no key is compared whole, or reloaded.
+    pub fn check(&mut self, runtime: &Runtime) -> Result<()> {
         let checked = match &self.work {
             Work::Sync { loader, from, options, .. } => TableSync {
                 loader: &loader.clone().runtime(runtime.clone()),
@@ -159,19 +171,33 @@ impl Entry {
             Work::Diff { .. } => self.diff(runtime)?.map_or(Ok(()), Diff::check).map(|()| None),
             Work::OnlyIn(_) => Ok(None),
         };
-        match (checked, &mut self.work) {
-            (Err(Error::NoKey { .. }), Work::Sync { loader, .. })
-                if self.pattern.is_some()
-                    && let Some(mode) = loader.options.mode.without_key() =>
-            {
-                loader.options.mode = mode;
+        match checked {
+            Err(Error::NoKey { .. }) if self.pattern.is_some() && self.do_without_key() => {
+                self.check(runtime)
             }
-            (Err(Error::NoKey { .. }), Work::Diff { options, .. }) if self.pattern.is_some() => {
-                options.no_key = true
-            }
-            (checked, _) => return checked,
+            checked => checked.map(|checked| self.learnt.sync = checked),
         }
-        self.check(runtime)
+    }
+
+    /// Stands in for the check, with what that has found for the same entry before.
+    pub fn recall(&mut self, learnt: Learnt) {
+        if learnt.has_no_key {
+            self.do_without_key();
+        }
+        self.learnt = learnt;
+    }
+
+    /// Returns whether there is a way to.
+    fn do_without_key(&mut self) -> bool {
+        match &mut self.work {
+            Work::Sync { loader, .. } if let Some(mode) = loader.options.mode.without_key() => {
+                loader.options.mode = mode
+            }
+            Work::Diff { options, .. } => options.no_key = true,
+            _ => return false,
+        }
+        self.learnt.has_no_key = true;
+        true
     }
 
     /// The line of the key that an error is about.
@@ -246,17 +272,17 @@ impl Entry {
 pub(super) fn run(
     entries: &[&Entry],
     runtime: &Runtime,
-    moments: &[Arc<SharedMoment>],
+    shared: &[Shared],
 ) -> Result<Vec<Outcome>> {
     if let [only] = entries
-        && let Some(outcome) = only.without_load(runtime, moments)?
+        && let Some(outcome) = only.without_load(runtime, &shared[0].moments)?
     {
         return Ok(vec![outcome]);
     }
-    let syncs = entries.iter().filter_map(|entry| match &entry.work {
+    let syncs = entries.iter().zip(shared).filter_map(|(entry, shared)| match &entry.work {
         Work::Sync { loader, from, options, .. } => {
             let mut loader = loader.clone().runtime(runtime.clone());
-            loader.moments = moments.into();
+            loader.shared = shared.clone();
             Some((loader, from, options))
         }
         _ => None,
@@ -275,6 +301,8 @@ pub(super) fn run(
         };
         Outcome {
             target_only_columns: loaded.target_only_columns,
+            missed: loaded.missed,
+            incremental: loaded.incremental,
             ..Outcome::new(entry, status).with(loaded.changes)
         }
     });

@@ -43,7 +43,7 @@ pub(super) struct Section {
 #[derive(Default)]
 pub(super) struct JobFile {
     path: PathBuf,
-    text: String,
+    pub text: String,
     /// The keys outside any table.
     pub settings: Vec<Item>,
     pub defaults: Vec<Item>,

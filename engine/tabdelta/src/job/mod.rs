@@ -7,6 +7,7 @@ mod moments;
 mod order;
 mod outcome;
 mod pattern;
+mod rounds;
 mod run;
 
 use std::collections::BTreeSet;
@@ -14,7 +15,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tabdelta_load::Outline;
+use tabdelta_db::{Address, Reuse};
 
 use crate::flags::{ResourceFlags, named};
 use crate::report::ReportFile;
@@ -24,6 +25,7 @@ use entry::{Entry, Work};
 use file::JobFile;
 pub use init::first_job_file;
 pub use outcome::{Outcome, Status};
+pub use rounds::{JobRounds, backoff};
 
 /// A table that is loaded beside others gets at least this much.
 const SMALLEST_SHARE: usize = 256 << 20;
@@ -63,72 +65,23 @@ pub fn run_job(
     progress: &Progress,
     finished: impl Fn(&Outcome) + Sync,
 ) -> Result<Vec<Outcome>> {
-    let file = JobFile::read(path.as_ref())?;
+    let (file, _reuse) = (JobFile::read(path.as_ref())?, Reuse::start());
     let mut job = Job::new(&file, flags, progress)?;
-    let runtime =
-        || Runtime { progress: Arc::new(progress.unreported()), ..job.flags.resources.runtime() };
-    let (checking, runtimes) =
-        (runtime(), job.entries.iter().map(|_| runtime()).collect::<Vec<_>>());
-    let inputs: Vec<&Path> =
-        job.entries.iter().flat_map(Entry::inputs).filter_map(Table::path).collect();
-    let reports = job
-        .flags
-        .report
-        .iter()
-        .map(|path| ReportFile::create(path, job.flags.overwrite, &inputs))
-        .collect::<Result<Vec<_>>>()?;
-    let compared = job.entries.iter().filter(|entry| entry.target().is_none()).count();
-    if compared == 0 && !reports.is_empty() {
-        return Err(Error::InvalidOptions(
-            "a report covers diff entries, and this run has none".into(),
-        ));
-    }
-    reports.iter().for_each(|report| {
-        job.entries.iter_mut().for_each(|entry| entry.add_report(report.format, compared))
-    });
-
+    let reports = job.start_reports()?;
     progress.enter(Stage::Open);
-    let (checked, outlines) = job.check(&file, &checking)?;
+    let checked = job.check(&file, &job.runtime(progress))?;
     if job.flags.check_only {
         return Ok(checked);
     }
     // From here on some table may have been committed, so a signal must let each entry report.
     progress.enter(Stage::Commit);
-    let mut outcomes = job.run(&outlines, &runtimes, finished);
-    for report in reports {
-        let entries = job
-            .entries
-            .iter_mut()
-            .zip(&outcomes)
-            .filter(|(entry, _)| entry.target().is_none())
-            .map(|(entry, outcome)| {
-                let problem = || match entry.work {
-                    Work::OnlyIn(side) => format!("The table exists only in {side}."),
-                    _ => outcome.error.clone().unwrap_or_default(),
-                };
-                let problem = problem();
-                tabdelta_report::Entry {
-                    name: entry.name().into(),
-                    outcome: entry.parts.remove(0).gathered.into_inner().ok_or(problem),
-                }
-            });
-        if let Err(error) =
-            report.write(&entries.collect::<Vec<_>>()).and_then(|file| file.publish())
-        {
-            outcomes.push(Outcome {
-                error: Some(error.to_string()),
-                ..Outcome::of("the report", Status::Failed)
-            });
-        }
-    }
+    let mut outcomes = job.run(vec![None; checked.len()], None, progress, finished);
+    job.write_reports(reports, &mut outcomes);
     Ok(outcomes)
 }
 
 /// The capture of each entry of a job file that has one, with the entry's name.
-pub fn job_captures(
-    path: impl AsRef<Path>,
-    runtime: &Runtime,
-) -> Result<Vec<(String, CaptureSetup)>> {
+pub fn job_captures(path: impl AsRef<Path>) -> Result<Vec<(String, CaptureSetup)>> {
     let job = Job::new(&JobFile::read(path.as_ref())?, JobFlags::default(), &Progress::default())?;
     let setup = |entry: &Entry| {
         let Work::Sync { loader, from, options } = &entry.work else { return None };
@@ -138,7 +91,6 @@ pub fn job_captures(
             loader.to.database().clone().into(),
             loader.capture.clone()?,
             key,
-            runtime.clone(),
         );
         Some(setup.map(|setup| (entry.name().into(), setup)))
     };
@@ -151,6 +103,10 @@ struct Job {
     /// The entries that each waits for.
     waits: Vec<BTreeSet<usize>>,
     parallel: usize,
+    /// The memory of each entry that is running.
+    share: Budget,
+    /// The tables that the file loads, with those that `--only` leaves out.
+    targets: Vec<Address>,
 }
 
 impl Job {
@@ -178,6 +134,7 @@ impl Job {
         if entries.is_empty() {
             return Err(file.error(1, "the job has no entry, such as [tables.orders]"));
         }
+        let targets = entries.iter().filter_map(Entry::target).cloned().collect();
         let mut waits = order::dependencies(file, &entries)?;
         if !flags.only.is_empty() {
             let chosen = crate::flags::column_names(&flags.only)
@@ -204,51 +161,109 @@ impl Job {
                 .map(|(_, entry)| entry)
                 .collect();
         }
-        let whole = flags.resources.options().starting();
+        let whole = flags.resources.options();
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let parallel = flags
             .parallel
             .map_or(cores.min(4), NonZeroUsize::get)
             .min(whole.memory.bytes() / SMALLEST_SHARE)
             .clamp(1, entries.len());
-        let share = Options { memory: Budget::new(whole.memory.bytes() / parallel)?, ..whole };
-        entries.iter_mut().for_each(|entry| entry.equip(&share, flags.dry_run));
-        Ok(Job { flags, entries, waits, parallel })
+        let share = Budget::new(whole.memory.bytes() / parallel)?;
+        let mut job = Job { flags, entries, waits, parallel, share, targets };
+        job.equip();
+        Ok(job)
+    }
+
+    /// Readies the entries for a run that starts now.
+    fn equip(&mut self) {
+        let options = Options { memory: self.share, ..self.flags.resources.options().starting() };
+        self.entries.iter_mut().for_each(|entry| entry.equip(&options, self.flags.dry_run));
+    }
+
+    fn runtime(&self, progress: &Progress) -> Runtime {
+        Runtime { progress: Arc::new(progress.unreported()), ..self.flags.resources.runtime() }
+    }
+
+    fn start_reports(&mut self) -> Result<Vec<ReportFile>> {
+        let inputs: Vec<&Path> =
+            self.entries.iter().flat_map(Entry::inputs).filter_map(Table::path).collect();
+        let reports = self
+            .flags
+            .report
+            .iter()
+            .map(|path| ReportFile::create(path, self.flags.overwrite, &inputs));
+        let reports = reports.collect::<Result<Vec<_>>>()?;
+        let compared = self.entries.iter().filter(|entry| entry.target().is_none()).count();
+        if compared == 0 && !reports.is_empty() {
+            return Err(Error::InvalidOptions(
+                "a report covers diff entries, and this run has none".into(),
+            ));
+        }
+        for entry in &mut self.entries {
+            entry.parts.clear();
+            reports.iter().for_each(|report| entry.add_report(report.format, compared));
+        }
+        Ok(reports)
+    }
+
+    /// One that can't be written gets an outcome of its own.
+    fn write_reports(&mut self, reports: Vec<ReportFile>, outcomes: &mut Vec<Outcome>) {
+        for report in reports {
+            let compared = self
+                .entries
+                .iter_mut()
+                .zip(&*outcomes)
+                .filter(|(entry, _)| entry.target().is_none());
+            let entries = compared.map(|(entry, outcome)| {
+                let problem = match entry.work {
+                    Work::OnlyIn(side) => format!("The table exists only in {side}."),
+                    _ => outcome.error.clone().unwrap_or_default(),
+                };
+                tabdelta_report::Entry {
+                    name: entry.name().into(),
+                    outcome: entry.parts.remove(0).gathered.into_inner().ok_or(problem),
+                }
+            });
+            if let Err(error) =
+                report.write(&entries.collect::<Vec<_>>()).and_then(|file| file.publish())
+            {
+                outcomes.push(Outcome {
+                    error: Some(error.to_string()),
+                    ..Outcome::of("the report", Status::Failed)
+                });
+            }
+        }
     }
 
     /// Fails with every entry's mistake.
-    fn check(
-        &mut self,
-        file: &JobFile,
-        runtime: &Runtime,
-    ) -> Result<(Vec<Outcome>, Vec<Option<Outline>>)> {
-        let (mut outcomes, mut outlines, mut mistakes) = (Vec::new(), Vec::new(), Vec::new());
+    fn check(&mut self, file: &JobFile, runtime: &Runtime) -> Result<Vec<Outcome>> {
+        let (mut outcomes, mut mistakes) = (Vec::new(), Vec::new());
         for at in 0..self.entries.len() {
-            let checked = self.entries[at].check(runtime);
+            let checked = self.check_entry(at, runtime);
             runtime.progress.check()?;
             let entry = &self.entries[at];
-            let made: Vec<&str> = order::earlier(&self.waits, at)
-                .into_iter()
-                .filter_map(|other| Some(self.entries[other].target()?.database_identity()))
-                .collect();
-            let reads_what_is_made = entry
-                .inputs()
-                .iter()
-                .filter_map(|table| table.address())
-                .any(|read| made.contains(&read.database_identity()));
-            outcomes.push(Outcome::new(
-                entry,
-                if checked.is_ok() { Status::Checked } else { Status::Unchecked },
-            ));
-            outlines.push(checked.unwrap_or_else(|error| {
-                if !(reads_what_is_made && matches!(error, Error::Read { .. })) {
-                    mistakes.push(
-                        file.error(entry.line_of(&error), format!("{}: {error}", entry.name())),
-                    );
-                }
-                None
-            }));
+            match checked {
+                Ok(status) => outcomes.push(Outcome::new(entry, status)),
+                Err(error) => mistakes
+                    .push(file.error(entry.line_of(&error), format!("{}: {error}", entry.name()))),
+            }
         }
-        if mistakes.is_empty() { Ok((outcomes, outlines)) } else { Err(Error::Several(mistakes)) }
+        if mistakes.is_empty() { Ok(outcomes) } else { Err(Error::Several(mistakes)) }
+    }
+
+    fn check_entry(&mut self, at: usize, runtime: &Runtime) -> Result<Status> {
+        let checked = self.entries[at].check(runtime);
+        let reads_what_is_made = || {
+            let made = order::earlier(&self.waits, at)
+                .into_iter()
+                .filter_map(|other| self.entries[other].target());
+            let (made, inputs) = (Vec::from_iter(made), self.entries[at].inputs());
+            let mut read = inputs.iter().filter_map(|table| table.address());
+            read.any(|read| made.iter().any(|target| target.is_same_database(read)))
+        };
+        match checked {
+            Err(Error::Read { .. }) if reads_what_is_made() => Ok(Status::Unchecked),
+            checked => checked.map(|()| Status::Checked),
+        }
     }
 }

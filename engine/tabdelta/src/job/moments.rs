@@ -3,25 +3,28 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tabdelta_db::{Address, SharedMoment};
+use tabdelta_db::{Address, SharedLog, SharedMoment};
 
 use super::entry::Entry;
 use super::order;
-use crate::{Progress, Table};
+use crate::load::Shared;
+use crate::{Budget, Progress, Table};
 
-/// For each entry, the moments that it shares with others. Entries that read one database share a
-/// moment if they wait for the same loads that could change what they read, which is usually none.
+/// For each entry, what it shares with others. Entries that read one database share a moment, or a
+/// reading of its log, if they wait for the same loads that could change what they read, which is usually none.
 pub(super) fn plan(
     entries: &[Entry],
     waits: &[BTreeSet<usize>],
+    budget: Budget,
     progress: &Progress,
-) -> Vec<Vec<Arc<SharedMoment>>> {
+) -> Vec<Shared> {
     let (mut readers, mut reaches) =
         (BTreeMap::<_, Vec<(usize, &Address)>>::new(), Reaches::default());
-    for (at, entry) in entries.iter().enumerate().filter(|(_, entry)| !entry.has_capture()) {
+    let mut followers = BTreeMap::<_, Vec<usize>>::new();
+    for (at, entry) in entries.iter().enumerate() {
         let inputs: Vec<&Address> =
             entry.inputs().into_iter().flat_map(Table::inputs).filter_map(Table::address).collect();
-        for &input in inputs.iter().filter(|input| input.shares_snapshots()) {
+        let mut group_of = |input: &Address| {
             let mut writers = order::earlier(waits, at);
             writers.retain(|&other| {
                 let mut own = inputs.iter().filter(|own| own.is_same_database(input));
@@ -29,10 +32,22 @@ pub(super) fn plan(
                     .target()
                     .is_some_and(|target| own.any(|own| reaches.overlap(target, own, progress)))
             });
-            readers.entry((input.database_identity(), writers)).or_default().push((at, input));
+            (input.database_identity().to_string(), writers)
+        };
+        if let Some(tap) = entry.tap() {
+            followers.entry(group_of(tap.source())).or_default().push(at);
+        }
+        for &input in inputs.iter().filter(|input| input.shares_snapshots() && !entry.has_capture())
+        {
+            readers.entry(group_of(input)).or_default().push((at, input));
         }
     }
-    let mut moments = vec![Vec::new(); entries.len()];
+    let mut shared = vec![Shared::default(); entries.len()];
+    for followers in followers.into_values() {
+        let taps = followers.iter().filter_map(|&at| entries[at].tap().cloned());
+        let log = Arc::new(SharedLog::new(taps.collect(), budget));
+        followers.iter().for_each(|&at| shared[at].log = Some(log.clone()));
+    }
     for readers in readers.into_values().filter(|readers| readers.len() > 1) {
         let targets: BTreeSet<String> =
             readers.iter().filter_map(|&(at, _)| entries[at].target_identity()).collect();
@@ -40,9 +55,9 @@ pub(super) fn plan(
             readers[0].1,
             (!targets.is_empty()).then(|| format!("{targets:?}")),
         ));
-        readers.iter().for_each(|&(at, _)| moments[at].push(moment.clone()));
+        readers.iter().for_each(|&(at, _)| shared[at].moments.push(moment.clone()));
     }
-    moments
+    shared
 }
 
 /// What the servers have said so far.

@@ -23,6 +23,22 @@ pub struct Outcome {
     pub error: Option<String>,
     /// How long it took, with any entries in its transaction.
     pub seconds: f64,
+    /// The changes that a full comparison found, and that a capture had not shown.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub missed: u64,
+    /// In a job that runs in rounds: the longest that a change can have waited, or has by now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lag_seconds: Option<f64>,
+    /// Whether a sync compared only the keys that its capture named.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub incremental: bool,
+    /// Whether it was not run, since its source's log has nothing for it or it has only just failed.
+    #[serde(skip)]
+    pub was_passed_over: bool,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// How an entry ended.
@@ -70,12 +86,17 @@ impl Outcome {
             target_only_columns: Vec::new(),
             error: None,
             seconds: 0.0,
+            missed: 0,
+            lag_seconds: None,
+            incremental: false,
+            was_passed_over: false,
         }
     }
 
     /// What an entry did in two runs, of which this is the second.
     pub(super) fn after(mut self, earlier: Outcome) -> Outcome {
         self.seconds += earlier.seconds;
+        self.missed += earlier.missed;
         if let (Some(now), Some(before)) = (&mut self.summary, earlier.counts()) {
             let Counts { inserts, updates, deletes, unchanged } = &mut now.counts;
             (*inserts, *updates, *deletes) =

@@ -1,46 +1,101 @@
 //! Runs the entries of a job, as many at a time as their order and their databases allow.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
-use tabdelta_load::{Outline, Setback};
+use tabdelta_db::release_log;
+use tabdelta_load::Setback;
 
+use super::rounds::Pace;
 use super::{Job, Outcome, Status, entry, moments, order};
-use crate::{Error, Runtime, Table, catch_panic};
+use crate::{Error, Progress, Table, catch_panic};
 
 /// How often a job takes a later snapshot because a table was rebuilt after the last.
 const MOST_RERUNS: usize = 3;
 
 impl Job {
-    /// If a table can no longer be read at the job's moment, all are brought up to a later one.
+    /// Runs the entries that have no outcome yet. If a table can no longer be read at the job's moment,
+    /// all are brought up to a later one.
     pub(super) fn run(
         &self,
-        outlines: &[Option<Outline>],
-        runtimes: &[Runtime],
+        known: Vec<Option<Outcome>>,
+        pace: Option<&Pace>,
+        progress: &Progress,
         finished: impl Fn(&Outcome) + Sync,
     ) -> Vec<Outcome> {
-        let mut outcomes = vec![OnceLock::new(); self.entries.len()];
-        let mut is_outdated = self.run_once(&outcomes, outlines, runtimes, &finished);
+        let is_fixed: Vec<bool> = known.iter().map(Option::is_some).collect();
+        let mut outcomes: Vec<_> = known
+            .into_iter()
+            .map(|known| known.map_or_else(OnceLock::new, OnceLock::from))
+            .collect();
+        let mut is_outdated = self.run_once(&outcomes, pace, progress, &finished);
         for _ in 0..MOST_RERUNS {
-            if !is_outdated || runtimes[0].progress.check().is_err() {
+            if !is_outdated || progress.check().is_err() {
                 break;
             }
-            let earlier = outcomes.iter_mut().zip(&self.entries).map(|(outcome, entry)| {
-                let has_failed =
-                    outcome.get().is_some_and(|outcome| outcome.status.severity() == 2);
-                (has_failed || entry.can_run_again()).then(|| outcome.take()).flatten()
-            });
+            let earlier = outcomes.iter_mut().zip(&self.entries).zip(&is_fixed).map(
+                |((outcome, entry), is_fixed)| {
+                    let has_failed =
+                        outcome.get().is_some_and(|outcome| outcome.status.severity() == 2);
+                    (!is_fixed && (has_failed || entry.can_run_again()))
+                        .then(|| outcome.take())
+                        .flatten()
+                },
+            );
             let earlier: Vec<Option<Outcome>> = earlier.collect();
-            is_outdated = self.run_once(&outcomes, outlines, runtimes, &finished);
+            is_outdated = self.run_once(&outcomes, pace, progress, &finished);
             for (outcome, earlier) in outcomes.iter_mut().zip(earlier) {
                 if let Some((now, earlier)) = outcome.get_mut().zip(earlier) {
                     *now = now.clone().after(earlier);
                 }
             }
         }
-        outcomes.into_iter().filter_map(OnceLock::into_inner).collect()
+        let mut outcomes: Vec<Outcome> =
+            outcomes.into_iter().filter_map(OnceLock::into_inner).collect();
+        self.release_logs(&mut outcomes);
+        outcomes
+    }
+
+    /// The loads have happened, so a signal no longer stops this, and a failure is only a note.
+    fn release_logs(&self, outcomes: &mut [Outcome]) {
+        let mut sources = BTreeMap::<_, Vec<_>>::new();
+        for (at, entry) in self.entries.iter().enumerate() {
+            if let Some(tap) =
+                entry.tap().filter(|_| !entry.is_dry_run() && outcomes[at].status.severity() == 0)
+            {
+                sources.entry(tap.source().database_identity()).or_default().push((at, tap));
+            }
+        }
+        let (targets, patience) =
+            (Vec::from_iter(&self.targets), self.flags.resources.runtime().patience());
+        for taps in sources.into_values() {
+            let names: Vec<&str> = taps.iter().map(|(_, tap)| tap.name()).collect();
+            let released = release_log(
+                taps[0].1.source(),
+                &names,
+                &targets,
+                self.flags.only.is_empty(),
+                &patience,
+            );
+            let why = released.map_or_else(
+                |cause| Some(cause.to_string()),
+                |waiting| {
+                    waiting.first().map(|slot| {
+                        format!("the slot {slot} waits for a target that can't be reached")
+                    })
+                },
+            );
+            let loaded = taps.iter().map(|(at, _)| *at).find(|&at| outcomes[at].summary.is_some());
+            if let Some((why, summary)) =
+                why.zip(loaded.and_then(|at| outcomes[at].summary.as_mut()))
+            {
+                summary
+                    .notes
+                    .push(format!("the source still holds the changes that were loaded: {why}"));
+            }
+        }
     }
 
     /// Runs the entries that have no outcome yet. Returns whether a table was rebuilt after the moment
@@ -48,8 +103,8 @@ impl Job {
     fn run_once(
         &self,
         outcomes: &[OnceLock<Outcome>],
-        outlines: &[Option<Outline>],
-        runtimes: &[Runtime],
+        pace: Option<&Pace>,
+        progress: &Progress,
         finished: &(impl Fn(&Outcome) + Sync),
     ) -> bool {
         let (entries, depths) = (&self.entries, order::depths(&self.waits).unwrap_or_default());
@@ -59,12 +114,23 @@ impl Job {
                 .map(|target| (target.database_identity(), entries[at].is_dry_run(), depths[at]))
         };
         let refers = |child: usize, parent: usize| {
-            let linked = outlines[child].as_ref().zip(outlines[parent].as_ref());
-            linked.is_some_and(|(child, parent)| child.parents.contains(&parent.name))
+            let linked =
+                entries[child].learnt.sync.as_ref().zip(entries[parent].learnt.sync.as_ref());
+            linked
+                .is_some_and(|(child, parent)| child.outline.parents.contains(&parent.outline.name))
                 && database(child) == database(parent)
         };
-        let groups =
+        let mut groups =
             order::groups((0..entries.len()).filter(|&at| outcomes[at].get().is_none()), refers);
+        // Each entry lets go of what it shares as it ends, and the last to do so ends that.
+        let mut shared = moments::plan(entries, &self.waits, self.share, progress);
+        for (shared, _) in
+            shared.iter_mut().zip(outcomes).filter(|(_, outcome)| outcome.get().is_some())
+        {
+            *shared = Default::default();
+        }
+        let required =
+            pace.map_or(groups.len(), |pace| pace.arrange(&mut groups, self, &shared, progress));
         // A database that is one file has one writer, whose commit waits for every reader.
         let files = |group: usize, with_reads: bool| {
             let addresses = groups[group].iter().map(|&at| &entries[at]).flat_map(|entry| {
@@ -80,14 +146,7 @@ impl Job {
                 .map(|address| address.database_identity())
                 .collect::<BTreeSet<_>>()
         };
-        // Each entry lets go of its moments as it ends, and the last to do so ends the moment.
-        let mut moments = moments::plan(entries, &self.waits, &runtimes[0].progress);
-        moments
-            .iter_mut()
-            .zip(outcomes)
-            .filter(|(_, outcome)| outcome.get().is_some())
-            .for_each(|(moments, _)| moments.clear());
-        let (moments, is_outdated) = (Mutex::new(moments), AtomicBool::new(false));
+        let (shared, is_outdated) = (Mutex::new(shared), AtomicBool::new(false));
         let awaited = |group: usize| {
             groups[group].iter().flat_map(|&at| &self.waits[at]).map(|&at| outcomes[at].get())
         };
@@ -101,16 +160,16 @@ impl Job {
         order::in_parallel(groups.len(), self.parallel, may_start, |group| {
             let (members, runtime) = (
                 groups[group].iter().map(|&at| &entries[at]).collect::<Vec<_>>(),
-                &runtimes[groups[group][0]],
+                &self.runtime(progress),
             );
             let (start, blocker) = (
                 Instant::now(),
                 awaited(group).flatten().find(|outcome| outcome.status.severity() == 2),
             );
             let take = |&at: &usize| {
-                std::mem::take(&mut moments.lock().unwrap_or_else(PoisonError::into_inner)[at])
+                std::mem::take(&mut shared.lock().unwrap_or_else(PoisonError::into_inner)[at])
             };
-            let moments: Vec<_> = groups[group].iter().flat_map(take).collect();
+            let shared: Vec<_> = groups[group].iter().map(take).collect();
             let all = |status, why: String| {
                 members
                     .iter()
@@ -122,11 +181,18 @@ impl Job {
             };
             let ended: Vec<Outcome> = match (blocker, runtime.progress.check()) {
                 (_, Err(error)) => all(Status::Skipped, error.to_string()),
+                _ if group >= required && pace.is_some_and(Pace::is_late) => {
+                    let passed = |entry| Outcome {
+                        was_passed_over: true,
+                        ..Outcome::new(entry, Status::UpToDate)
+                    };
+                    members.iter().copied().map(passed).collect()
+                }
                 (Some(blocker), _) => all(
                     Status::Skipped,
                     format!("it waits for {}, which did not succeed", blocker.name),
                 ),
-                _ => catch_panic(|| entry::run(&members, runtime, &moments))
+                _ => catch_panic(|| entry::run(&members, runtime, &shared))
                     .unwrap_or_else(|panic| Err(Error::Internal(panic)))
                     .unwrap_or_else(|error| {
                         is_outdated.fetch_or(

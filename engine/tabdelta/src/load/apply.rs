@@ -167,7 +167,7 @@ impl StoredChanges<'_> {
             Summary { counts, changed_columns, ..folded.summary.clone() },
         );
         if counts.deletes > 0 {
-            refuse_strangers(target, found.changes().deletes, changes.deletes, progress)?;
+            refuse_strangers(target, found.changes().deletes, changes.deletes, 0, progress)?;
         }
         Ok(found)
     }

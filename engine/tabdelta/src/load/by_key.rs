@@ -6,13 +6,28 @@ use tabdelta_load::Target;
 use super::pipeline::drifted;
 use crate::{Options, Progress, Result, Source};
 
-/// Fails if the table has found one of some rows under another's key, as a collation can.
+/// Fails if the table has found one of some rows under another's key, as a collation can. So many
+/// rows are `expected` to have none of the keys.
 pub(super) fn refuse_strangers(
     target: &dyn Target,
     rows: &dyn Source,
     keys: &dyn Source,
+    expected: u64,
     progress: &Progress,
 ) -> Result<()> {
+    match count_strangers(target, rows, keys, progress)? {
+        strangers if strangers <= expected => Ok(()),
+        _ => Err(drifted(target, "it takes two of the source's keys for one")),
+    }
+}
+
+/// How many of some rows have none of these keys.
+pub(super) fn count_strangers(
+    target: &dyn Target,
+    rows: &dyn Source,
+    keys: &dyn Source,
+    progress: &Progress,
+) -> Result<u64> {
     let (options, schema) = (target.comparison(), rows.schema());
     let mut others: Vec<String> =
         schema.fields().iter().map(|field| field.name().clone()).collect();
@@ -23,8 +38,5 @@ pub(super) fn refuse_strangers(
         no_before: true,
         ..options.keyed_within(Vec::new(), &keys.schema())
     };
-    match Diff::new(rows, keys, &options)?.run(None, &progress.unreported())?.counts.deletes {
-        0 => Ok(()),
-        _ => Err(drifted(target, "it takes two of the source's keys for one")),
-    }
+    Ok(Diff::new(rows, keys, &options)?.run(None, &progress.unreported())?.counts.deletes)
 }

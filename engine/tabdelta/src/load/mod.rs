@@ -4,24 +4,26 @@ mod apply;
 mod by_key;
 mod captured;
 mod destination;
+mod full_every;
 mod outbox;
 mod pipeline;
+mod row_by_row;
 mod setup;
 mod state;
 mod sync;
 
-use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tabdelta_db::SharedMoment;
+use tabdelta_db::{SharedLog, SharedMoment};
 
 use crate::{Capture, LoadOptions, Mode, Result, Runtime, Summary, Table};
 use destination::TargetAddress;
-pub use setup::CaptureSetup;
+pub use full_every::FullEvery;
+pub use setup::{CaptureSetup, captures_on, remove_capture};
 pub use state::State;
-pub(crate) use sync::{TableSync, sync_together};
+pub(crate) use sync::{Checked, TableSync, sync_together};
 
 /// Loads changes into one table of a database, in one transaction.
 ///
@@ -41,10 +43,18 @@ pub struct Loader {
     runtime: Runtime,
     state: Option<State>,
     pub(crate) capture: Option<Capture>,
-    full_every: Option<NonZeroU32>,
+    full_every: FullEvery,
+    /// Whether a source without its capture is compared in full, as a pattern's new table is.
+    pub(crate) may_lack_capture: bool,
     pub(crate) output: Option<Output>,
-    /// The moments at which a job file has its sources read.
-    pub(crate) moments: Vec<Arc<SharedMoment>>,
+    pub(crate) shared: Shared,
+}
+
+/// What a job file's entry reads along with others.
+#[derive(Clone, Default)]
+pub(crate) struct Shared {
+    pub moments: Vec<Arc<SharedMoment>>,
+    pub log: Option<Arc<SharedLog>>,
 }
 
 /// Where a sync also writes its changes, just before it commits them.
@@ -82,6 +92,8 @@ pub struct LoadSummary {
     pub used_state: bool,
     /// Whether only the keys that a capture named were compared.
     pub incremental: bool,
+    /// The changes that a full comparison found, and that the capture had not shown.
+    pub missed: u64,
     /// Whether nothing was changed.
     pub dry_run: bool,
     /// The statements that change the table.
@@ -97,9 +109,10 @@ impl Loader {
             runtime: Runtime::default(),
             state: None,
             capture: None,
-            full_every: None,
+            full_every: FullEvery::WEEK,
+            may_lack_capture: false,
             output: None,
-            moments: Vec::new(),
+            shared: Shared::default(),
         })
     }
 
@@ -113,12 +126,8 @@ impl Loader {
         Loader { state: state.into(), ..self }
     }
 
-    /// Lets [`Loader::sync`] read only what has moved in its source, and all of it every so many runs.
-    pub fn capture(
-        self,
-        capture: impl Into<Option<Capture>>,
-        full_every: Option<NonZeroU32>,
-    ) -> Self {
+    /// Lets [`Loader::sync`] read only what has moved in its source, and all of it every so often.
+    pub fn capture(self, capture: impl Into<Option<Capture>>, full_every: FullEvery) -> Self {
         Loader { capture: capture.into(), full_every, ..self }
     }
 

@@ -16,7 +16,7 @@ use super::outbox::Outbox;
 use super::state::NextState;
 use super::{LoadSummary, Loader, destination};
 use crate::runtime::Attempt;
-use crate::{BoxError, Budget, ChangeKind, Error, Progress, Result, Source, Stage, Summary};
+use crate::{Budget, ChangeKind, Error, Progress, Result, Source, Stage, Summary};
 
 /// Whatever finds the changes for one table.
 pub(crate) trait Producer: Sync {
@@ -33,7 +33,7 @@ pub(crate) trait Producer: Sync {
     }
 
     /// Whatever has to come after the table's lock, and before any source's snapshot.
-    fn prepare(&self, _attempt: &Attempt<'_>) -> Result<Option<Prepared>> {
+    fn prepare(&self, _target: &dyn Target, _attempt: &Attempt<'_>) -> Result<Option<Prepared>> {
         Ok(None)
     }
 
@@ -120,15 +120,15 @@ pub(crate) fn load(
     let (leader, can_repeat) =
         (producers[0].loader(), producers.iter().all(|producer| producer.can_repeat()));
     let moments: Vec<_> =
-        producers.iter().flat_map(|producer| producer.loader().moments.clone()).collect();
+        producers.iter().flat_map(|producer| producer.loader().shared.moments.clone()).collect();
     let attempt = |attempt: &Attempt<'_>| {
         let took_shortcut = &AtomicBool::new(false);
         let round = |distrust| Round { attempt, distrust, took_shortcut };
         match try_loading(producers, round(None), &mut script) {
-            Err(Error::Load { ref cause, .. })
+            Err(ref error)
                 if took_shortcut.load(Relaxed)
                     && can_repeat
-                    && let Some(why) = drift(cause) =>
+                    && let Some(why) = drift(error) =>
             {
                 try_loading(producers, Round { distrust: Some(why), ..round(None) }, &mut script)
             }
@@ -175,12 +175,18 @@ fn produce<'a>(
 ) -> Result<Vec<Produced<'a>>> {
     let prepared = producers
         .iter()
-        .map(|producer| producer.prepare(round.attempt))
+        .zip(destination.targets())
+        .map(|(producer, target)| producer.prepare(target, round.attempt))
         .collect::<Result<Vec<_>>>()?;
-    let sources: Vec<&Address> =
-        producers.iter().filter_map(|producer| producer.source()).collect();
+    let sources = producers.iter().zip(&prepared).filter_map(|(producer, prepared)| {
+        Some((
+            producer.source()?,
+            prepared.as_ref().and_then(|prepared| prepared.shared_log()?.moment()),
+        ))
+    });
     // It is dropped once the sources are read, because an open snapshot holds back a server's cleaning.
-    let attempt = round.attempt.together(&sources, prepared.iter().any(Option::is_some))?;
+    let attempt =
+        round.attempt.together(sources.collect(), prepared.iter().any(Option::is_some))?;
     let round = Round { attempt: &attempt, ..round };
     let tables = producers.iter().zip(destination.targets()).zip(prepared);
     tables
@@ -252,13 +258,21 @@ fn summarise(
         verified: written.is_verified,
         used_state: table.origin == Origin::SavedState,
         incremental: table.receipt.is_some() && table.origin == Origin::SomeRows,
+        missed: table.receipt.as_ref().map_or(0, |receipt| receipt.missed),
         dry_run: options.dry_run,
         plan: written.plan.clone(),
     }
 }
 
 /// Why a load may have been refused only because not all of the table was read.
-fn drift(cause: &BoxError) -> Option<&str> {
+fn drift(error: &Error) -> Option<&str> {
+    let cause = match error {
+        Error::Load { cause, .. } => cause,
+        Error::Spelling { .. } => {
+            return Some("too few rows were read to tell how their values are spelled");
+        }
+        _ => return None,
+    };
     match cause.downcast_ref()? {
         Refusal::Drift(why) => Some(why),
         Refusal::Unmatched { .. }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use tabdelta_files::PendingFile;
 use tabdelta_load::Witness;
 
+use super::full_every::{FullEvery, seconds_now};
 use crate::{Error, Options, Result, Source};
 
 /// The version of the format that this release writes, and the newest that it reads.
@@ -20,13 +21,13 @@ const STATE_VERSION: u32 = 2;
 pub struct State {
     /// The folder. It is made if it is missing.
     pub folder: PathBuf,
-    /// Every this many runs, the target is read in full all the same.
-    pub full_every: NonZeroU32,
+    /// How often the target is read in full all the same.
+    pub full_every: FullEvery,
 }
 
 impl State {
     /// The default for [`State::full_every`].
-    pub const FULL_EVERY: NonZeroU32 = NonZeroU32::new(7).unwrap();
+    pub const FULL_EVERY: FullEvery = FullEvery::Runs(NonZeroU32::new(7).unwrap());
 }
 
 /// What the digest beside it is known to describe.
@@ -40,6 +41,9 @@ struct Record {
     witness: Option<Witness>,
     /// The runs since the target was last read, that one included.
     runs: u32,
+    /// When that was, in seconds from 1970.
+    #[serde(default)]
+    compared_at: u64,
     digest_seed: u64,
 }
 
@@ -49,7 +53,7 @@ pub(super) struct StateFiles {
     record: PathBuf,
     target: String,
     rules: String,
-    full_every: u32,
+    full_every: FullEvery,
     last: Option<Record>,
 }
 
@@ -80,7 +84,7 @@ impl StateFiles {
         };
         let last = last
             .filter(|last: &Record| last.format_version <= STATE_VERSION && last.target == target);
-        Ok(StateFiles { digest, record, target, rules, full_every: state.full_every.get(), last })
+        Ok(StateFiles { digest, record, target, rules, full_every: state.full_every, last })
     }
 
     /// The digest that stands in for the rows of a table with this witness, or why they must be read.
@@ -98,7 +102,9 @@ impl StateFiles {
             (Some(known), _) if known != witness => {
                 Err("it may have been edited, restored, or loaded without this state")
             }
-            _ if last.runs >= self.full_every => Err("a full comparison is due"),
+            _ if self.full_every.is_due(last.runs, last.compared_at) => {
+                Err("a full comparison is due")
+            }
             _ => {
                 let digest = tabdelta_files::open_digest(&self.digest, options).filter(|digest| {
                     digest.digest().is_some_and(|info| info.seed == last.digest_seed)
@@ -125,13 +131,16 @@ impl NextState {
     /// Until the record is in place, the next run reads the target.
     pub fn save(self, witness: Option<Witness>) -> Result<()> {
         let StateFiles { record: path, target, rules, last, .. } = self.files;
-        let runs = last.filter(|_| self.was_recalled).map_or(1, |last| last.runs + 1);
+        let last = last.filter(|_| self.was_recalled);
+        let (runs, compared_at) =
+            last.map_or((1, seconds_now()), |last| (last.runs.saturating_add(1), last.compared_at));
         let record = Record {
             format_version: STATE_VERSION,
             target,
             rules: Some(rules),
             witness,
             runs,
+            compared_at,
             digest_seed: self.digest_seed,
         };
         self.digest.map_or(Ok(()), PendingFile::publish)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tabdelta_core::{Diff, Relabelled, find_column, settle_against};
-use tabdelta_db::{Address, Prepared};
+use tabdelta_db::{Address, LogTap, Prepared};
 use tabdelta_load::{Matching, Origin, Outline, Target};
 
 use super::outbox::Outbox;
@@ -22,6 +22,13 @@ pub(crate) struct TableSync<'a> {
     pub loader: &'a Loader,
     pub from: Table<'a>,
     pub comparison: &'a Options,
+}
+
+/// What a check has learnt of a sync.
+#[derive(Clone)]
+pub(crate) struct Checked {
+    pub outline: Outline,
+    pub tap: Option<LogTap>,
 }
 
 impl Loader {
@@ -55,8 +62,8 @@ impl Producer for TableSync<'_> {
         self.from.inputs()[0].address()
     }
 
-    fn prepare(&self, attempt: &Attempt<'_>) -> Result<Option<Prepared>> {
-        self.prepare_capture(attempt)
+    fn prepare(&self, target: &dyn Target, attempt: &Attempt<'_>) -> Result<Option<Prepared>> {
+        self.prepare_capture(target, attempt)
     }
 
     fn produce(
@@ -77,13 +84,14 @@ impl Producer for TableSync<'_> {
 
 impl<'a> TableSync<'a> {
     /// Checks the connections, columns and key, and writes nothing.
-    pub fn check(&self) -> Result<Outline> {
+    pub fn check(&self) -> Result<Checked> {
         let attempt = |attempt: &Attempt<'_>| {
             let mut destination = destination::open(&[self.loader], false, attempt, self.memory())?;
             let target = destination.targets().remove(0);
-            self.prepare(attempt)?;
+            let tap = self.check_capture(attempt)?;
             let source = self.open(target, attempt)?;
-            Diff::new(&*target.no_rows()?, &*source, target.comparison()).map(|_| target.outline())
+            Diff::new(&*target.no_rows()?, &*source, target.comparison())?;
+            Ok(Checked { outline: target.outline(), tap })
         };
         let runtime = &self.loader.runtime;
         self.check_options()
@@ -94,8 +102,7 @@ impl<'a> TableSync<'a> {
         let Loader { options, state, capture, output, .. } = self.loader;
         let (has_filter, compares) =
             (self.comparison.filter.is_some(), options.mode.policy().compares());
-        let is_plain_table =
-            self.from.address().is_some_and(|from| from.has_table()) && !has_filter;
+        let is_plain_table = self.source().is_some_and(|from| from.has_table());
         Err(Error::InvalidOptions(String::from(match () {
             _ if options.verify && !self.from.can_reopen() => {
                 "--verify needs a source that can be read twice"
@@ -107,7 +114,7 @@ impl<'a> TableSync<'a> {
                 "a reload replaces every row, so it can't keep to --where; filter with --sql"
             }
             _ if capture.is_some() && !is_plain_table => {
-                "--capture needs a database's table as --from, without --query, --sql, --where or --check"
+                "--capture needs a database's table as --from, without --query"
             }
             _ if capture.is_some() && state.is_some() => {
                 "--capture reads little of the table, so it has no use for --state"
@@ -152,8 +159,13 @@ impl<'a> TableSync<'a> {
 
     /// A hash of all that must stay the same for an earlier comparison to stand in for a new one: every
     /// rule and reading option, the mode, and the table's columns. A digest also needs those of the
-    /// `source`, with the conventions of their text.
-    pub(super) fn rules(&self, target: &dyn Target, source: Option<&dyn Source>) -> String {
+    /// `source`, with the conventions of their text. A capture also needs its `transforms`.
+    pub(super) fn rules(
+        &self,
+        target: &dyn Target,
+        source: Option<&dyn Source>,
+        transforms: &str,
+    ) -> String {
         let (options, schema) = (&self.loader.options, source.map(Source::schema));
         let columns = schema.iter().flat_map(|schema| schema.fields()).map(|field| {
             let metadata = BTreeMap::from_iter(field.metadata().iter());
@@ -170,7 +182,7 @@ impl<'a> TableSync<'a> {
                 Vec::from_iter(columns)
             )
         );
-        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(all.as_bytes()))
+        format!("{:032x}", xxhash_rust::xxh3::xxh3_128((all + transforms).as_bytes()))
     }
 
     /// Compares the source with `rows`, which stand for the table, and with `state` makes its next digest.
@@ -235,7 +247,7 @@ impl<'a> TableSync<'a> {
             return self.compare(target, source, own_rows()?, None);
         };
         let files =
-            StateFiles::open(state, loader.to.to_string(), self.rules(target, Some(&*source)))?;
+            StateFiles::open(state, loader.to.to_string(), self.rules(target, Some(&*source), ""))?;
         // Taken before the rows are read, it shows whatever changes after them.
         let witness = target.witness()?;
         let fits = |digest: &Arc<dyn Source>| Diff::new(&**digest, &*source, options).is_ok();

@@ -1,27 +1,22 @@
-//! Capture by MySQL's row binlog: which stretch of it a run reads.
+//! Capture by MySQL's row binlog: what it takes, and where it ends.
 
 use std::collections::BTreeSet;
-use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use mysql::binlog::events::Event;
-use mysql::prelude::Queryable;
-use mysql::{BinlogDumpFlags, BinlogRequest};
 use tabdelta_core::Budget;
+use tabdelta_load::Patience;
 
-use super::binlog_keys::{KeyReader, check_key};
+use super::binlog_keys::check_key;
+use super::binlog_reader::BinlogReader;
 use super::cascades::ancestors;
 use super::horizon::is_replica;
 use crate::Result;
-use crate::address::Address;
-use crate::capture::{Bookmark, Found, KeySet, Log, LogPoint, NO_START, Watched};
+use crate::capture::{
+    Bookmark, Flaw, Follower, Log, LogPoint, LogReader, RowLayout, Step, Watched,
+};
 use crate::connection::{Connection, texts};
 use crate::mysql::catalog::innodb_ids;
-use crate::mysql::connect::Settings;
-use crate::mysql::{MySql, explain, is_mariadb};
-
-/// Where a file's first event starts.
-const FIRST_EVENT: u64 = 4;
+use crate::mysql::{BACKEND, MySql, is_mariadb};
 
 /// The file, the offset, and the databases that are logged and that are not.
 fn log_status(connection: &mut dyn Connection) -> Result<[String; 4]> {
@@ -29,19 +24,37 @@ fn log_status(connection: &mut dyn Connection) -> Result<[String; 4]> {
     Ok(texts(renamed.or_else(|_| connection.query("SHOW MASTER STATUS"))?.concat()))
 }
 
-fn end_of_log(connection: &mut dyn Connection) -> Result<LogPoint> {
+pub(super) fn end_of_log(connection: &mut dyn Connection) -> Result<LogPoint> {
     let [file, offset, ..] = log_status(connection)?;
-    Ok(LogPoint { file, offset: offset.parse()? })
+    Ok(LogPoint { name: file, offset: offset.parse()? })
 }
 
 /// The end of each file that the server still has, in order.
-fn files(connection: &mut dyn Connection) -> Result<Vec<LogPoint>> {
+pub(super) fn files(connection: &mut dyn Connection) -> Result<Vec<LogPoint>> {
     let listed = connection.query("SHOW BINARY LOGS")?.into_iter().map(texts);
-    listed.map(|[file, size]| Ok(LogPoint { file, offset: size.parse()? })).collect()
+    listed.map(|[name, size]| Ok(LogPoint { name, offset: size.parse()? })).collect()
+}
+
+/// Where a table's rows have these columns, if this user sees them. The catalog counts the hidden ones too.
+fn places<'a>(
+    connection: &mut dyn Connection,
+    [schema, table]: [&str; 2],
+    columns: impl Iterator<Item = &'a String>,
+) -> Result<Option<Vec<usize>>> {
+    let listed = connection.query(&format!(
+        "SELECT table_name, column_name, ordinal_position - 1 FROM information_schema.columns WHERE table_schema = {} AND table_name = {}",
+        BACKEND.text(schema),
+        BACKEND.text(table)
+    ))?;
+    let listed: Vec<[String; 3]> = listed.into_iter().map(texts).collect();
+    let place = |column: &String| {
+        listed.iter().find(|[own, name, _]| own == table && name == column)?[2].parse().ok()
+    };
+    Ok(columns.map(place).collect())
 }
 
 impl Log for MySql {
-    fn check(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<()> {
+    fn flaw(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<Option<Flaw>> {
         let [is_on, format, logs_replicated] = texts(
             connection
                 .query("SELECT @@log_bin, @@global.binlog_format, @@log_slave_updates")?
@@ -59,8 +72,27 @@ impl Log for MySql {
         } else if logs_replicated != "1" && is_replica(connection)? {
             return Err("on a replica, --capture log needs log_slave_updates".into());
         }
-        ancestors(watched, connection)?;
-        innodb_ids(connection, &watched.table).and_then(|_| check_key(watched))
+        check_key(watched).map(|()| None)
+    }
+
+    fn creation(&self, tables: &[&Watched], connection: &mut dyn Connection) -> Result<Vec<Step>> {
+        for watched in tables {
+            innodb_ids(connection, &watched.table)
+                .and_then(|_| self.layout(watched, connection))?;
+        }
+        Ok(Vec::new())
+    }
+
+    fn layout(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<RowLayout> {
+        let (table, key) = (&watched.table, watched.key.iter().map(|column| &column.name));
+        let key = places(connection, [&table.schema, &table.name], key)?
+            .ok_or("its key has just changed")?;
+        let placed = ancestors(watched, connection)?.into_iter().map(|parent| {
+            let places =
+                places(connection, [&parent.schema, &parent.name], parent.referenced.iter())?;
+            Ok((parent, places))
+        });
+        Ok(RowLayout { key, ancestors: placed.collect::<Result<_>>()? })
     }
 
     fn backlog(
@@ -74,7 +106,7 @@ impl Log for MySql {
         let unread = match last {
             Some(Bookmark::Binlog { file, offset, .. }) => files
                 .iter()
-                .position(|end| end.file == *file)
+                .position(|end| end.name == *file)
                 .and_then(|at| bytes(&files[at..]).checked_sub(*offset)),
             _ => None,
         };
@@ -82,13 +114,14 @@ impl Log for MySql {
     }
 
     /// MariaDB needs none, because its snapshots know their own.
-    fn settled_point(
+    fn settled_points(
         &self,
-        watched: &Watched,
         connection: &mut dyn Connection,
-    ) -> Result<Option<LogPoint>> {
-        if is_mariadb(connection)? {
-            return Ok(None);
+        patience: &Patience,
+    ) -> Result<Vec<LogPoint>> {
+        if is_mariadb(connection)? || connection.value("SELECT @@log_bin")?.as_deref() != Some("1")
+        {
+            return Ok(Vec::new());
         }
         // A transaction is in the binlog before InnoDB commits it.
         let point = end_of_log(connection)?;
@@ -98,115 +131,13 @@ impl Log for MySql {
         };
         let mut awaited = committing()?;
         while !awaited.is_empty() {
-            watched.patience.progress.sleep(Duration::from_millis(50))?;
+            patience.progress.sleep(Duration::from_millis(50))?;
             awaited = &awaited & &committing()?;
         }
-        Ok(Some(point))
+        Ok(vec![point])
     }
 
-    fn find(
-        &self,
-        watched: &Watched,
-        connection: &mut dyn Connection,
-        settled: Option<LogPoint>,
-        last: Option<&Bookmark>,
-        budget: Budget,
-    ) -> Result<Found> {
-        let (next, end) = match settled {
-            Some(settled) => (settled, end_of_log(connection)?),
-            None => {
-                let status = connection.query("SHOW SESSION STATUS LIKE 'binlog_snapshot_%'")?;
-                let [_, file, _, offset] = texts(status.concat());
-                let point = LogPoint { file, offset: offset.parse()? };
-                (point.clone(), point)
-            }
-        };
-        let mut stretches = files(connection)?;
-        stretches.truncate(
-            stretches
-                .iter()
-                .position(|known| known.file == end.file)
-                .ok_or("the binlog was purged during the run")?,
-        );
-        stretches.push(end);
-        let (mut offset, begun) = (FIRST_EVENT, created(watched, &next.file)?);
-        let start = match last {
-            Some(Bookmark::Binlog { file, offset: reached, created: known }) => {
-                stretches.drain(
-                    ..stretches.iter().position(|end| end.file == *file).unwrap_or(stretches.len()),
-                );
-                offset = *reached;
-                let is_same = stretches.first().is_some_and(|end| end.offset >= offset)
-                    && *known == if *file == next.file { begun } else { created(watched, file)? };
-                if is_same { Ok(()) } else { Err("the binlog was purged or reset".into()) }
-            }
-            _ => Err(NO_START.into()),
-        };
-        let longest: usize =
-            connection.value("SELECT @@max_allowed_packet DIV 2")?.unwrap_or_default().parse()?;
-        let mut reader = KeyReader::new(watched, connection, KeySet::new(start, longest, budget))?;
-        for end in stretches {
-            if end.offset > u32::MAX.into() {
-                reader
-                    .keys
-                    .give_up("a binlog is over 4 GB, where events no longer tell their place");
-            }
-            if reader.keys.is_open() && offset < end.offset {
-                read_until(watched, offset, &end, &mut reader)?;
-            }
-            offset = FIRST_EVENT;
-        }
-        Ok(Found::new(
-            reader.finish(),
-            Bookmark::Binlog { file: next.file, offset: next.offset, created: begun },
-        ))
+    fn reader(&self, followers: Vec<Follower>, budget: Budget) -> Box<dyn LogReader> {
+        Box::new(BinlogReader::new(followers, budget))
     }
-}
-
-/// The events of a binlog from an offset on, and then those of later files, as far as they go now.
-fn binlog_events(
-    address: &Address,
-    file: &str,
-    offset: u64,
-) -> Result<impl Iterator<Item = Result<Event>> + use<>> {
-    let mut connection = Settings::resolve(address)?.connect()?;
-    // MariaDB would otherwise disguise its own kinds of event as statements.
-    connection.query_drop("SET @mariadb_slave_capability = 4").map_err(explain)?;
-    // A server drops the earlier of two readers that have one id.
-    let id = RandomState::new().hash_one(0) as u32 | 1 << 31;
-    let request = BinlogRequest::new(id)
-        .with_filename(file.as_bytes())
-        .with_pos(offset)
-        .with_flags(BinlogDumpFlags::BINLOG_DUMP_NON_BLOCK);
-    Ok(connection.get_binlog_stream(request).map_err(explain)?.map(|event| event.map_err(explain)))
-}
-
-/// When a file was begun.
-fn created(watched: &Watched, file: &str) -> Result<u32> {
-    const FORMAT_DESCRIPTION: u8 = 15;
-    let is_first = |event: &Result<Event>| {
-        event.as_ref().map_or(true, |event| event.header().event_type_raw() == FORMAT_DESCRIPTION)
-    };
-    Ok(binlog_events(&watched.address, file, FIRST_EVENT)?
-        .find(is_first)
-        .ok_or("a binlog has no first event")??
-        .header()
-        .timestamp())
-}
-
-fn read_until(
-    watched: &Watched,
-    offset: u64,
-    end: &LogPoint,
-    reader: &mut KeyReader<'_>,
-) -> Result<()> {
-    for event in binlog_events(&watched.address, &end.file, offset)? {
-        let event = event?;
-        watched.patience.progress.check()?;
-        reader.take(&event);
-        if u64::from(event.header().log_pos()) >= end.offset || !reader.keys.is_open() {
-            return Ok(());
-        }
-    }
-    Err(format!("the binlog {} ended early", end.file).into())
 }

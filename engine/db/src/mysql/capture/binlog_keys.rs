@@ -1,47 +1,21 @@
-//! The keys in a binlog's events. Whatever may have changed rows without naming them ends the search.
-
-use std::collections::HashMap;
-use std::sync::LazyLock;
+//! One table's keys in a binlog. Whatever may have changed rows without naming them ends the search.
 
 use mysql::Value;
-use mysql::binlog::events::{Event, EventData, QueryEvent, RowsEventData, TableMapEvent};
-use mysql::binlog::row::BinlogRow;
 use mysql::binlog::value::BinlogValue;
-use regex::Regex;
-use tabdelta_core::catch_panic;
 
-use super::cascades::{Ancestor, ancestors};
+use super::binlog_events::{Effect, Image, STATEMENT, TableKey, table_key};
 use crate::Result;
-use crate::address::TableName;
-use crate::capture::{KeySet, Watched};
+use crate::capture::{Follower, KeySet, Watched};
 use crate::column::{Class, Column};
-use crate::connection::Connection;
 use crate::mysql::BACKEND;
 use crate::mysql::types::follows_the_session;
 use crate::syntax::mentions;
 
-/// Events that change no row: a stop, a rotation, a statement's variables, a file's format, a commit,
-/// heartbeats, a statement's text, GTIDs, a view change and a prepare; then MariaDB's of those kinds.
-const HARMLESS: [u8; 22] =
-    [3, 4, 5, 13, 14, 15, 16, 27, 28, 29, 33, 34, 35, 36, 37, 38, 41, 42, 160, 161, 162, 163];
-
-/// A statement's first word, and its second.
-static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?s)^(?:\s|/\*[^!M].*?\*/|(?:#|-- )[^\n]*\n)*(\w*)\s*(\w*)").unwrap()
-});
-
-/// A row's values by their column. An image may leave out some.
-type Image = Vec<Option<BinlogValue<'static>>>;
-
-pub(super) struct KeyReader<'a> {
-    watched: &'a Watched,
+pub(super) struct TableKeys {
+    pub follower: Follower,
     pub keys: KeySet,
-    /// The position of each of the key's columns.
-    positions: Vec<usize>,
-    /// Each with the positions of the columns whose updates cascade, if this user can see them.
-    ancestors: Vec<(Ancestor, Option<Vec<usize>>)>,
-    /// Of those tables and the watched one.
-    maps: HashMap<u64, TableMapEvent<'static>>,
+    /// Its ancestors, in their order, and then the table itself.
+    pub tables: Vec<TableKey>,
 }
 
 /// What turns the text of `text` back into a value of the column, if its type is one that can be read.
@@ -123,65 +97,41 @@ fn text(column: &Column, value: &BinlogValue<'_>) -> Option<String> {
     }
 }
 
-impl<'a> KeyReader<'a> {
-    pub fn new(
-        watched: &'a Watched,
-        connection: &mut dyn Connection,
-        keys: KeySet,
-    ) -> Result<Self> {
-        let position = |columns: &[Column], name: &String| {
-            columns.iter().position(|column| column.name == *name)
-        };
-        let mut placed = Vec::new();
-        for ancestor in ancestors(watched, connection)? {
-            let table =
-                connection.find_table(&TableName::exact(&ancestor.schema, &ancestor.name))?;
-            let positions = ancestor
-                .referenced
-                .iter()
-                .map(|name| position(&table.as_ref()?.columns, name))
-                .collect();
-            placed.push((ancestor, positions));
-        }
-        let positions = watched
-            .key
-            .iter()
-            .map(|key| position(&watched.table.columns, &key.name))
-            .collect::<Option<_>>();
-        Ok(KeyReader {
-            watched,
+impl TableKeys {
+    pub fn new(follower: Follower, keys: KeySet) -> TableKeys {
+        let (own, ancestors) = (&follower.watched.table, follower.layout.ancestors.iter());
+        let tables = ancestors.map(|(table, _)| table_key(&table.schema, &table.name));
+        TableKeys {
+            tables: tables.chain([table_key(&own.schema, &own.name)]).collect(),
+            follower,
             keys,
-            positions: positions.ok_or("its key has just changed")?,
-            ancestors: placed,
-            maps: HashMap::new(),
-        })
+        }
     }
 
-    pub fn take(&mut self, event: &Event) {
-        if HARMLESS.contains(&event.header().event_type_raw()) {
-            return;
-        }
-        let read = catch_panic(|| match event.read_data().ok()?? {
-            EventData::QueryEvent(statement) => self.take_statement(&statement),
-            EventData::TableMapEvent(map) => {
-                self.maps.remove(&map.table_id());
-                if self.tables().any(|table| is(&map, table)) {
-                    self.maps.insert(map.table_id(), map.into_owned());
-                }
-                Some(())
+    pub fn take(&mut self, effect: &Effect<'_>) {
+        match effect {
+            Effect::Nothing => {}
+            Effect::Rows(table, Some(rows)) => {
+                rows.iter().for_each(|row| self.take_row(table, row))
             }
-            EventData::RowsEvent(rows) => self.take_rows(&rows),
-            _ => None,
-        });
-        if read != Ok(Some(())) {
-            self.keys
-                .give_up("the binlog has an event that can't be read, such as a compressed one");
+            Effect::Rows(_, None) => self.keys.give_up("the binlog has rows that can't be read"),
+            Effect::Definition { sql, default_schema } => {
+                // The statement may be in another character set.
+                let mentions = |name: &String| !name.is_ascii() || mentions(sql, name);
+                let is_named = |[schema, name]: &TableKey| {
+                    mentions(name) && (schema == default_schema || mentions(schema))
+                };
+                if self.tables.iter().any(is_named) {
+                    self.keys.give_up(STATEMENT);
+                }
+            }
+            Effect::Anything(why) => self.keys.give_up(why),
         }
     }
 
     /// What follows FROM to give the keys.
-    pub fn finish(self) -> Result<String, String> {
-        let key = self.watched.key.iter().enumerate();
+    pub fn as_table(&self) -> Result<String, String> {
+        let key = self.follower.watched.key.iter().enumerate();
         let (values, texts): (Vec<String>, Vec<String>) = key
             .map(|(at, column)| {
                 let value = typed(column, &format!("k{at}")).unwrap_or_default();
@@ -194,87 +144,34 @@ impl<'a> KeyReader<'a> {
         let (values, texts) = (values.join(", "), texts.join(", "));
         Ok(format!(
             "(SELECT {values} FROM JSON_TABLE({}, '$[*]' COLUMNS ({texts})) k) t",
-            BACKEND.text(&self.keys.finish()?)
+            BACKEND.text(&self.keys.to_json()?)
         ))
     }
 
-    fn tables(&self) -> impl Iterator<Item = [&String; 2]> {
-        let own = [&self.watched.table.schema, &self.watched.table.name];
-        self.ancestors.iter().map(|(table, _)| [&table.schema, &table.name]).chain([own])
-    }
-
-    fn take_statement(&mut self, statement: &QueryEvent<'_>) -> Option<()> {
-        let (sql, default_schema) =
-            (statement.query().to_lowercase(), statement.schema().to_lowercase());
-        // The statement may be in another character set.
-        let mentions = |name: &String| !name.is_ascii() || mentions(&sql, name);
-        let is_ours = self.tables().any(|[schema, name]| {
-            mentions(name) && (schema.to_lowercase() == default_schema || mentions(schema))
+    fn take_row(&mut self, table: &TableKey, [old, new]: &[Option<Image>; 2]) {
+        let Follower { watched, layout, .. } = &self.follower;
+        let mut ancestors =
+            layout.ancestors.iter().zip(&self.tables).filter(|(_, own)| *own == table);
+        let cascades = ancestors.any(|((ancestor, referenced), _)| match (old, new) {
+            (Some(_), None) => ancestor.cascades_deletes,
+            (Some(old), Some(new)) => referenced.as_ref().is_none_or(|referenced| {
+                referenced
+                    .iter()
+                    .any(|&at| cell(new, at).is_some_and(|value| Some(value) != cell(old, at)))
+            }),
+            _ => false,
         });
-        match OPENING.captures(&sql)?.extract().1 {
-            // Its rows were logged when it was prepared, perhaps before this run's start.
-            ["xa", "commit"] => self.keys.give_up("an XA transaction has committed"),
-            [
-                "begin" | "commit" | "rollback" | "savepoint" | "xa" | "grant" | "revoke" | "flush"
-                | "analyze",
-                _,
-            ]
-            | ["set", "password" | "default"] => {}
-            ["create" | "drop" | "alter" | "rename" | "truncate" | "optimize" | "repair", _]
-                if !is_ours => {}
-            _ => self
-                .keys
-                .give_up("the binlog has a statement that may have changed the source's table"),
-        }
-        Some(())
-    }
-
-    fn take_rows(&mut self, rows: &RowsEventData<'_>) -> Option<()> {
-        let Some(map) = self.maps.get(&rows.table_id()) else { return Some(()) };
-        let table = &self.watched.table;
-        let ancestor =
-            self.ancestors.iter().find(|(table, _)| is(map, [&table.schema, &table.name]));
-        let [old_columns, new_columns] = [rows.columns_before_image(), rows.columns_after_image()]
-            .map(|present| {
-                present.map_or(Vec::new(), |present| present.iter().by_vals().collect())
-            });
-        for pair in rows.rows(map) {
-            let (old, new) = pair.ok()?;
-            let (old, new) =
-                (old.map(|row| image(row, &old_columns)), new.map(|row| image(row, &new_columns)));
-            let cascades = ancestor.is_some_and(|(ancestor, referenced)| match (&old, &new) {
-                (Some(_), None) => ancestor.cascades_deletes,
-                (Some(old), Some(new)) => referenced.as_ref().is_none_or(|referenced| {
-                    referenced
-                        .iter()
-                        .any(|&at| cell(new, at).is_some_and(|value| Some(value) != cell(old, at)))
-                }),
-                _ => false,
-            });
-            if cascades {
-                self.keys.give_up("a change may have cascaded into the source's table");
-            } else if is(map, [&table.schema, &table.name]) {
-                for row in old.iter().chain(&new) {
-                    let value = |(column, &at)| {
-                        text(column, cell(row, at).or_else(|| cell(old.as_ref()?, at))?)
-                    };
-                    self.keys
-                        .add(self.watched.key.iter().zip(&self.positions).map(value).collect());
-                }
+        if cascades {
+            self.keys.give_up("a change may have cascaded into the source's table");
+        } else if self.tables.last() == Some(table) {
+            for row in old.iter().chain(new) {
+                let value = |(column, &at)| {
+                    text(column, cell(row, at).or_else(|| cell(old.as_ref()?, at))?)
+                };
+                self.keys.add(watched.key.iter().zip(&layout.key).map(value).collect());
             }
         }
-        Some(())
     }
-}
-
-/// Whether names match in any case depends on the server, and to match too many does no harm.
-fn is(map: &TableMapEvent<'_>, [schema, name]: [&String; 2]) -> bool {
-    map.database_name().eq_ignore_ascii_case(schema) && map.table_name().eq_ignore_ascii_case(name)
-}
-
-fn image(row: BinlogRow, present: &[bool]) -> Image {
-    let mut values = row.unwrap().into_iter();
-    present.iter().map(|&is_present| if is_present { values.next() } else { None }).collect()
 }
 
 fn cell(row: &Image, at: usize) -> Option<&BinlogValue<'static>> {

@@ -2,17 +2,9 @@
 
 use crate::Result;
 use crate::address::TableName;
-use crate::capture::Watched;
+use crate::capture::{Ancestor, Watched};
 use crate::connection::{Connection, texts};
 use crate::mysql::BACKEND;
-
-pub(super) struct Ancestor {
-    pub schema: String,
-    pub name: String,
-    pub cascades_deletes: bool,
-    /// The columns whose updates cascade.
-    pub referenced: Vec<String>,
-}
 
 /// In an order that stays the same. The table itself is one if it refers to itself.
 pub(super) fn ancestors(

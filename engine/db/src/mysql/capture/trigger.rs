@@ -2,27 +2,38 @@
 
 use super::cascades::ancestors;
 use crate::Result;
-use crate::capture::trigger::{CASCADE, ID, OPERATION, change_table, notes};
+use crate::capture::trigger::{CASCADE, ID, LOST, OPERATION, change_table, notes};
 use crate::capture::{Triggers, Watched};
 use crate::column::{Class, Column};
-use crate::connection::{Connection, texts};
+use crate::connection::{Connection, Row, texts};
 use crate::mysql::catalog::innodb_ids;
 use crate::mysql::{BACKEND, MySql};
 use crate::syntax::joined;
 
-/// The name and the definition of each.
-fn triggers(watched: &Watched, connection: &mut dyn Connection) -> Result<Vec<[String; 2]>> {
+const HANDLER: &str = "DECLARE CONTINUE HANDLER";
+
+struct Trigger {
+    name: String,
+    /// Its table's schema and name.
+    on: [String; 2],
+    definition: String,
+}
+
+fn triggers(watched: &Watched, connection: &mut dyn Connection) -> Result<Vec<Trigger>> {
+    const NO_SUCH_TABLE: u16 = 1146;
     let (table, into) = (&watched.table, change_table(watched));
-    let trigger = |suffix: &str, schema: &str, event: &str, on: &str, action: String| {
-        let name = format!("{}_{suffix}", watched.name);
+    let trigger = |suffix: &str, event: &str, [schema, table]: [&str; 2], action: String| {
+        let (name, on) = (format!("{}_{suffix}", watched.name), BACKEND.qualified(schema, table));
+        // The server lets no handler hide a deadlock, which has ended the application's transaction.
         let definition = format!(
-            "CREATE TRIGGER {} AFTER {event} ON {on} FOR EACH ROW {action}",
+            "CREATE TRIGGER {} AFTER {event} ON {on} FOR EACH ROW BEGIN {HANDLER} FOR SQLEXCEPTION \
+            BEGIN {HANDLER} FOR {NO_SUCH_TABLE} BEGIN END; INSERT INTO {into} ({OPERATION}) VALUES ({LOST}); END; {action}; END",
             BACKEND.qualified(schema, &name)
         );
-        [name, definition]
+        Trigger { name, on: [schema.into(), table.into()], definition }
     };
     let own = notes(watched, &into).map(|(event, action)| {
-        trigger(&event.to_lowercase(), &table.schema, event, &table.sql, action)
+        trigger(&event.to_lowercase(), event, [&table.schema, &table.name], action)
     });
     let mut triggers = Vec::from(own);
     for parent in ancestors(watched, connection)? {
@@ -34,9 +45,8 @@ fn triggers(watched: &Watched, connection: &mut dyn Connection) -> Result<Vec<[S
         if parent.cascades_deletes {
             triggers.push(trigger(
                 &format!("delete_{hash:016x}"),
-                &parent.schema,
                 "DELETE",
-                &on,
+                [&parent.schema, &parent.name],
                 flag.clone(),
             ));
         }
@@ -50,9 +60,8 @@ fn triggers(watched: &Watched, connection: &mut dyn Connection) -> Result<Vec<[S
             );
             triggers.push(trigger(
                 &format!("update_{hash:016x}"),
-                &parent.schema,
                 "UPDATE",
-                &on,
+                [&parent.schema, &parent.name],
                 action,
             ));
         }
@@ -60,12 +69,25 @@ fn triggers(watched: &Watched, connection: &mut dyn Connection) -> Result<Vec<[S
     Ok(triggers)
 }
 
-/// The schema and name of each that is there.
-fn present(connection: &mut dyn Connection, name: &str) -> Result<Vec<[String; 2]>> {
-    let asked = format!(
-        "SELECT trigger_schema, trigger_name FROM information_schema.triggers WHERE trigger_name LIKE '{name}%'"
-    );
-    Ok(connection.query(&asked)?.into_iter().map(texts).collect())
+/// The name, the schema and the table of each whose name starts so.
+fn present(connection: &mut dyn Connection, name: &str) -> Result<Vec<Row>> {
+    connection.query(&format!(
+        "SELECT trigger_name, trigger_schema, event_object_table FROM information_schema.triggers WHERE trigger_name LIKE '{name}%'"
+    ))
+}
+
+/// The name and the table of each on one table, and whether it catches errors. This opens no other table.
+fn present_on(
+    connection: &mut dyn Connection,
+    [schema, table]: &[String; 2],
+) -> Result<Vec<[String; 3]>> {
+    let rows = connection.query(&format!(
+        "SELECT trigger_name, event_object_table, action_statement LIKE '%{HANDLER}%' FROM information_schema.triggers
+        WHERE event_object_schema = {} AND event_object_table = {}",
+        BACKEND.text(schema),
+        BACKEND.text(table)
+    ))?;
+    Ok(rows.into_iter().map(texts).filter(|[_, on, _]| on == table).collect())
 }
 
 impl Triggers for MySql {
@@ -91,21 +113,45 @@ impl Triggers for MySql {
 
     fn creation(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<Vec<String>> {
         innodb_ids(connection, &watched.table)?;
-        Ok(triggers(watched, connection)?.into_iter().map(|[_, definition]| definition).collect())
+        Ok(triggers(watched, connection)?.into_iter().map(|trigger| trigger.definition).collect())
     }
 
     fn removal(&self, connection: &mut dyn Connection, _: &str, name: &str) -> Result<Vec<String>> {
-        let dropping = |[schema, name]: [String; 2]| {
+        let dropping = |[name, schema]: [String; 2]| {
             format!("DROP TRIGGER {}", BACKEND.qualified(&schema, &name))
         };
-        Ok(present(connection, name)?.into_iter().map(dropping).collect())
+        Ok(present(connection, name)?.into_iter().map(texts).map(dropping).collect())
     }
 
-    fn are_incomplete(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<bool> {
-        let present = present(connection, &watched.name)?;
-        Ok(triggers(watched, connection)?
+    /// A table that is renamed takes its triggers along.
+    fn are_complete(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<bool> {
+        for wanted in triggers(watched, connection)?.chunk_by(|a, b| a.on == b.on) {
+            let present = present_on(connection, &wanted[0].on)?;
+            if wanted.iter().any(|wanted| present.iter().all(|[name, ..]| *name != wanted.name)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn are_current(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<bool> {
+        let present =
+            present_on(connection, &[watched.table.schema.clone(), watched.table.name.clone()])?;
+        Ok(present
             .iter()
-            .any(|[wanted, _]| present.iter().all(|[_, name]| name != wanted)))
+            .all(|[name, _, catches]| !name.starts_with(&watched.name) || catches == "1"))
+    }
+
+    fn list(&self, connection: &mut dyn Connection) -> Result<Vec<Row>> {
+        present(connection, "tabdelta")
+    }
+
+    fn scripted(&self, sql: &str) -> String {
+        if sql.contains(HANDLER) {
+            format!("DELIMITER //\n{sql}//\nDELIMITER ;\n")
+        } else {
+            format!("{sql};\n")
+        }
     }
 
     /// A scan would wait for every writer whose entry it met.

@@ -1,13 +1,16 @@
 //! How PostgreSQL tells which rows have moved.
 
+mod decoding;
 mod pgoutput;
+mod publication;
 mod slot;
 mod trigger;
 
 use super::catalog::family;
 use super::{BACKEND, Postgres};
 use crate::Result;
-use crate::capture::{Horizon, Log, Triggers, Watched, Watcher, time_literal};
+use crate::capture::{Capture, Cascades, Horizon, Log, Triggers, Watched, Watcher, time_literal};
+use crate::catalog::Relation;
 use crate::column::{Class, Column};
 use crate::connection::{Connection, Row};
 
@@ -54,16 +57,53 @@ impl Watcher for Postgres {
     }
 
     /// A truncation changes the file, and a catalog row's xmin changes whenever the row does.
-    fn facts(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<Vec<Row>> {
-        let name = BACKEND.text(&watched.name);
+    fn facts(
+        &self,
+        watched: &Watched,
+        table: &Relation,
+        connection: &mut dyn Connection,
+    ) -> Result<Vec<Row>> {
+        const OURS: &str = "= ANY (ARRAY(TABLE family))";
+        let (name, changes) =
+            (&watched.name, BACKEND.text(&crate::capture::trigger::change_table(watched)));
+        let of_method = match watched.pair.method {
+            // A trigger notes nothing while its change table has another name.
+            Capture::Trigger => format!(
+                "SELECT concat_ws(' ', t.oid, t.xmin, f.xmin) FROM pg_trigger t, pg_proc f WHERE f.oid = tgfoid AND tgrelid {OURS} AND tgname = '{name}'
+                UNION ALL SELECT concat_ws(' ', t.oid, t.xmin, n.xmin) FROM pg_type t, pg_namespace n WHERE n.oid = typnamespace AND t.oid = to_regtype({changes})"
+            ),
+            Capture::Log => format!(
+                "SELECT concat_ws(' ', r.oid, r.xmin, p.xmin) FROM pg_publication p, pg_publication_rel r WHERE p.oid = prpubid AND prrelid {OURS} AND {}
+                UNION ALL SELECT concat_ws(' ', indexrelid, xmin) FROM pg_index WHERE indrelid {OURS} AND indisunique
+                UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_class WHERE oid {OURS} AND relreplident <> 'd'",
+                publication::serves(name)
+            ),
+            // The application's own triggers may be what sets the times, or fills the log table.
+            _ => format!(
+                "SELECT concat_ws(' ', oid, xmin) FROM pg_trigger WHERE tgrelid {OURS} AND NOT tgisinternal
+                UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_rewrite WHERE ev_class {OURS}"
+            ),
+        };
         connection.query(&format!(
-            "{} SELECT concat_ws(' ', oid, relfilenode, relnatts, relreplident) FROM pg_class WHERE oid IN (TABLE family)
+            "{} SELECT concat_ws(' ', oid, relfilenode, relnatts, relreplident) FROM pg_class WHERE oid {OURS}
+            UNION ALL SELECT concat_ws(' ', inhrelid, xmin) FROM pg_inherits WHERE inhparent {OURS}
             UNION ALL SELECT concat_ws(' ', e.oid, enumlabel) FROM pg_enum e WHERE enumtypid IN (
-                SELECT unnest(ARRAY[t.oid, typelem, typbasetype]) FROM pg_type t, pg_attribute WHERE t.oid = atttypid AND attrelid IN (TABLE family))
-            UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_trigger WHERE tgname = {name}
-            UNION ALL SELECT concat_ws(' ', r.oid, r.xmin, p.xmin) FROM pg_publication p, pg_publication_rel r WHERE p.oid = prpubid AND pubname = {name}",
-            family(&watched.table)
+                SELECT unnest(ARRAY[t.oid, typelem, typbasetype]) FROM pg_type t, pg_attribute WHERE t.oid = atttypid AND attrelid {OURS})
+            UNION ALL SELECT d.oid::text FROM pg_attrdef d, pg_attribute WHERE (attrelid, attnum) = (adrelid, adnum) AND attgenerated <> '' AND adrelid {OURS}
+            UNION ALL {of_method}",
+            family(table)
         ))
+    }
+
+    /// A cascade fires triggers, so a table that has its own is taken to be kept up by them.
+    fn cascades(&self, table: &Relation, connection: &mut dyn Connection) -> Result<Cascades> {
+        let [deletes, updates] = connection.values(&format!(
+            "{} SELECT bool_or(confdeltype = 'c'), bool_or(confdeltype IN ('n', 'd') OR confupdtype IN ('c', 'n', 'd'))
+            FROM pg_constraint WHERE contype = 'f' AND conrelid IN (TABLE family) AND NOT EXISTS (
+                SELECT FROM pg_trigger WHERE tgrelid = conrelid AND NOT tgisinternal AND tgenabled <> 'D' AND tgname !~ '^tabdelta_')",
+            family(table)
+        ))?;
+        Ok(Cascades { deletes: deletes == "t", updates: updates == "t" })
     }
 
     /// The planner's default would scan a cached table rather than use its key.

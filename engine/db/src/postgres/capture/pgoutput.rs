@@ -15,10 +15,9 @@ pub enum Cell<'a> {
 #[derive(Debug, PartialEq)]
 pub enum Message<'a> {
     Begin {
+        /// Where the transaction's commit starts in the log.
+        commit: u64,
         xid: u32,
-    },
-    Commit {
-        end: u64,
     },
     Relation {
         id: u32,
@@ -30,8 +29,10 @@ pub enum Message<'a> {
         old: Option<Vec<Cell<'a>>>,
         new: Option<Vec<Cell<'a>>>,
     },
-    Truncate,
-    /// An origin or a type.
+    Truncate {
+        relations: Vec<u32>,
+    },
+    /// A commit, an origin or a type.
     Other,
 }
 
@@ -77,11 +78,9 @@ impl<'a> Bytes<'a> {
 pub fn parse(message: &[u8]) -> Option<Message<'_>> {
     let mut bytes = Bytes(message);
     let parsed = match &bytes.take()? {
-        b"B" => bytes.take::<16>().and_then(|_| Some(Message::Begin { xid: bytes.word()? }))?,
-        b"C" => {
-            let (_, end, _) =
-                (bytes.take::<9>()?, u64::from_be_bytes(bytes.take()?), bytes.take::<8>()?);
-            Message::Commit { end }
+        b"B" => {
+            let (commit, _) = (u64::from_be_bytes(bytes.take()?), bytes.take::<8>()?);
+            Message::Begin { commit, xid: bytes.word()? }
         }
         b"R" => {
             let (id, ..) = (bytes.word()?, bytes.name()?, bytes.name()?, bytes.take::<1>()?);
@@ -94,8 +93,13 @@ pub fn parse(message: &[u8]) -> Option<Message<'_>> {
             old: bytes.row(b"KO")?,
             new: bytes.row(b"N")?,
         },
-        b"T" => return Some(Message::Truncate),
-        b"O" | b"Y" => return Some(Message::Other),
+        b"T" => {
+            let (count, _) = (bytes.word()?, bytes.take::<1>()?);
+            Message::Truncate {
+                relations: (0..count).map(|_| bytes.word()).collect::<Option<_>>()?,
+            }
+        }
+        b"C" | b"O" | b"Y" => return Some(Message::Other),
         _ => return None,
     };
     bytes.0.is_empty().then_some(parsed)

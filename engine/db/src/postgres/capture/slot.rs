@@ -1,233 +1,198 @@
-//! Capture by PostgreSQL's logical decoding: a publication of the table, and a slot that is only
-//! peeked at until the target has committed.
+//! Capture by PostgreSQL's logical decoding: a publication of a job's tables, and a slot that is only
+//! peeked at until every target has committed.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
-use arrow_schema::{DataType, Field, Schema};
 use tabdelta_core::Budget;
+use tabdelta_load::Patience;
 
-use super::pgoutput::{self, Cell, Message};
+use super::decoding::SlotReader;
+use super::publication::{self, HAS_ALL_CHANGES, IDENTITY, IS_UNFILTERED, OUR_NAMES, Slot};
 use crate::Result;
-use crate::capture::{Bookmark, Found, KeySet, Log, LogPoint, NO_START, Watched, not_installed};
-use crate::column::{Class, Column, Role};
-use crate::connection::{Connection, Select, texts};
+use crate::capture::{
+    Bookmark, Consumer, Flaw, Follower, Installed, Log, LogPoint, LogReader, Step, Watched,
+};
+use crate::column::Role;
+use crate::connection::{Connection, texts};
 use crate::postgres::catalog::family;
 use crate::postgres::{BACKEND, Postgres};
+use crate::syntax::joined;
 
-/// Well within what the server parses.
-const LONGEST_KEYS: usize = 128 << 20;
-
-/// How long to wait for the server to notice that a killed run has left the slot.
-const PATIENCE: Duration = Duration::from_secs(60);
-
-fn lsn(position: u64) -> String {
+pub(super) fn lsn(position: u64) -> String {
     format!("'{:X}/{:X}'", position >> 32, position as u32)
 }
 
-/// Published without an identity, a table would refuse the application's updates and deletes.
-fn check_table(watched: &Watched, connection: &mut dyn Connection) -> Result<()> {
-    if connection.value("SHOW wal_level")?.as_deref() != Some("logical") {
-        return Err("--capture log needs wal_level = logical on the server".into());
-    } else if watched.key.iter().any(|column| column.role == Role::Generated) {
-        return Err(
-            "the log leaves out generated columns, and the key has one; use --capture trigger"
-                .into(),
-        );
-    }
-    let key: Vec<String> = watched.key.iter().map(|column| BACKEND.text(&column.name)).collect();
-    let unfit = connection.value(&format!(
-        "{} SELECT c.oid::regclass FROM pg_class c WHERE c.oid IN (TABLE family) AND relkind <> 'p' AND (relpersistence <> 'p' OR relkind <> 'r' OR relreplident <> 'f'
-            AND {} <> (SELECT count(*) FROM pg_index, pg_attribute WHERE indrelid = c.oid AND attrelid = c.oid AND indimmediate
-                AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1]) AND attname IN ({})
-                AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END))",
+/// Why a table can't be published, or would not have its key in the log.
+fn unfitness(watched: &Watched, connection: &mut dyn Connection) -> Result<Option<String>> {
+    let key = joined(watched.key.iter().map(|column| BACKEND.text(&column.name)), ", ");
+    let [table, is_logged, has_key] = connection.values(&format!(
+        "{} SELECT * FROM (SELECT c.oid::regclass, relpersistence = 'p' AND relkind = 'r' AS is_logged,
+            {} = (SELECT count(*) FROM {IDENTITY} AND attname IN ({key})) AS has_key, {} AS is_unwritable
+            FROM pg_class c WHERE c.oid = ANY (ARRAY(TABLE family)) AND relkind <> 'p') t
+        WHERE NOT is_logged OR NOT has_key OR is_unwritable LIMIT 1",
         family(&watched.table),
-        key.len(),
-        key.join(", ")
+        watched.key.len(),
+        publication::is_unwritable()
     ))?;
-    unfit.map_or(Ok(()), |table| Err(format!("the log would not have the key of {table}, which must be a logged table; run ALTER TABLE {table} REPLICA IDENTITY FULL").into()))
+    Ok(match () {
+        _ if table.is_empty() => None,
+        _ if is_logged == "f" => {
+            Some(format!("{table} is not in the log, since it is unlogged or foreign"))
+        }
+        _ if has_key == "f" => Some(format!(
+            "the log would not have the key of {table}; run ALTER TABLE {table} REPLICA IDENTITY FULL"
+        )),
+        _ => Some(format!(
+            "the replica identity of {table} has a generated column, so the server would refuse its updates once it is published; use --capture trigger"
+        )),
+    })
 }
 
 impl Log for Postgres {
-    fn is_installed(&self) -> bool {
-        true
+    fn flaw(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<Option<Flaw>> {
+        let [level, name, status, is_guarded, is_published] = connection.values(&format!(
+            "{} SELECT current_setting('wal_level'), pubname, (SELECT coalesce(wal_status, 'lost') FROM pg_replication_slots WHERE slot_name = pubname),
+                EXISTS (SELECT FROM pg_event_trigger WHERE evtname = pubname AND evtenabled = 'A'),
+                {HAS_ALL_CHANGES} AND NOT EXISTS (SELECT FROM pg_class c WHERE c.oid = ANY (ARRAY(TABLE family))
+                    AND (NOT relispartition OR c.oid = {}::regclass)
+                    AND NOT EXISTS (SELECT FROM pg_publication_rel r WHERE prpubid = p.oid AND prrelid = c.oid AND {IS_UNFILTERED}))
+            FROM (SELECT) always LEFT JOIN pg_publication p ON {} ORDER BY pubname LIMIT 1",
+            family(&watched.table),
+            BACKEND.text(&watched.table.sql),
+            publication::serves(&watched.name)
+        ))?;
+        if level != "logical" {
+            return Err("--capture log needs wal_level = logical on the server".into());
+        } else if watched.key.iter().any(|column| column.role == Role::Generated) {
+            return Err(
+                "the log leaves out generated columns, and the key has one; use --capture trigger"
+                    .into(),
+            );
+        }
+        let blind = |why: &str| Some(Flaw::Blind(why.into()));
+        Ok(match () {
+            _ if name.is_empty() => {
+                Some(Flaw::Absent("it has no replication slot for this target"))
+            }
+            _ if status.is_empty() => blind("its replication slot is gone"),
+            _ if status == "lost" => blind("the server has dropped log that its slot needed"),
+            _ if let Some(why) = unfitness(watched, connection)? => blind(&why),
+            _ if is_published != "t" => {
+                blind("its publication lacks the table, or some of its changes")
+            }
+            _ if is_guarded != "t" => Some(Flaw::Hazard(
+                "the server would refuse updates and deletes if the table lost its primary key, since only a superuser can install the guard against that",
+            )),
+            _ => None,
+        })
     }
 
-    fn creation(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<Vec<String>> {
-        check_table(watched, connection)?;
-        // A slot can't decode what was written before its publication was made.
-        Ok(vec![
-            format!("CREATE PUBLICATION {} FOR TABLE {}", watched.name, watched.table.sql),
-            format!("SELECT pg_create_logical_replication_slot('{}', 'pgoutput')", watched.name),
-        ])
+    fn slot(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<Option<String>> {
+        connection.value(&format!(
+            "SELECT min(pubname::text) FROM pg_publication p WHERE {}",
+            publication::serves(&watched.name)
+        ))
     }
 
-    fn removal(&self, connection: &mut dyn Connection, name: &str) -> Result<Vec<String>> {
-        let slot = connection.any(&format!("pg_replication_slots WHERE slot_name = '{name}'"))?;
-        let publication = connection.any(&format!("pg_publication WHERE pubname = '{name}'"))?;
-        let statements = [
-            slot.then(|| format!("SELECT pg_drop_replication_slot('{name}')")),
-            publication.then(|| format!("DROP PUBLICATION {name}")),
-        ];
-        Ok(statements.into_iter().flatten().collect())
+    fn creation(&self, tables: &[&Watched], connection: &mut dyn Connection) -> Result<Vec<Step>> {
+        for watched in tables {
+            unfitness(watched, connection)?.map_or(Ok(()), Err)?;
+        }
+        publication::creation(tables, connection)
     }
 
-    fn check(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<()> {
-        check_table(watched, connection)?;
-        let name = &watched.name;
-        let is_unpublished = connection.any(&format!(
-        "({} SELECT FROM pg_class WHERE oid IN (TABLE family) AND relkind = 'r' AND oid NOT IN (
-            SELECT format('%I.%I', schemaname, tablename)::regclass FROM pg_publication_tables JOIN pg_publication USING (pubname)
-            WHERE pubname = '{name}' AND pubinsert AND pubupdate AND pubdelete)) unpublished",
-        family(&watched.table)
-    ))?;
-        match connection.value(&format!("SELECT coalesce(wal_status, 'lost') FROM pg_replication_slots WHERE slot_name = '{name}'"))?.as_deref() {
-        None => Err(not_installed("it has no replication slot for this target")),
-        Some("lost") => Err(not_installed("the server has dropped log that the slot needed")),
-        _ if is_unpublished => Err(not_installed("its publication is missing or was changed")),
-        _ => Ok(()),
+    fn removal(&self, names: &[String], connection: &mut dyn Connection) -> Result<Vec<Step>> {
+        publication::removal(names, connection)
     }
+
+    fn list(&self, connection: &mut dyn Connection) -> Result<Vec<Installed>> {
+        let database = connection.value("SELECT current_database()")?.unwrap_or_default();
+        let own = publication::all(connection)?.into_iter().map(|one| Installed {
+            method: "log",
+            place: database.clone(),
+            tables: one.members.values().map(|member| member.table.replace('"', "")).collect(),
+            problem: match one.slot {
+                _ if one.members.is_empty() => Some("its tables are gone".into()),
+                Slot::Missing => Some("its replication slot is gone".into()),
+                Slot::Lost => Some("the server has dropped log that it needed".into()),
+                Slot::Usable => None,
+            },
+            name: one.name,
+            ..Installed::default()
+        });
+        let mut found: Vec<Installed> = own.collect();
+        let slots = connection.query(&format!(
+            "SELECT slot_name, database, pg_current_wal_lsn() - restart_lsn FROM pg_replication_slots WHERE slot_name ~ {OUR_NAMES} ORDER BY 1"
+        ))?;
+        for [name, place, held] in slots.into_iter().map(texts) {
+            let held_bytes = held.parse().ok();
+            match found.iter_mut().find(|one| one.name == name) {
+                Some(own) => own.held_bytes = held_bytes,
+                None => found.push(Installed {
+                    name,
+                    method: "log",
+                    place,
+                    held_bytes,
+                    ..Installed::default()
+                }),
+            }
+        }
+        Ok(found)
+    }
+
+    fn consumers(&self, connection: &mut dyn Connection) -> Result<Vec<(String, Vec<Consumer>)>> {
+        let served = publication::all(connection)?.into_iter().map(|one| {
+            let members = one.members.into_iter();
+            (
+                one.name,
+                members
+                    .map(|(name, member)| Consumer { name, database: member.database })
+                    .collect(),
+            )
+        });
+        Ok(served.collect())
+    }
+
+    fn advance(&self, slot: &str, place: u64, connection: &mut dyn Connection) -> Result<()> {
+        let advancing = format!(
+            "SELECT pg_replication_slot_advance(slot_name, {0}) FROM pg_replication_slots
+            WHERE slot_name = '{slot}' AND confirmed_flush_lsn < {0} AND {0} <= pg_current_wal_flush_lsn() AND wal_status <> 'lost'",
+            lsn(place)
+        );
+        connection.execute(&advancing).map(drop)
     }
 
     fn backlog(
         &self,
         watched: &Watched,
         connection: &mut dyn Connection,
-        _: Option<&Bookmark>,
+        last: Option<&Bookmark>,
     ) -> Result<[Option<u64>; 2]> {
-        let bytes: [String; 2] = texts(
-        connection
-            .query(&format!(
-                "SELECT pg_current_wal_lsn() - confirmed_flush_lsn, pg_current_wal_lsn() - restart_lsn FROM pg_replication_slots WHERE slot_name = '{}'",
-                watched.name
-            ))?
-            .concat(),
-    );
+        let slot = self.slot(watched, connection)?.unwrap_or_default();
+        let reached = if let Some(Bookmark::Slot { lsn }) = last { *lsn } else { 0 };
+        let bytes: [String; 2] = connection.values(&format!(
+            "SELECT pg_current_wal_lsn() - greatest(confirmed_flush_lsn, {}), pg_current_wal_lsn() - restart_lsn
+            FROM pg_replication_slots WHERE slot_name = '{slot}'",
+            lsn(reached)
+        ))?;
         Ok(bytes.map(|bytes| bytes.parse().ok()))
     }
 
-    fn find(
+    /// A slot moves only past what some snapshot has seen.
+    fn settled_points(
         &self,
-        watched: &Watched,
         connection: &mut dyn Connection,
-        _: Option<LogPoint>,
-        last: Option<&Bookmark>,
-        budget: Budget,
-    ) -> Result<Found> {
-        let (name, asked) = (&watched.name, Instant::now());
-        let slot = format!("pg_replication_slots WHERE slot_name = '{name}'");
-        while asked.elapsed() < PATIENCE && connection.any(&format!("{slot} AND active"))? {
-            watched.patience.progress.sleep(Duration::from_millis(50))?;
-        }
-        let [confirmed, flushed, snapshot] = texts(
-        connection.query(&format!("SELECT confirmed_flush_lsn - '0/0', pg_current_wal_flush_lsn() - '0/0', txid_current_snapshot() FROM {slot}"))?.concat(),
-    );
-        let (confirmed, flushed): (u64, u64) = (confirmed.parse()?, flushed.parse()?);
-        let start = match last {
-            Some(Bookmark::Slot { lsn }) if (confirmed..=flushed).contains(lsn) => Ok(()),
-            Some(_) => {
-                Err("the slot has moved on without the table, which may have been restored".into())
-            }
-            None => Err(NO_START.into()),
-        };
-        // Only the low 32 bits of a transaction's id are in the log.
-        let ids = snapshot
-            .split([':', ','])
-            .filter(|id| !id.is_empty())
-            .map(|id| Ok(id.parse::<u64>()? as u32))
-            .collect::<Result<Vec<_>>>()?;
-        let [_, next_id, running @ ..] = &ids[..] else {
-            return Err("the server's snapshot can't be read".into());
-        };
-        let mut decoder = Decoder {
-            watched,
-            is_visible: &|xid| (xid.wrapping_sub(*next_id) as i32) < 0 && !running.contains(&xid),
-            keys: KeySet::new(start, LONGEST_KEYS, budget),
-            relations: HashMap::new(),
-            settled: confirmed,
-            is_held_back: false,
-        };
-        let select = Select {
-            from: format!(
-                "pg_logical_slot_peek_binary_changes('{name}', {}, NULL, 'proto_version', '1', 'publication_names', '{name}') t",
-                lsn(flushed)
-            ),
-            columns: vec![Column::new("data", Class::Binary, "bytea")],
-            schema: Arc::new(Schema::new(vec![Field::new("data", DataType::Binary, true)])),
-        };
-        // The log's keys are text, which has to read back exactly.
-        let own_settings = connection.value("SELECT format('SET LOCAL DateStyle = %L; SET LOCAL extra_float_digits = %L', current_setting('DateStyle'), current_setting('extra_float_digits'))")?;
-        connection.execute("SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 1")?;
-        connection.read(&select, &mut |batch| decoder.take(&batch))?;
-        connection.execute(&own_settings.unwrap_or_default())?;
-
-        let reached = if decoder.is_held_back { decoder.settled } else { flushed.max(confirmed) };
-        let typed = watched.key.iter().enumerate().map(|(at, column)| {
-            format!("(k.value ->> {at})::{} AS {}", column.sql_type, BACKEND.quote(&column.name))
-        });
-        let typed = typed.collect::<Vec<_>>().join(", ");
-        let keys = decoder.keys.finish().map(|keys| {
-            format!("(SELECT {typed} FROM json_array_elements({}) k) t", BACKEND.text(&keys))
-        });
-        let advance = format!(
-            "SELECT pg_replication_slot_advance(slot_name, {0}) FROM {slot} AND confirmed_flush_lsn < {0}",
-            lsn(reached)
-        );
-        Ok(Found {
-            consumption: Box::new([advance].into_iter()),
-            ..Found::new(keys, Bookmark::Slot { lsn: reached })
-        })
+        _: &Patience,
+    ) -> Result<Vec<LogPoint>> {
+        let slots = connection.query(&format!(
+            "SELECT slot_name, confirmed_flush_lsn - '0/0' FROM pg_replication_slots WHERE slot_name ~ {OUR_NAMES} AND confirmed_flush_lsn IS NOT NULL"
+        ))?;
+        slots
+            .into_iter()
+            .map(texts)
+            .map(|[name, offset]| Ok(LogPoint { name, offset: offset.parse()? }))
+            .collect()
     }
-}
 
-struct Decoder<'a> {
-    watched: &'a Watched,
-    /// A commit is in the log a moment before any snapshot sees it.
-    is_visible: &'a dyn Fn(u32) -> bool,
-    keys: KeySet,
-    /// Where each table has the key's columns, if it has them all.
-    relations: HashMap<u32, Option<Vec<usize>>>,
-    /// The end of the last commit before the first that the snapshot can't see.
-    settled: u64,
-    is_held_back: bool,
-}
-
-impl Decoder<'_> {
-    fn take(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.watched.patience.progress.check()?;
-        for message in batch.column(0).as_binary::<i32>().iter().flatten() {
-            match pgoutput::parse(message).ok_or("the log has a message that can't be read")? {
-                Message::Begin { xid } => self.is_held_back |= !(self.is_visible)(xid),
-                Message::Commit { end } if !self.is_held_back => self.settled = end,
-                Message::Relation { id, columns } => {
-                    let position =
-                        |key: &Column| columns.iter().position(|name| *name == key.name.as_bytes());
-                    self.relations.insert(id, self.watched.key.iter().map(position).collect());
-                }
-                Message::Change { relation, old, new } if self.keys.is_open() => {
-                    let positions = self.relations.get(&relation).and_then(Option::as_ref);
-                    for row in old.iter().chain(&new) {
-                        let text = |&at: &usize| match (
-                            row.get(at)?,
-                            old.as_ref().and_then(|old| old.get(at)),
-                        ) {
-                            (Cell::Text(text), _) | (Cell::Unchanged, Some(Cell::Text(text))) => {
-                                String::from_utf8(text.to_vec()).ok()
-                            }
-                            _ => None,
-                        };
-                        self.keys.add(
-                            positions.and_then(|positions| positions.iter().map(text).collect()),
-                        );
-                    }
-                }
-                Message::Truncate => self.keys.give_up("the source's table was truncated"),
-                _ => {}
-            }
-        }
-        Ok(())
+    fn reader(&self, followers: Vec<Follower>, budget: Budget) -> Box<dyn LogReader> {
+        Box::new(SlotReader::new(followers, budget))
     }
 }

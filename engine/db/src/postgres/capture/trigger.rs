@@ -1,12 +1,48 @@
-//! One trigger, and the function that notes its keys.
+//! One trigger on the table and on each of its heirs, and the function that notes their keys.
 
 use crate::Result;
-use crate::capture::trigger::{OPERATION, change_table};
+use crate::capture::trigger::{LOST, OPERATION, change_table};
 use crate::capture::{Triggers, Watched};
 use crate::column::{Class, Column};
-use crate::connection::Connection;
-use crate::postgres::catalog::family;
+use crate::connection::{Connection, Row};
+use crate::postgres::catalog::{family, lineage};
 use crate::postgres::{BACKEND, Postgres};
+use crate::syntax::joined;
+
+/// Whatever can fail after a change to the table happens in a block that catches errors. That block
+/// writes nothing, so it takes no transaction id of its own for each row.
+fn function_body(watched: &Watched) -> String {
+    let (changes, key) = (change_table(watched), watched.key_list(""));
+    let copy = |row: &str| {
+        let each = watched
+            .key
+            .iter()
+            .map(|column| format!("{row}_key.{0} := {row}.{0};", BACKEND.quote(&column.name)));
+        format!("SELECT (NULL::{changes}).* INTO {row}_key; {}", joined(each, " "))
+    };
+    let note = |row: &str| {
+        let values = watched.key_list(&format!("{row}_key."));
+        format!("INSERT INTO {changes} ({OPERATION}, {key}) VALUES (left(TG_OP, 1), {values});")
+    };
+    let [old, new] =
+        ["old_key.", "new_key."].map(|row| format!("ROW({})::text", watched.key_list(row)));
+    // Sessions keep their plans for the key's old types until the function is made again.
+    let types = xxhash_rust::xxh3::xxh3_64(
+        joined(watched.key.iter().map(|column| column.sql_type.clone()), " ").as_bytes(),
+    );
+    [
+        &format!("DECLARE old_key record; new_key record; is_new boolean := TG_OP = 'INSERT'; /* types {types:x} */ BEGIN"),
+        &format!("IF to_regclass({}) IS NULL THEN RETURN NULL; END IF;", BACKEND.text(&changes)),
+        &format!("BEGIN IF TG_OP <> 'INSERT' THEN {} END IF;", copy("old")),
+        &format!("IF TG_OP <> 'DELETE' THEN {} END IF;", copy("new")),
+        &format!("IF TG_OP = 'UPDATE' THEN is_new := {old} <> {new}; END IF;"),
+        &format!("EXCEPTION WHEN OTHERS THEN INSERT INTO {changes} ({OPERATION}) VALUES ({LOST}); RETURN NULL; END;"),
+        &format!("IF TG_OP <> 'INSERT' THEN {} END IF;", note("old")),
+        &format!("IF is_new THEN {} END IF;", note("new")),
+        "RETURN NULL; END",
+    ]
+    .join(" ")
+}
 
 impl Triggers for Postgres {
     fn numbering(&self) -> &'static str {
@@ -21,50 +57,60 @@ impl Triggers for Postgres {
         }
     }
 
-    fn creation(&self, watched: &Watched, _: &mut dyn Connection) -> Result<Vec<String>> {
-        let (name, table, changes) = (&watched.name, &watched.table.sql, change_table(watched));
-        let note = |row| {
-            let (key, values) = (watched.key_list(""), watched.key_list(row));
-            format!("INSERT INTO {changes} ({OPERATION}, {key}) VALUES (left(TG_OP, 1), {values});")
-        };
-        let [old, new] =
-            ["OLD.", "NEW."].map(|row| format!("ROW({})::text", watched.key_list(row)));
-        let body = format!(
-            "BEGIN IF TG_OP <> 'INSERT' THEN {} END IF; IF TG_OP = 'INSERT' OR TG_OP = 'UPDATE' AND {old} <> {new} THEN {} END IF; RETURN NULL; END",
-            note("OLD."),
-            note("NEW.")
-        );
-        Ok(vec![
+    fn creation(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<Vec<String>> {
+        let (name, function) = (&watched.name, change_table(watched));
+        let mut statements = vec![
             // Those who write the table need no rights on the change table.
             format!(
-                "CREATE FUNCTION {changes}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS {}",
-                BACKEND.text(&body)
+                "CREATE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS {}",
+                BACKEND.text(&function_body(watched))
             ),
-            format!(
-                "CREATE TRIGGER {name} AFTER INSERT OR UPDATE OR DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION {changes}()"
-            ),
-            format!("REVOKE ALL ON FUNCTION {changes}() FROM PUBLIC"),
-            format!("ALTER TABLE {table} ENABLE ALWAYS TRIGGER {name}"),
-        ])
+            format!("REVOKE ALL ON FUNCTION {function}() FROM PUBLIC"),
+        ];
+        for table in lineage(connection, &watched.table.sql)? {
+            statements.push(format!(
+                "CREATE TRIGGER {name} AFTER INSERT OR UPDATE OR DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION {function}()"
+            ));
+            statements.push(format!("ALTER TABLE {table} ENABLE ALWAYS TRIGGER {name}"));
+        }
+        Ok(statements)
     }
 
-    fn removal(
-        &self,
-        connection: &mut dyn Connection,
-        schema: &str,
-        name: &str,
-    ) -> Result<Vec<String>> {
-        let has_function = connection.any(&format!("pg_proc WHERE proname = '{name}'"))?;
-        let dropping =
-            format!("DROP FUNCTION IF EXISTS {}() CASCADE", BACKEND.qualified(schema, name));
-        Ok(Vec::from_iter(has_function.then_some(dropping)))
+    fn removal(&self, connection: &mut dyn Connection, _: &str, name: &str) -> Result<Vec<String>> {
+        // The function stays behind if its table moves to another schema.
+        let functions = connection
+            .query(&format!("SELECT oid::regprocedure FROM pg_proc WHERE proname = '{name}'"))?;
+        Ok(functions
+            .concat()
+            .into_iter()
+            .flatten()
+            .map(|function| format!("DROP FUNCTION {function} CASCADE"))
+            .collect())
     }
 
-    fn are_incomplete(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<bool> {
-        connection.any(&format!(
-            "({} SELECT FROM family WHERE id NOT IN (SELECT tgrelid FROM pg_trigger WHERE tgname = '{}' AND tgenabled IN ('O', 'A'))) bare",
+    /// One that is only enabled does not fire for a replica's writer.
+    fn are_complete(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<bool> {
+        /// After each row's insert, update and delete.
+        const EVENTS: u8 = 29;
+        Ok(!connection.any(&format!(
+            "({} SELECT FROM family WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND tgname = '{}'
+                AND tgenabled = 'A' AND tgtype = {EVENTS} AND tgqual IS NULL AND tgattr = '' AND tgfoid = to_regproc({}))) bare",
             family(&watched.table),
-            watched.name
-        ))
+            watched.name,
+            BACKEND.text(&change_table(watched))
+        ))?)
+    }
+
+    fn are_current(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<bool> {
+        let body = connection
+            .value(&format!("SELECT prosrc FROM pg_proc WHERE proname = '{}'", watched.name))?;
+        Ok(body == Some(function_body(watched)))
+    }
+
+    fn list(&self, connection: &mut dyn Connection) -> Result<Vec<Row>> {
+        connection.query(
+            "SELECT tgname, nspname, relname FROM pg_trigger, pg_class c, pg_namespace n
+            WHERE c.oid = tgrelid AND n.oid = relnamespace AND tgname ~ '^tabdelta_' ORDER BY c.oid",
+        )
     }
 }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use rand::prelude::*;
 
-use super::Engine::{self, *};
-use super::capture::{Pair, all, now};
+use super::{Pair, all, now};
+use crate::databases::Engine::{self, *};
 
 const WRITERS: u64 = 3;
 

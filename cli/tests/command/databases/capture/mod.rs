@@ -1,5 +1,13 @@
 //! `sync --capture`: each method, and each way in which it could miss a change.
 
+mod application;
+mod evidence;
+mod released;
+mod service;
+mod stress;
+#[cfg(feature = "sql")]
+mod transforms;
+
 use std::io::{BufRead, BufReader, Write};
 use std::process::Child;
 
@@ -50,10 +58,17 @@ impl Pair {
     /// Twenty rows of long ago, already loaded.
     pub fn loaded(engine: Engine, method: &str, target: &str) -> Pair {
         let time = Database::pick(engine, ["timestamptz", "timestamp(6) NULL", "text"]);
-        let number = Database::pick(engine, ["serial", "int AUTO_INCREMENT", "integer"]);
+        let number = Database::pick(
+            engine,
+            [
+                "serial PRIMARY KEY",
+                "int AUTO_INCREMENT PRIMARY KEY",
+                "integer PRIMARY KEY AUTOINCREMENT",
+            ],
+        );
         let rows = format!("SELECT n, n, '2020-01-01 00:00:00' FROM {}", Database::numbers(20));
         let setup = format!(
-            "CREATE TABLE s (id int PRIMARY KEY, v int, at {time}); INSERT INTO s {rows}; CREATE TABLE log (seq {number} PRIMARY KEY, op char(1), id int);"
+            "CREATE TABLE s (id int PRIMARY KEY, v int, at {time}); INSERT INTO s {rows}; CREATE TABLE log (seq {number}, op char(1), id int);"
         );
         let pair = Pair::new(engine, method, &setup, target);
         assert_eq!(pair.sync("--create"), ([20, 0, 0], false));
@@ -76,6 +91,15 @@ impl Pair {
         (ran.counts(), ran.json()["incremental"].as_bool().unwrap())
     }
 
+    /// The counts of a run that compares every row, for a reason with these words.
+    #[track_caller]
+    pub fn compares_all(&self, flags: &str, why: &str) -> [u64; 3] {
+        let ran = self.run(flags);
+        assert!(ran.json()["notes"].to_string().contains(why), "{}", ran.stdout);
+        assert_eq!(ran.json()["incremental"], false);
+        ran.counts()
+    }
+
     /// Runs a statement, and notes its keys as an application would.
     fn write(&self, sql: &str, keys: &[u32]) {
         let notes: String = keys
@@ -93,15 +117,15 @@ impl Pair {
     /// A transaction that has run a statement, and stays open.
     fn begin(&self, sql: &str) -> Child {
         let mut client = self.source.client().spawn().unwrap();
-        writeln!(
-            client.stdin.as_ref().unwrap(),
-            "BEGIN; {}; SELECT 1;",
-            sql.replace("NOW", now(self.engine))
-        )
-        .unwrap();
-        BufReader::new(client.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+        begin(&mut client, &sql.replace("NOW", now(self.engine)));
         client
     }
+}
+
+/// Has a client run a statement in a transaction that stays open.
+fn begin(client: &mut Child, sql: &str) {
+    writeln!(client.stdin.as_ref().unwrap(), "BEGIN; {sql}; SELECT 1;").unwrap();
+    BufReader::new(client.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
 }
 
 impl Drop for Pair {
@@ -117,7 +141,8 @@ const FILE: &str = "sqlite://dw.db#t";
 fn events_fold_into_one_change_for_each_key() {
     for (engine, method) in all() {
         let pair = Pair::loaded(engine, method, "#t");
-        assert_eq!(pair.sync(""), ([0; 3], true));
+        // In one file, making the target counts as a change to the source.
+        assert_eq!(pair.sync(""), ([0; 3], engine != Sqlite));
         pair.write("INSERT INTO s VALUES (21, 0, NOW), (22, 0, NOW); UPDATE s SET v = 5 WHERE id = 21; DELETE FROM s WHERE id = 22", &[21, 22, 21, 22]);
         pair.write("DELETE FROM s WHERE id = 1; INSERT INTO s VALUES (1, 9, NOW); UPDATE s SET id = 23, at = NOW WHERE id = 2", &[1, 1, 2, 23]);
         pair.write(
@@ -267,6 +292,7 @@ fn keys_of_every_usual_type_and_large_values_come_through() {
         );
         let pair = Pair::new(engine, method, &setup, "#t");
         pair.sync("--create");
+        pair.sync("");
         pair.source.sql(&format!(
             "{} UPDATE s SET v = 1",
             Database::pick(engine, ["", "SET binlog_row_image = MINIMAL;", ""])
@@ -308,9 +334,9 @@ fn a_key_that_the_target_takes_for_another_deletes_nothing() {
 fn a_gap_in_a_method_of_its_own_kind_is_noticed() {
     let pair = Pair::loaded(Postgres, "trigger", FILE);
     pair.source.sql("ALTER TABLE s DISABLE TRIGGER USER; UPDATE s SET v = 0 WHERE id = 1");
-    pair.run("").assert_refused(&["disabled"]);
+    assert_eq!(pair.compares_all("", "disabled"), [0, 1, 0]);
     pair.source.sql("ALTER TABLE s ENABLE TRIGGER USER");
-    assert_eq!(pair.sync(""), ([0, 1, 0], false));
+    pair.compares_all("", "disabled for some writers");
 
     let setup = "CREATE TYPE e AS ENUM ('x'); CREATE TABLE s (k int PRIMARY KEY, v e[]); INSERT INTO s VALUES (1, '{x}')";
     let pair = Pair::new(Postgres, "log", setup, FILE);
@@ -323,7 +349,8 @@ fn a_gap_in_a_method_of_its_own_kind_is_noticed() {
     pair.source.sql(&format!(
         "UPDATE s SET v = 0 WHERE id = 1; SELECT pg_drop_replication_slot('{slot}')"
     ));
-    pair.run("").assert_refused(&["no replication slot"]);
+    assert_eq!(pair.compares_all("", "slot is gone"), [0, 1, 0]);
+    pair.source.sql("UPDATE s SET v = 0 WHERE id = 2");
     pair.source.sql(&format!("SELECT pg_create_logical_replication_slot('{slot}', 'pgoutput')"));
     assert_eq!(pair.sync(""), ([0, 1, 0], false));
     pair.source.sql("CREATE TABLE bare (id int)");
@@ -371,49 +398,4 @@ fn a_partitioned_table_is_captured_through_its_partitions() {
         pair.source.sql("ALTER TABLE s DETACH PARTITION b");
         assert_eq!(pair.sync(""), ([0, 0, 1], false));
     }
-}
-
-#[test]
-fn a_job_captures_with_a_mode_and_follows_until_a_signal() {
-    let pair = Pair::new(
-        Postgres,
-        "log",
-        "CREATE TABLE s (id int PRIMARY KEY, v int); INSERT INTO s VALUES (1, 1)",
-        FILE,
-    );
-    let entry = format!(
-        "[tables.t]\nfrom = '{}'\nto = '{FILE}'\ncapture = 'log'\nmode = 'scd2'\ncreate = true\n",
-        pair.source.table("s")
-    );
-    pair.source.folder.write("job.toml", entry);
-    let commands =
-        ["run job.toml".to_string(), format!("sync {} --mode scd2 -o rounds", pair.arguments)];
-    for command in commands {
-        let mut follower = pair
-            .source
-            .command(&format!("{command} --follow 50ms --json"))
-            .stdout(std::process::Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut rounds =
-            BufReader::new(follower.stdout.take().unwrap()).lines().map(Result::unwrap);
-        rounds.next().unwrap();
-        pair.source.sql("UPDATE s SET v = v + 1");
-        let round = rounds.next().unwrap();
-        assert!(round.contains("\"updates\":1") && !round.contains("every row"), "{round}");
-        rustix::process::kill_process(
-            rustix::process::Pid::from_child(&follower),
-            rustix::process::Signal::TERM,
-        )
-        .unwrap();
-        assert_eq!(follower.wait().unwrap().code(), Some(0));
-    }
-    assert_eq!(std::fs::read_dir(pair.source.folder.path("rounds")).unwrap().count(), 1);
-    let versions = crate::support::run(
-        pair.source
-            .folder
-            .command("sqlite3")
-            .args(["dw.db", "SELECT group_concat(v), sum(is_current) FROM t"]),
-    );
-    assert_eq!(versions.stdout, "1,2,3|1\n");
 }

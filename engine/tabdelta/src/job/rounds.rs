@@ -1,0 +1,201 @@
+//! A job that runs again and again, in which no table's trouble stops the others.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tabdelta_db::Reuse;
+
+use super::entry::{Entry, Learnt};
+use super::file::JobFile;
+use super::{Job, JobFlags, Outcome, Status};
+use crate::load::Shared;
+use crate::{Progress, Result, Stage};
+
+/// However short the rounds, a table without changes is looked at in one of this many.
+const IDLE_CYCLE: usize = 30;
+
+/// Reading the file and listing its patterns takes at most one part in this many of the time.
+const PLANNING_SHARE: u32 = 30;
+
+/// The other tables wait with one that waits for a lock, so it soon gives way.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Connections stay open between rounds that are this close.
+const LONGEST_IDLE: Duration = Duration::from_secs(10);
+
+/// The pause after this many failures in a row, for something that runs at this interval.
+pub fn backoff(failures: u32, interval: Duration) -> Duration {
+    const FIRST: Duration = Duration::from_millis(250);
+    const LONGEST: Duration = Duration::from_secs(30);
+    FIRST.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST.max(interval))
+}
+
+/// A job file that is run at an interval. It is read again as often as that costs little.
+pub struct JobRounds {
+    path: PathBuf,
+    flags: JobFlags,
+    interval: Duration,
+    /// With the file's text, and the time from which it is read again.
+    plan: Option<(Job, String, Instant)>,
+    records: HashMap<String, Record>,
+    reuse: Option<Reuse>,
+}
+
+/// What the rounds so far have shown of an entry.
+struct Record {
+    /// It is checked again after a failure, or if a capture has found it changed.
+    learnt: Option<Learnt>,
+    /// When the last round began after which it was up to date.
+    current_at: Instant,
+    ran_at: Option<Instant>,
+    /// Its last failure, how many there have been in a row, and when to try again.
+    trouble: Option<(Outcome, u32, Instant)>,
+}
+
+/// How one round shares its time among the tables.
+pub(super) struct Pace {
+    next_round: Instant,
+    /// When each entry last ran, if it may be passed over.
+    ran_at: Vec<Option<Instant>>,
+}
+
+impl Pace {
+    pub fn is_late(&self) -> bool {
+        Instant::now() >= self.next_round
+    }
+
+    /// Puts the groups for which their log has nothing last, by how long they have not been looked
+    /// at. Returns how many groups must run, however late it is.
+    pub fn arrange(
+        &self,
+        groups: &mut [Vec<usize>],
+        job: &Job,
+        shared: &[Shared],
+        progress: &Progress,
+    ) -> usize {
+        let (mut logs, patience) = (Vec::new(), job.runtime(progress).patience());
+        // A log that has to be read after some load is left for then.
+        let is_free = |at: &usize| job.waits[*at].is_empty() && self.ran_at[*at].is_some();
+        for log in (0..shared.len()).filter(is_free).filter_map(|at| shared[at].log.as_ref()) {
+            if !logs.iter().any(|known| Arc::ptr_eq(known, log)) {
+                logs.push(log.clone());
+            }
+        }
+        // If it can't be read, each table runs and says why.
+        let quiet: BTreeSet<String> =
+            logs.iter().flat_map(|log| log.quiet(&patience).unwrap_or_default()).collect();
+        let idle_since = |group: &Vec<usize>| {
+            let is_quiet =
+                |at: usize| job.entries[at].tap().is_some_and(|tap| quiet.contains(tap.name()));
+            group.iter().map(|&at| self.ran_at[at].filter(|_| is_quiet(at))).min().flatten()
+        };
+        groups.sort_by_cached_key(idle_since);
+        let busy = groups.partition_point(|group| idle_since(group).is_none());
+        busy + (groups.len() - busy).div_ceil(IDLE_CYCLE)
+    }
+}
+
+fn key_of(entry: &Entry) -> String {
+    format!("{} {}", entry.section.line, entry.name())
+}
+
+impl JobRounds {
+    /// It reads nothing yet.
+    pub fn new(path: impl Into<PathBuf>, flags: JobFlags, interval: Duration) -> JobRounds {
+        JobRounds {
+            path: path.into(),
+            flags,
+            interval,
+            plan: None,
+            records: HashMap::new(),
+            reuse: None,
+        }
+    }
+
+    fn plan(&mut self, progress: &Progress) -> Result<(Job, String, Instant)> {
+        let start = Instant::now();
+        if let Some(plan) = self.plan.take_if(|(_, _, until)| start < *until) {
+            return Ok(plan);
+        }
+        let file = JobFile::read(&self.path)?;
+        let mut job = Job::new(&file, self.flags.clone(), progress)?;
+        job.flags.resources.wait_at_most(LOCK_TIMEOUT.max(self.interval));
+        let is_same_file = self.plan.take().is_some_and(|(_, text, _)| text == file.text);
+        let keys: BTreeSet<String> = job.entries.iter().map(key_of).collect();
+        self.records.retain(|key, _| is_same_file && keys.contains(key));
+        Ok((job, file.text, start + start.elapsed() * PLANNING_SHARE))
+    }
+
+    /// Runs one round. An error means that the file could not be read, or its patterns listed.
+    pub fn run(&mut self, progress: &Progress) -> Result<Vec<Outcome>> {
+        let (start, _reuse) = (Instant::now(), Reuse::start());
+        self.reuse = (self.interval <= LONGEST_IDLE).then(Reuse::start);
+        let plan = self.plan(progress)?;
+        let (job, _, plan_until) = self.plan.insert(plan);
+        job.equip();
+        let (reports, runtime) = (job.start_reports()?, job.runtime(progress));
+        let keys: Vec<String> = job.entries.iter().map(key_of).collect();
+        progress.enter(Stage::Open);
+        let (mut known, mut ran_at) = (Vec::new(), Vec::new());
+        for (at, key) in keys.iter().enumerate() {
+            let new = || Record { learnt: None, current_at: start, ran_at: None, trouble: None };
+            let record = self.records.entry(key.clone()).or_insert_with(new);
+            known.push(match (&record.trouble, record.learnt.clone()) {
+                (Some((failure, _, until)), _) if start < *until => {
+                    Some(Outcome { was_passed_over: true, ..failure.clone() })
+                }
+                (_, Some(learnt)) => {
+                    job.entries[at].recall(learnt);
+                    None
+                }
+                (_, None) => job.check_entry(at, &runtime).err().map(|error| Outcome {
+                    error: Some(error.to_string()),
+                    ..Outcome::new(&job.entries[at], Status::Failed)
+                }),
+            });
+            ran_at.push(record.ran_at);
+            progress.check()?;
+        }
+        progress.enter(Stage::Commit);
+        let pace = Pace { next_round: start + self.interval, ran_at };
+        let mut outcomes = job.run(known, Some(&pace), progress, |_| {});
+        for ((entry, key), outcome) in job.entries.iter().zip(&keys).zip(&mut outcomes) {
+            let Some(record) = self.records.get_mut(key) else { continue };
+            record.take(entry, outcome, start, self.interval);
+            if outcome.status == Status::Failed && !outcome.was_passed_over {
+                // Its table may be gone from a pattern.
+                *plan_until = start;
+            }
+        }
+        job.write_reports(reports, &mut outcomes);
+        Ok(outcomes)
+    }
+}
+
+impl Record {
+    /// Learns from a round that began at `start`, and gives its outcome the lag.
+    fn take(&mut self, entry: &Entry, outcome: &mut Outcome, start: Instant, interval: Duration) {
+        outcome.lag_seconds = Some(self.current_at.elapsed().as_secs_f64());
+        if outcome.status.severity() < 2 {
+            (self.current_at, self.trouble) = (start, None);
+        }
+        match outcome.status {
+            _ if outcome.was_passed_over => {}
+            Status::Failed => {
+                let failures = self.trouble.as_ref().map_or(1, |(_, failures, _)| failures + 1);
+                let until = Instant::now() + backoff(failures, interval);
+                (self.trouble, self.learnt, self.ran_at) =
+                    (Some((outcome.clone(), failures, until)), None, None);
+            }
+            Status::Skipped => self.ran_at = None,
+            _ => {
+                let is_unchanged =
+                    outcome.incremental || !entry.has_capture() || self.ran_at.is_none();
+                (self.learnt, self.ran_at) =
+                    (is_unchanged.then(|| entry.learnt.clone()), Some(start));
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Transforms and conditions beside a capture, which gives them only the rows that moved.
+
+use std::sync::Arc;
+
+use super::sync::TableSync;
+use crate::runtime::Attempt;
+use crate::table::Location;
+use crate::{Error, Result, Side, Source, Table, TableView};
+
+impl TableSync<'_> {
+    /// Some rows of the source after its transforms, and the rules of those as text.
+    pub(super) fn transformed(
+        &self,
+        rows: Arc<dyn Source>,
+        key: &[String],
+        attempt: &Attempt<'_>,
+    ) -> Result<(Arc<dyn Source>, String)> {
+        let (rows, rules) = self.apply(&self.from, rows, key, attempt)?;
+        let view = || TableView::new(&*rows, Side::New, self.comparison);
+        match self.comparison.filter.as_ref().is_none_or(|filter| filter.is_steady(&view())) {
+            true => Ok((rows, rules)),
+            false => Err(needs_all_rows("--where depends on the time, or on chance")),
+        }
+    }
+
+    #[cfg_attr(not(feature = "sql"), expect(unused_variables))]
+    fn apply(
+        &self,
+        table: &Table<'_>,
+        rows: Arc<dyn Source>,
+        key: &[String],
+        attempt: &Attempt<'_>,
+    ) -> Result<(Arc<dyn Source>, String)> {
+        match &table.0 {
+            #[cfg(feature = "sql")]
+            Location::Transformed(inner) => {
+                let (rows, rules) = self.apply(&inner.0, rows, key, attempt)?;
+                let rows = inner.1.open(
+                    &Table(Location::Source(rows)),
+                    Side::New,
+                    key,
+                    self.comparison,
+                    attempt,
+                )?;
+                rows.needs_all_rows(key).map_or(Ok(()), |why| Err(needs_all_rows(&why)))?;
+                Ok((Arc::new(rows), rules + &inner.1.without_tables().rules_as_text()))
+            }
+            Location::Database(_) | Location::File(_) | Location::Source(_) => {
+                Ok((rows, String::new()))
+            }
+        }
+    }
+}
+
+fn needs_all_rows(why: &str) -> Error {
+    Error::InvalidOptions(format!("--capture reads only the rows that moved, but {why}"))
+}
