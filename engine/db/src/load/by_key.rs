@@ -43,8 +43,17 @@ impl DatabaseTarget {
     pub fn finds_by_lookup(&self, source: &dyn Source, shared: u64) -> Result<bool> {
         if !self.may_spell_keys_otherwise() {
             return Ok(true);
-        } else if self.folds_keys() || shared == 0 {
-            return Ok(!self.folds_keys());
+        }
+        // A key that returns takes the spelling of its dead rows, which can be any.
+        let dead = format!(
+            "{} t WHERE CASE WHEN {} THEN 1 ELSE 0 END = 0",
+            self.table.rows,
+            self.was_live()
+        );
+        if self.folds_keys() || self.was_live() != "TRUE" && self.session.any(&dead)? {
+            return Ok(false);
+        } else if shared == 0 {
+            return Ok(true);
         }
         let (rows, count) = tabdelta_load::put_aside(&[source], &self.comparison)?;
         let from = self.joined_with(&[(&rows, count)], true)?;

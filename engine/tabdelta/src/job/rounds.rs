@@ -22,6 +22,10 @@ const PLANNING_SHARE: u32 = 30;
 /// The other tables wait with one that waits for a lock, so it soon gives way.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A capture that keeps comparing every row pauses for this many times as long as that takes, so that
+/// it holds up neither its source nor the other tables.
+const REST: f64 = 4.0;
+
 /// Connections stay open between rounds that are this close.
 const LONGEST_IDLE: Duration = Duration::from_secs(10);
 
@@ -50,8 +54,11 @@ struct Record {
     /// When the last round began after which it was up to date.
     current_at: Instant,
     ran_at: Option<Instant>,
-    /// Its last failure, how many there have been in a row, and when to try again.
-    trouble: Option<(Outcome, u32, Instant)>,
+    /// How many rounds in a row it has failed, and had its capture compare every row.
+    failures: u32,
+    full_comparisons: u32,
+    /// Its last outcome, which stands until it runs again at this time.
+    pause: Option<(Outcome, Instant)>,
 }
 
 /// How one round shares its time among the tables.
@@ -140,11 +147,18 @@ impl JobRounds {
         progress.enter(Stage::Open);
         let (mut known, mut ran_at) = (Vec::new(), Vec::new());
         for (at, key) in keys.iter().enumerate() {
-            let new = || Record { learnt: None, current_at: start, ran_at: None, trouble: None };
+            let new = || Record {
+                learnt: None,
+                current_at: start,
+                ran_at: None,
+                failures: 0,
+                full_comparisons: 0,
+                pause: None,
+            };
             let record = self.records.entry(key.clone()).or_insert_with(new);
-            known.push(match (&record.trouble, record.learnt.clone()) {
-                (Some((failure, _, until)), _) if start < *until => {
-                    Some(Outcome { was_passed_over: true, ..failure.clone() })
+            known.push(match (&record.pause, record.learnt.clone()) {
+                (Some((last, until)), _) if start < *until => {
+                    Some(Outcome { was_passed_over: true, ..last.clone() })
                 }
                 (_, Some(learnt)) => {
                     job.entries[at].recall(learnt);
@@ -178,21 +192,32 @@ impl Record {
     /// Learns from a round that began at `start`, and gives its outcome the lag.
     fn take(&mut self, entry: &Entry, outcome: &mut Outcome, start: Instant, interval: Duration) {
         outcome.lag_seconds = Some(self.current_at.elapsed().as_secs_f64());
-        if outcome.status.severity() < 2 {
-            (self.current_at, self.trouble) = (start, None);
+        self.pause.take_if(|(_, until)| *until <= start);
+        if self.pause.is_some() {
+            return;
+        } else if outcome.status.severity() < 2 {
+            (self.current_at, self.failures) = (start, 0);
         }
+        let pause = |time| {
+            Some((Outcome { summary: None, missed: 0, ..outcome.clone() }, Instant::now() + time))
+        };
         match outcome.status {
             _ if outcome.was_passed_over => {}
             Status::Failed => {
-                let failures = self.trouble.as_ref().map_or(1, |(_, failures, _)| failures + 1);
-                let until = Instant::now() + backoff(failures, interval);
-                (self.trouble, self.learnt, self.ran_at) =
-                    (Some((outcome.clone(), failures, until)), None, None);
+                self.failures += 1;
+                (self.pause, self.learnt, self.ran_at) =
+                    (pause(backoff(self.failures, interval)), None, None);
             }
             Status::Skipped => self.ran_at = None,
             _ => {
-                let is_unchanged =
-                    outcome.incremental || !entry.has_capture() || self.ran_at.is_none();
+                let is_full = entry.has_capture() && !outcome.incremental;
+                self.full_comparisons = if is_full { self.full_comparisons + 1 } else { 0 };
+                if self.full_comparisons > 1 {
+                    let rest = pause(Duration::from_secs_f64(outcome.seconds * REST));
+                    self.pause = rest
+                        .map(|(last, until)| (Outcome { status: Status::UpToDate, ..last }, until));
+                }
+                let is_unchanged = !is_full || self.ran_at.is_none();
                 (self.learnt, self.ran_at) =
                     (is_unchanged.then(|| entry.learnt.clone()), Some(start));
             }

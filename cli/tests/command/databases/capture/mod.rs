@@ -328,6 +328,18 @@ fn a_key_that_the_target_takes_for_another_deletes_nothing() {
     pair.source.sql("DELETE FROM s");
     assert_eq!(pair.sync("--max-deletes 1").0, [0, 0, 1]);
     assert_eq!(pair.source.sql("SELECT id FROM t"), "");
+
+    pair.source.sql(&format!(
+        "ALTER TABLE t ADD deleted_at timestamptz; INSERT INTO t VALUES (upper('{id}'), now())"
+    ));
+    let flags = "--mode soft-delete --max-deletes 1";
+    pair.sync(flags);
+    for (write, counts) in
+        [(&*format!("INSERT INTO s VALUES ('{id}')"), [1, 0, 0]), ("DELETE FROM s", [0, 0, 1])]
+    {
+        pair.source.sql(write);
+        assert_eq!(pair.sync(flags), (counts, true));
+    }
 }
 
 #[test]

@@ -54,6 +54,13 @@ impl Job {
     }
 }
 
+impl Drop for Job {
+    /// The server has only so many slots.
+    fn drop(&mut self) {
+        self.source.run("capture remove job.toml");
+    }
+}
+
 struct Follower {
     child: Child,
     lines: Lines<BufReader<ChildStdout>>,
