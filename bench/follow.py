@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 
 import psycopg
 import pymysql
+
 from race import TABDELTA
 
 TABLES, ROWS, ROWS_AT_ONCE = 100, 10_000, 10
@@ -109,10 +110,14 @@ def follow(server: str, args: argparse.Namespace) -> None:
     source, target = make(server, "shop"), make("pg", f"from_{server}")
     rows = ", ".join(f"({key}, 0, 'customer {key}', {key}.50)" for key in range(ROWS))
     for table in range(TABLES):
-        source.run(f"CREATE TABLE t{table} (id int PRIMARY KEY, version int, name text, total decimal(12, 2))")
+        source.run(
+            f"CREATE TABLE t{table} (id int PRIMARY KEY, version int, name text, total decimal(12, 2))"
+        )
         source.run(f"INSERT INTO t{table} VALUES {rows}")
     job, journal = args.dir / f"{server}.toml", args.dir / f"{server}.jsonl"
-    job.write_text(f'[tables.all]\nfrom = "{source.url}#*"\nto = "{target.url}#*"\ncapture = "log"\ncreate = true\n')
+    job.write_text(
+        f'[tables.all]\nfrom = "{source.url}#*"\nto = "{target.url}#*"\ncapture = "log"\ncreate = true\n'
+    )
     for command in (["capture", "install"], ["run"]):
         subprocess.run([TABDELTA, *command, job], check=True, stdout=subprocess.DEVNULL)
     with journal.open("w") as output, journal.with_suffix(".errors").open("w") as errors:
@@ -139,11 +144,15 @@ def follow(server: str, args: argparse.Namespace) -> None:
     if follower.wait() != 0:
         raise SystemExit(f"the follower ended with status {follower.returncode}")
     for table in range(TABLES):
-        if source.run(f"SELECT * FROM t{table} ORDER BY id") != target.run(f"SELECT * FROM t{table} ORDER BY id"):
+        if source.run(f"SELECT * FROM t{table} ORDER BY id") != target.run(
+            f"SELECT * FROM t{table} ORDER BY id"
+        ):
             raise SystemExit(f"tabdelta is wrong about t{table}")
     loads = [table for line in journal.open() for table in json.loads(line).get("tables", [])]
     in_full = sum("every row" in " ".join(table.get("notes", [])) for table in loads)
-    print(f"{server:6}equal after {args.restarts} restarts, with {in_full} full comparisons and {readers} of the log's readers at most")
+    print(
+        f"{server:6}equal after {args.restarts} restarts, with {in_full} full comparisons and {readers} of the log's readers at most"
+    )
     subprocess.run([TABDELTA, "capture", "remove", job], check=True, stdout=subprocess.DEVNULL)
 
 
@@ -151,7 +160,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dir", type=Path)
     parser.add_argument("--sources", nargs="+", choices=SERVERS, default=list(SERVERS))
-    parser.add_argument("--busy", nargs="+", type=int, default=[10, 30, 100], help="how many tables are written")
+    parser.add_argument(
+        "--busy", nargs="+", type=int, default=[10, 30, 100], help="how many tables are written"
+    )
     parser.add_argument("--rate", type=int, default=1000, help="changed rows a second")
     parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--interval", default="200ms")

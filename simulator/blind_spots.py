@@ -29,7 +29,11 @@ def choose(source: Source) -> Change | None:
     if plan.capture == "trigger":
         choices["is written without its triggers"] = backend.unwatched("s", [source.update(row)])
     if plan.capture == "log-table":
-        refill = [source.update(row), *source.noted([row]), *source.noted([row | {"id": source.maker.key(0)}] * 99)]
+        refill = [
+            source.update(row),
+            *source.noted([row]),
+            *source.noted([row | {"id": source.maker.key(0)}] * 99),
+        ]
         choices["has its log table emptied and refilled"] = backend.restart("s_log") + refill
     possible = [Change(name, statements, is_ddl=True) for name, statements in choices.items() if statements]
     return rng.choice(possible) if possible else None

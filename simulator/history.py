@@ -23,7 +23,9 @@ from .values import Fault
 
 
 class History:
-    def __init__(self, seed: int, folder: Path, backend: Callable[[str, int], Backend], captures: bool) -> None:
+    def __init__(
+        self, seed: int, folder: Path, backend: Callable[[str, int], Backend], captures: bool
+    ) -> None:
         self.rng = rng = Random(seed)
         self.plan = plan = make_plan(rng, captures)
         self.folder = folder
@@ -91,7 +93,9 @@ class History:
 
     def change_source(self) -> None:
         for _ in range(self.rng.choice([0, 1, 1, 1, 2])):
-            hidden = blind_spots.choose(self.source) if self.plan.capture and self.rng.random() < 0.12 else None
+            hidden = (
+                blind_spots.choose(self.source) if self.plan.capture and self.rng.random() < 0.12 else None
+            )
             # After most other changes a capture compares every row, which puts it to no test.
             is_plain = self.plan.capture and self.rng.random() < 0.6
             change = hidden or (self.source.write() if is_plain else self.source.change())

@@ -77,9 +77,9 @@ class Plan:
 def make_plan(rng: Random, always_captures: bool) -> Plan:
     while True:
         plan = make_tables(rng)
-        methods = BACKENDS[plan.source].captures
+        offered = BACKENDS[plan.source].captures
         # Only the main table has a time, and a log table.
-        methods = [method for method in methods if not plan.lines or method in ("trigger", "log")]
+        methods = [method for method in offered if not plan.lines or method in ("trigger", "log")]
         if methods and not plan.has_view and (always_captures or rng.random() < 0.5):
             plan.capture = rng.choice(methods)
         if plan.capture or not always_captures:

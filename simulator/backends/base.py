@@ -160,7 +160,7 @@ class Backend(ABC):
         """Empties a table, and has it number its rows from 1 again."""
         return [f"TRUNCATE {table}"]
 
-    def drop_slots(self) -> None:  # noqa: B027 (only some have slots)
+    def drop_slots(self) -> None:
         """The server has only so many."""
 
     def is_run_waiting(self) -> bool:

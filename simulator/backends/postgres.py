@@ -153,7 +153,9 @@ class Postgres(Backend):
         ours = "FROM pg_replication_slots WHERE database = current_database()"
         wait_until(lambda: not self.first_column(f"SELECT 1 {ours} AND active"), STALL)
         self.execute(f"SELECT pg_drop_replication_slot(slot_name) {ours}")
-        self.run([f"DROP PUBLICATION {name}" for name in self.first_column("SELECT pubname FROM pg_publication")])
+        self.run(
+            [f"DROP PUBLICATION {name}" for name in self.first_column("SELECT pubname FROM pg_publication")]
+        )
 
     def trigger(self, table: str, when: str, body: str) -> list[str]:
         return [

@@ -2,6 +2,7 @@
 
 import sqlite3
 from pathlib import Path
+from typing import ClassVar
 
 from .base import STALL, Backend
 
@@ -13,7 +14,7 @@ class Sqlite(Backend):
     has_row_locks = False
     has_partitions = False
     copies_have_keys = False
-    captures = ("timestamp", "log-table", "trigger")
+    captures: ClassVar[tuple[str, ...]] = ("timestamp", "log-table", "trigger")
     now = "(strftime('%Y-%m-%d %H:%M:%f+00:00'))"
     # Nothing shows who waits for the file.
     patience = 0.3

@@ -44,10 +44,17 @@ pub(crate) enum Step {
 }
 
 /// What foreign keys do to a table's rows, unseen by whatever sets its times or fills its log table.
-#[derive(Default)]
 pub(crate) struct Cascades {
     pub deletes: bool,
     pub updates: bool,
+}
+
+impl Cascades {
+    /// From a query's two truth values, in that order.
+    pub fn from_flags(flags: [String; 2]) -> Cascades {
+        let [deletes, updates] = flags.map(|flag| matches!(&*flag, "t" | "1"));
+        Cascades { deletes, updates }
+    }
 }
 
 /// When the oldest open transaction began, or else the time of asking, by [`Watcher::now`]. Its rows

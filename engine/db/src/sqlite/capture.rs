@@ -51,13 +51,12 @@ impl Watcher for Sqlite {
 
     /// A cascade fires triggers, so a table that has its own is taken to be kept up by them.
     fn cascades(&self, table: &Relation, connection: &mut dyn Connection) -> Result<Cascades> {
-        let [deletes, updates] = connection.values(&format!(
+        connection.values(&format!(
             "SELECT max(on_delete = 'CASCADE'), max(on_delete LIKE 'SET%' OR on_update LIKE 'SET%' OR on_update = 'CASCADE')
             FROM pragma_foreign_key_list({0}) WHERE NOT EXISTS (
                 SELECT 1 FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = {0} COLLATE NOCASE AND name NOT GLOB 'tabdelta_*')",
             BACKEND.text(&table.name)
-        ))?;
-        Ok(Cascades { deletes: deletes == "1", updates: updates == "1" })
+        )).map(Cascades::from_flags)
     }
 
     fn reuses_numbers(

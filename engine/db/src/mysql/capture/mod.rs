@@ -79,15 +79,14 @@ impl Watcher for MySql {
 
     /// A cascade neither fires triggers nor sets a column to the time. Hidden rules count as cascades.
     fn cascades(&self, table: &Relation, connection: &mut dyn Connection) -> Result<Cascades> {
-        let [deletes, updates] = connection.values(&format!(
+        connection.values(&format!(
             "SELECT max(delete_rule = 'CASCADE'), max(coalesce(delete_rule LIKE 'SET%' OR update_rule NOT IN ('RESTRICT', 'NO ACTION'), 1))
             FROM information_schema.key_column_usage k LEFT JOIN information_schema.referential_constraints r
                 ON r.constraint_schema = {0} AND r.table_name = {1} AND r.constraint_name = k.constraint_name
             WHERE k.table_schema = {0} AND k.table_name = {1} AND k.referenced_table_name IS NOT NULL",
             BACKEND.text(&table.schema),
             BACKEND.text(&table.name)
-        ))?;
-        Ok(Cascades { deletes: deletes == "1", updates: updates == "1" })
+        )).map(Cascades::from_flags)
     }
 
     fn is_period(&self, column: &Column) -> bool {
