@@ -125,7 +125,9 @@ def follow(server: str, args: argparse.Namespace) -> None:
         follower = subprocess.Popen(command, stdout=output, stderr=errors)
     try:
         traffic = Traffic(source, target, args.rate)
-        traffic.run(1, 1)
+        # The first round checks every table.
+        while not journal.stat().st_size and follower.poll() is None:
+            time.sleep(0.1)
         for busy in args.busy:
             rate, lags = traffic.run(busy, args.seconds)
             lag = f"median lag {median(lags):5.2f} s, longest {max(lags):5.2f} s"

@@ -89,9 +89,11 @@ pub fn run(args: Args) -> Result<u8, Failure> {
 }
 
 /// Each with the name of its job's entry, if it has one.
-fn setups(args: &Args) -> Result<Vec<(String, CaptureSetup)>, Error> {
+fn setups(args: &Args, runtime: &Runtime) -> Result<Vec<(String, CaptureSetup)>, Error> {
     match (&args.subject, &args.from, &args.to, args.method.method()?) {
-        (Some(job), ..) => tabdelta::job_captures(job),
+        (Some(job), ..) => {
+            tabdelta::job_captures(job, matches!(args.action, Action::Remove), runtime)
+        }
         (_, Some(from), Some(to), Some(method)) => {
             let setup = CaptureSetup::new(
                 &Table::at(from)?,
@@ -106,7 +108,8 @@ fn setups(args: &Args) -> Result<Vec<(String, CaptureSetup)>, Error> {
 }
 
 fn act_on_pairs(args: &Args, runtime: &Runtime) -> Result<u8, Failure> {
-    let (names, setups): (Vec<String>, Vec<CaptureSetup>) = setups(args)?.into_iter().unzip();
+    let (names, setups): (Vec<String>, Vec<CaptureSetup>) =
+        setups(args, runtime)?.into_iter().unzip();
     let changed = |changes: Vec<SetupChange>| {
         changes.iter().map(|change| (json!(change), described(args, change))).collect()
     };

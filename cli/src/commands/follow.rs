@@ -92,7 +92,8 @@ pub fn follow(
             (Err(failure), Some(since)) => {
                 failures += 1;
                 let (message, pause) = (failure.to_string(), backoff(failures, interval));
-                journal.trouble(&render::error(&format!("{message}; trying again in {pause:?}")));
+                journal
+                    .trouble(&render::error(&format!("{message}\nThe next try is in {pause:?}.")));
                 let outcome = json!({"error": without_secrets(&message)});
                 journal.round(outcome, since.elapsed().as_secs_f64(), "");
                 pause

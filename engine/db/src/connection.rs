@@ -41,7 +41,7 @@ pub(crate) struct Select {
 pub(crate) enum Moment<'a> {
     /// Any from now on.
     Any,
-    /// One whose place in the database's log is known.
+    /// One that is fixed at once, so that the database's log has all of it from then on.
     Logged,
     /// The one that [`Connection::export_snapshot`] has given this name.
     Shared(&'a str),

@@ -14,6 +14,8 @@ pub struct Listed {
     pub name: String,
     /// The names of its columns.
     pub columns: Vec<String>,
+    /// Whether it has a primary key.
+    pub has_key: bool,
 }
 
 /// The tables in the schema of an address, or else in the default one, in order of name. Views,
@@ -35,7 +37,12 @@ pub fn list_tables(
             let address = address.with_table(name, has_listed_heir);
             let table = connection.find_table(address.named_table()?)?.unwrap_or_default();
             let columns = table.columns.into_iter().map(|column| column.name).collect();
-            Ok(Listed { address, name: name.clone(), columns })
+            Ok(Listed {
+                address,
+                name: name.clone(),
+                columns,
+                has_key: !table.primary_key.is_empty(),
+            })
         };
         tables.iter().map(describe).collect()
     };

@@ -14,7 +14,7 @@ pub enum Refusal {
     UnfitTarget(String),
 
     #[error(
-        "the table lacks the source's columns {0:?}; pass --add-columns to add them, or --exclude to leave them out"
+        "the table lacks the source's columns {0:?}; pass --add-columns to add them, or --exclude to leave them out. If one was renamed, rename it in the table too, or pass --map"
     )]
     MissingColumns(Vec<String>),
 

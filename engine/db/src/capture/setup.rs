@@ -10,7 +10,8 @@ use super::log_table::LogTable;
 use super::position::Position;
 use super::timestamp::Cursor;
 use super::{
-    Capture, CapturePair, Flaw, Follower, LogTap, Step, Watched, connect_idle, trigger, watcher_of,
+    Capture, CapturePair, Consumer, Flaw, Follower, LogTap, Step, Watched, connect_idle,
+    database_label, trigger, watcher_of,
 };
 use crate::Result;
 use crate::address::Address;
@@ -95,6 +96,30 @@ fn plan(
     Ok((steps.map_err(of_first)?, flaws))
 }
 
+/// What is still wrong with a capture, or else the slot that it seems to have taken the place of.
+fn warning(
+    pair: &CapturePair,
+    connection: &mut dyn Connection,
+    patience: &Patience,
+) -> Result<Option<String>> {
+    let watched = Watched::find(pair, connection, patience)?;
+    let flaw = watched.flaw(connection)?.map(|flaw| flaw.to_string());
+    let Some(log) = watched.log() else { return Ok(flaw) };
+    let target = database_label(&pair.to);
+    let is_twin = |other: &Consumer| {
+        other.table == watched.table.sql
+            && other.database.rsplit('/').next() == target.rsplit('/').next()
+    };
+    let mut slots = log.consumers(connection)?.into_iter();
+    let twin = slots.find(|(_, served)| {
+        served.iter().any(is_twin) && served.iter().all(|one| one.name != watched.name)
+    });
+    let twin = twin.map(|(slot, _)| {
+        format!("the slot {slot} also serves this table for a database of that name; if only an address was spelled anew, run `tabdelta capture remove URL --name {slot}`")
+    });
+    Ok(twin.into_iter().chain(flaw).reduce(|twin, flaw| format!("{twin}. Also, {flaw}")))
+}
+
 impl CapturePair {
     /// Makes or mends what these need: for all of them, or for none that had nothing. Without `runs`,
     /// it only gives the statements.
@@ -115,13 +140,8 @@ impl CapturePair {
             let change =
                 connect_idle(&first.from, access(runs), patience).and_then(|mut connection| {
                     let change = carry_out(&first.from, &mut *connection, &steps, runs, patience)?;
-                    let left = runs.then(|| {
-                        Watched::find(first, &mut *connection, patience)?.flaw(&mut *connection)
-                    });
-                    Ok(SetupChange {
-                        warning: left.transpose()?.flatten().map(|flaw| flaw.to_string()),
-                        ..change
-                    })
+                    let warning = runs.then(|| warning(first, &mut *connection, patience));
+                    Ok(SetupChange { warning: warning.transpose()?.flatten(), ..change })
                 });
             let change = change.map_err(|cause| {
                 // Half an installation would burden the source, and serve nobody.

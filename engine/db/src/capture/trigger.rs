@@ -31,34 +31,21 @@ fn fresh_mark() -> String {
     format!("{:016x}", RandomState::new().hash_one(0))
 }
 
-/// Each kind of write, and the statement by which its trigger notes a row's key in `into`.
-/// An update notes both keys, since a collation can't be trusted to tell whether they differ.
-pub(crate) fn notes(watched: &Watched, into: &str) -> [(&'static str, String); 3] {
-    [("INSERT", &["NEW."][..]), ("UPDATE", &["OLD.", "NEW."]), ("DELETE", &["OLD."])].map(
-        |(event, rows)| {
-            let values =
-                rows.iter().map(|row| format!("('{}', {})", &event[..1], watched.key_list(row)));
-            (
-                event,
-                format!(
-                    "INSERT INTO {into} ({OPERATION}, {}) VALUES {}",
-                    watched.key_list(""),
-                    joined(values, ", ")
-                ),
-            )
-        },
-    )
-}
+/// Each kind of write, and the rows whose keys it notes. An update notes both, since a collation can't
+/// be trusted to tell whether they differ.
+pub(crate) const EVENTS: [(&str, &[&str]); 3] =
+    [("INSERT", &["NEW."]), ("UPDATE", &["OLD.", "NEW."]), ("DELETE", &["OLD."])];
+
+pub(crate) const OUTDATED: &str =
+    "its triggers were made by an earlier release, or for another type of key";
 
 pub(super) fn creation(watched: &Watched, connection: &mut dyn Connection) -> Result<Vec<String>> {
     let (triggers, changes) = (watched.watcher.triggers(), change_table(watched));
     let roomy = |column: &Column| {
-        let sql_type = triggers.roomy(column).into();
         watched.backend().definition(&Column {
-            sql_type,
             nullable: true,
             comment: String::new(),
-            ..column.clone()
+            ..triggers.roomy(column)
         })
     };
     let table = format!(
@@ -89,24 +76,24 @@ pub(super) fn flaw(watched: &Watched, connection: &mut dyn Connection) -> Result
     let Some(table) = connection.find_table(&name)? else {
         return Ok(Some(Flaw::Absent("it has no change table for this target")));
     };
-    let described = |column: &Column| {
-        (column.name.clone(), triggers.roomy(column).to_string(), column.collation.clone())
+    let holds = |(noted, key): (&Column, &Column)| {
+        let roomy = triggers.roomy(key);
+        noted.name == key.name
+            && triggers.roomy(noted).sql_type == roomy.sql_type
+            && (roomy.collation.is_none() || noted.collation == roomy.collation)
     };
+    let noted = table.columns.get(3..).unwrap_or_default();
     let blind = |why: &str| Some(Flaw::Blind(why.into()));
-    Ok(if !table.columns.iter().skip(3).map(described).eq(watched.key.iter().map(described)) {
+    Ok(if noted.len() != watched.key.len() || !noted.iter().zip(&watched.key).all(holds) {
         blind("its change table was made for another key")
     } else if !triggers.are_complete(watched, connection)? {
         blind(
-            "a trigger is missing, disabled for some writers, on another table, or hidden from this user",
+            "a trigger or its procedure is missing, disabled for some writers, on another table, or hidden from this user",
         )
     } else if mark(watched, connection)?.is_none() {
         blind("its change table was emptied")
-    } else if !triggers.are_current(watched, connection)? {
-        Some(Flaw::Hazard(
-            "its triggers were made by an earlier release, or for another type of key",
-        ))
     } else {
-        None
+        triggers.hazard(watched, connection)?.map(Flaw::Hazard)
     })
 }
 
@@ -137,11 +124,17 @@ pub(super) fn find(
             Err("a change may have cascaded into the source's table".into())
         }
         (Some(_), Some(_)) => Err("a trigger could not note a row's key".into()),
-        (Some(_), None) => Ok(watched.keys_of(&changes, &format!("{ID} > 0"))),
+        (Some(_), None) => {
+            let restored = watched.key.iter().map(|column| {
+                let name = watched.backend().quote(&column.name);
+                format!("{} AS {name}", triggers.restored(column, format!("t.{name}")))
+            });
+            Ok(format!("(SELECT {} FROM {changes} t WHERE {ID} > 0) t", joined(restored, ", ")))
+        }
         (None, _) => Err(NO_START.into()),
     };
     let runs = connection.query(&format!(
-        "SELECT min({ID}), max({ID}) FROM (SELECT {ID}, {ID} - row_number() OVER (ORDER BY {ID}) AS run FROM {changes} WHERE {ID} > 0) t GROUP BY run"
+        "SELECT min({ID}), max({ID}) FROM (SELECT {ID}, {ID} - dense_rank() OVER (ORDER BY {ID}) AS run FROM {changes} WHERE {ID} > 0) t GROUP BY run"
     ))?;
     let runs = runs
         .into_iter()

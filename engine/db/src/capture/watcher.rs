@@ -103,6 +103,8 @@ pub(crate) struct Follower {
 /// A capture for which a server keeps its log.
 pub(crate) struct Consumer {
     pub name: String,
+    /// The source's table, in SQL.
+    pub table: String,
     /// Its target's [`database_label`](super::database_label).
     pub database: String,
 }
@@ -168,12 +170,18 @@ pub(crate) trait Watcher: Sync {
 
 /// Triggers that note each changed key in a change table.
 pub(crate) trait Triggers: Sync {
-    /// The type of the change table's first column, which is its key and numbers its entries.
+    /// The type of the change table's first column, which numbers its entries. Those that share a number
+    /// are committed together.
     fn numbering(&self) -> &'static str;
 
-    /// A type for a key's column there, which still serves if the table's own is widened.
-    fn roomy<'a>(&self, column: &'a Column) -> &'a str {
-        &column.sql_type
+    /// A key's column as it is there: of a type that still serves if the table's own is widened.
+    fn roomy(&self, column: &Column) -> Column {
+        column.clone()
+    }
+
+    /// What turns such a value back into one that can be compared with the table's.
+    fn restored(&self, _column: &Column, value: String) -> String {
+        value
     }
 
     /// What follows the change table's columns in its definition.
@@ -196,9 +204,13 @@ pub(crate) trait Triggers: Sync {
     /// Whether all are on this very table, and fire for every writer.
     fn are_complete(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<bool>;
 
-    /// Whether they are such as `creation` would make now.
-    fn are_current(&self, _watched: &Watched, _connection: &mut dyn Connection) -> Result<bool> {
-        Ok(true)
+    /// How they could make a write fail, if they are not such as `creation` would best make them now.
+    fn hazard(
+        &self,
+        _watched: &Watched,
+        _connection: &mut dyn Connection,
+    ) -> Result<Option<&'static str>> {
+        Ok(None)
     }
 
     /// For each of ours in the database: its name, and its table's schema and name.
@@ -271,7 +283,7 @@ pub(crate) trait Log: Sync {
         Ok(RowLayout::default())
     }
 
-    /// Before a snapshot: points before which every transaction will be in it, if it can't tell its own.
+    /// Before a snapshot: points before which every transaction will be in it.
     fn settled_points(
         &self,
         connection: &mut dyn Connection,

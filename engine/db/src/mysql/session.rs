@@ -285,8 +285,8 @@ impl Connection for Session {
         types::plan(new, existing, super::is_mariadb(self)?)
     }
 
-    /// The snapshot is taken at the first read, and so after the locks. Only one that is taken as
-    /// the transaction starts knows its place in the log, so another connection has the locks by then.
+    /// The snapshot is taken at the first read, and so after the locks. One that has to be
+    /// fixed as the transaction starts has another connection take the locks before that.
     fn hold(&mut self, froms: &[String], moment: Moment<'_>) -> Result<()> {
         const BEGIN: &str = "START TRANSACTION READ ONLY";
         if moment == Moment::Any {

@@ -52,15 +52,23 @@ pub(super) fn resolve(
         let pattern = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "%");
         format!("ILIKE '{pattern}'")
     };
-    let scope = typed.schema.as_deref().map(|schema| format!("nspname {}", like(schema)));
-    let mut found = connection.query(&format!(
-        "SELECT coalesce(current_schema(), 'public'), NULL UNION ALL SELECT nspname, relname FROM pg_class c, pg_namespace n
-        WHERE n.oid = relnamespace AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relname {} AND {}",
-        like(&typed.name),
-        scope.unwrap_or("pg_table_is_visible(c.oid)".into())
-    ))?;
-    let [default_schema] = texts(found.extract_if(.., |row| row[1].is_none()).flatten().collect());
-    Ok((default_schema, choose_table(found, typed)?))
+    let mut search = |matches: &dyn Fn(&str) -> String| {
+        let scope = typed.schema.as_deref().map(|schema| format!("nspname {}", matches(schema)));
+        let mut found = connection.query(&format!(
+            "SELECT coalesce(current_schema(), 'public'), NULL UNION ALL SELECT nspname, relname FROM pg_class c, pg_namespace n
+            WHERE n.oid = relnamespace AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relname {} AND {}",
+            matches(&typed.name),
+            scope.unwrap_or("pg_table_is_visible(c.oid)".into())
+        ))?;
+        let [default_schema] =
+            texts(found.extract_if(.., |row| row[1].is_none()).flatten().collect());
+        Ok((default_schema, choose_table(found, typed)?))
+    };
+    // An exact name wins, and an index finds that without a pass over every table.
+    match search(&|name| format!("= {}", BACKEND.text(name))) {
+        Ok((_, None)) => search(&like),
+        found => found,
+    }
 }
 
 pub(super) fn table(

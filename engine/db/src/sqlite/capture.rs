@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use super::{BACKEND, Sqlite};
 use crate::Result;
-use crate::capture::trigger::notes;
+use crate::capture::trigger::{EVENTS, OPERATION};
 use crate::capture::{Cascades, Horizon, Triggers, Watched, Watcher};
 use crate::catalog::Relation;
 use crate::column::{Class, Column};
@@ -92,14 +92,23 @@ impl Triggers for Sqlite {
     /// Within a trigger, a table takes no schema.
     fn creation(&self, watched: &Watched, _: &mut dyn Connection) -> Result<Vec<String>> {
         let on = BACKEND.quote(&watched.table.name);
-        let trigger = |(event, action): (&str, String)| {
+        let trigger = |(event, rows): (&str, &[&str])| {
+            let values = joined(
+                rows.iter().map(|row| format!("('{}', {})", &event[..1], watched.key_list(row))),
+                ", ",
+            );
+            let action = format!(
+                "INSERT INTO {} ({OPERATION}, {}) VALUES {values}",
+                watched.name,
+                watched.key_list("")
+            );
             let name = BACKEND.qualified(
                 &watched.table.schema,
                 &format!("{}_{}", watched.name, event.to_lowercase()),
             );
             format!("CREATE TRIGGER {name} AFTER {event} ON {on} FOR EACH ROW BEGIN {action}; END")
         };
-        Ok(notes(watched, &watched.name).map(trigger).into())
+        Ok(EVENTS.map(trigger).into())
     }
 
     fn removal(
@@ -117,7 +126,7 @@ impl Triggers for Sqlite {
     fn are_complete(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<bool> {
         let mut present = present(connection, &watched.name)?;
         present.retain(|[_, table]| table.eq_ignore_ascii_case(&watched.table.name));
-        Ok(present.len() == notes(watched, "").len())
+        Ok(present.len() == EVENTS.len())
     }
 
     fn list(&self, connection: &mut dyn Connection) -> Result<Vec<Row>> {

@@ -11,7 +11,7 @@ use crate::flags::named::{self, names_of, unknown};
 use crate::flags::{DiffFlags, SyncFlags};
 use crate::load::{Checked, Shared, TableSync, sync_together};
 use crate::report::ReportPart;
-use crate::{Diff, Error, Loader, Options, Result, Runtime, Side, Table};
+use crate::{Capture, Diff, Error, Loader, Options, Result, Runtime, Side, Table};
 
 /// The keys of an entry that are no flags.
 const OWN_KEYS: [&str; 6] = ["from", "to", "old", "new", "after", "except"];
@@ -23,6 +23,8 @@ pub(super) struct Entry {
     /// Its part of each of the job's reports.
     pub parts: Vec<ReportPart>,
     pub learnt: Learnt,
+    /// Its pattern's capture, which it can't have for lack of a key.
+    pub unused_capture: Option<Capture>,
 }
 
 /// What its check has found.
@@ -52,7 +54,10 @@ pub(super) fn check_defaults(file: &JobFile) -> Result<()> {
 }
 
 impl Entry {
-    pub fn new(file: &JobFile, Expanded { section, tables, pattern }: Expanded) -> Result<Entry> {
+    pub fn new(
+        file: &JobFile,
+        Expanded { section, tables, pattern, lacks_key }: Expanded,
+    ) -> Result<Entry> {
         let keys = sides(&section);
         let (own, items): (Vec<_>, Vec<_>) =
             section.items.iter().partition(|item| OWN_KEYS.contains(&&*item.name));
@@ -75,6 +80,7 @@ impl Entry {
                 item.map_or(cause, |item| unknown("option", &item.name, &OWN_KEYS)),
             )
         };
+        let mut unused_capture = None;
         let work = match tables {
             [Some(to), Some(from)] if keys[0] == "to" => {
                 let sync =
@@ -83,6 +89,7 @@ impl Entry {
                     &named::parse(&settings, |flags| sync(flags).map(drop)).map_err(misnamed)?,
                 )?;
                 loader.may_lack_capture = pattern.is_some();
+                unused_capture = loader.capture.take_if(|_| lacks_key && options.key.is_empty());
                 Work::Sync { loader, from, options }
             }
             [Some(old), Some(new)] => {
@@ -100,7 +107,14 @@ impl Entry {
             }
             [old, _] => Work::OnlyIn(if old.is_some() { Side::Old } else { Side::New }),
         };
-        Ok(Entry { section, pattern, work, parts: Vec::new(), learnt: Learnt::default() })
+        Ok(Entry {
+            section,
+            pattern,
+            work,
+            parts: Vec::new(),
+            learnt: Learnt::default(),
+            unused_capture,
+        })
     }
 
     pub fn name(&self) -> &str {

@@ -80,21 +80,29 @@ pub fn run_job(
     Ok(outcomes)
 }
 
-/// The capture of each entry of a job file that has one, with the entry's name.
-pub fn job_captures(path: impl AsRef<Path>) -> Result<Vec<(String, CaptureSetup)>> {
-    let job = Job::new(&JobFile::read(path.as_ref())?, JobFlags::default(), &Progress::default())?;
-    let setup = |entry: &Entry| {
-        let Work::Sync { loader, from, options } = &entry.work else { return None };
-        let key = key_names(&options.key, Side::New, options);
-        let setup = CaptureSetup::new(
-            from,
-            loader.to.database().clone().into(),
-            loader.capture.clone()?,
-            key,
-        );
-        Some(setup.map(|setup| (entry.name().into(), setup)))
-    };
-    job.entries.iter().filter_map(setup).collect()
+/// The capture of each entry of a job file that has one, with the entry's name. A pattern's table
+/// that has no key has none, but may have had one earlier, which `includes_former` gives too.
+pub fn job_captures(
+    path: impl AsRef<Path>,
+    includes_former: bool,
+    runtime: &Runtime,
+) -> Result<Vec<(String, CaptureSetup)>> {
+    let file = JobFile::read(path.as_ref())?;
+    entry::check_defaults(&file)?;
+    let mut setups = Vec::new();
+    // What was installed can be looked after even while an entry refines a table that has gone.
+    for table in pattern::expand(&file, true, &runtime.patience())? {
+        let entry = Entry::new(&file, table)?;
+        if let Work::Sync { loader, from, options } = &entry.work
+            && let Some(method) =
+                loader.capture.clone().or(entry.unused_capture.clone().filter(|_| includes_former))
+        {
+            let (to, key) =
+                (loader.to.database().clone().into(), key_names(&options.key, Side::New, options));
+            setups.push((entry.name().into(), CaptureSetup::new(from, to, method, key)?));
+        }
+    }
+    Ok(setups)
 }
 
 struct Job {
@@ -127,7 +135,7 @@ impl Job {
         entry::check_defaults(file)?;
         let runtime =
             Runtime { progress: Arc::new(progress.unreported()), ..flags.resources.runtime() };
-        let mut entries = pattern::expand(file, &runtime.patience())?
+        let mut entries = pattern::expand(file, false, &runtime.patience())?
             .into_iter()
             .map(|table| Entry::new(file, table))
             .collect::<Result<Vec<_>>>()?;
@@ -227,10 +235,7 @@ impl Job {
             if let Err(error) =
                 report.write(&entries.collect::<Vec<_>>()).and_then(|file| file.publish())
             {
-                outcomes.push(Outcome {
-                    error: Some(error.to_string()),
-                    ..Outcome::of("the report", Status::Failed)
-                });
+                outcomes.push(Outcome::failed("the report", &error));
             }
         }
     }

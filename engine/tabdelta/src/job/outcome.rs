@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::entry::Entry;
-use crate::{Counts, Summary};
+use crate::{Counts, Error, Summary};
 
 /// What became of one entry.
 #[derive(Clone, Debug, Serialize)]
@@ -78,7 +78,11 @@ impl Outcome {
         Outcome::of(entry.name(), status)
     }
 
-    pub(super) fn of(name: &str, status: Status) -> Outcome {
+    pub(super) fn failed(name: &str, error: &Error) -> Outcome {
+        Outcome { error: Some(error.to_string()), ..Outcome::of(name, Status::Failed) }
+    }
+
+    fn of(name: &str, status: Status) -> Outcome {
         Outcome {
             name: name.into(),
             status,

@@ -25,6 +25,8 @@ pub(super) struct Expanded {
     pub tables: [Option<Table<'static>>; 2],
     /// The name of the pattern that it came from.
     pub pattern: Option<String>,
+    /// Whether that found its source to have no primary key.
+    pub lacks_key: bool,
 }
 
 /// The keys of an entry's OLD and NEW.
@@ -36,8 +38,13 @@ pub(super) fn sides(section: &Section) -> [&'static str; 2] {
     }
 }
 
-/// An entry without addresses of its own refines the table of its name in a pattern.
-pub(super) fn expand(file: &JobFile, patience: &Patience) -> Result<Vec<Expanded>> {
+/// An entry without addresses of its own refines the table of its name in a pattern. If there is
+/// none, that is a mistake unless `skips_strays`.
+pub(super) fn expand(
+    file: &JobFile,
+    skips_strays: bool,
+    patience: &Patience,
+) -> Result<Vec<Expanded>> {
     let (mut refinements, entries): (Vec<Section>, Vec<Section>) = file
         .tables
         .iter()
@@ -61,9 +68,12 @@ pub(super) fn expand(file: &JobFile, patience: &Patience) -> Result<Vec<Expanded
                 .address()
                 .filter(|address| address.table_name().is_some_and(|name| name.contains('*')))
         }) {
-            [None, None] => {
-                expanded.push(Expanded { section, tables: tables.map(Some), pattern: None })
-            }
+            [None, None] => expanded.push(Expanded {
+                section,
+                tables: tables.map(Some),
+                pattern: None,
+                lacks_key: false,
+            }),
             [Some(old), Some(new)] => {
                 expanded.extend(matches(file, &section, [old, new], &mut refinements, patience)?)
             }
@@ -79,7 +89,7 @@ pub(super) fn expand(file: &JobFile, patience: &Patience) -> Result<Vec<Expanded
         .filter(|entry| entry.pattern.is_some())
         .map(|entry| &entry.section.name)
         .collect();
-    match refinements.first() {
+    match refinements.first().filter(|_| !skips_strays) {
         None => Ok(expanded),
         Some(Section { name, line, .. }) => Err(file.error(
             *line,
@@ -206,6 +216,7 @@ fn matches(
             section,
             tables: addresses.map(|address| address.map(Table::from)),
             pattern: Some(pattern.name.clone()),
+            lacks_key: tables[1].as_ref().is_some_and(|table| !table.has_key),
         })
     };
     found.into_iter().map(entry).collect()

@@ -41,8 +41,11 @@ pub struct JobRounds {
     path: PathBuf,
     flags: JobFlags,
     interval: Duration,
-    /// With the file's text, and the time from which it is read again.
-    plan: Option<(Job, String, Instant)>,
+    /// The job as it was last read without a mistake, and the file's text.
+    plan: Option<(Job, String)>,
+    /// When to read it again, and how often in a row that has failed.
+    plan_at: Instant,
+    plan_failures: u32,
     records: HashMap<String, Record>,
     reuse: Option<Reuse>,
 }
@@ -116,31 +119,42 @@ impl JobRounds {
             flags,
             interval,
             plan: None,
+            plan_at: Instant::now(),
+            plan_failures: 0,
             records: HashMap::new(),
             reuse: None,
         }
     }
 
-    fn plan(&mut self, progress: &Progress) -> Result<(Job, String, Instant)> {
+    fn read_file(&mut self, progress: &Progress) -> Result<(Job, String)> {
         let start = Instant::now();
-        if let Some(plan) = self.plan.take_if(|(_, _, until)| start < *until) {
-            return Ok(plan);
-        }
         let file = JobFile::read(&self.path)?;
         let mut job = Job::new(&file, self.flags.clone(), progress)?;
         job.flags.resources.wait_at_most(LOCK_TIMEOUT.max(self.interval));
-        let is_same_file = self.plan.take().is_some_and(|(_, text, _)| text == file.text);
+        let is_same_file = self.plan.as_ref().is_some_and(|(_, text)| *text == file.text);
         let keys: BTreeSet<String> = job.entries.iter().map(key_of).collect();
         self.records.retain(|key, _| is_same_file && keys.contains(key));
-        Ok((job, file.text, start + start.elapsed() * PLANNING_SHARE))
+        (self.plan_at, self.plan_failures) = (start + start.elapsed() * PLANNING_SHARE, 0);
+        Ok((job, file.text))
     }
 
-    /// Runs one round. An error means that the file could not be read, or its patterns listed.
+    /// Runs one round. If the file can no longer be read, or its patterns listed, that gets an outcome
+    /// of its own, and the tables go on as they were.
     pub fn run(&mut self, progress: &Progress) -> Result<Vec<Outcome>> {
         let (start, _reuse) = (Instant::now(), Reuse::start());
         self.reuse = (self.interval <= LONGEST_IDLE).then(Reuse::start);
-        let plan = self.plan(progress)?;
-        let (job, _, plan_until) = self.plan.insert(plan);
+        let fresh =
+            (self.plan.is_none() || start >= self.plan_at).then(|| self.read_file(progress));
+        let (plan, mistake) = match (fresh.transpose(), self.plan.take()) {
+            (Ok(Some(plan)), _) | (Ok(None), Some(plan)) => (plan, None),
+            (Err(error), Some(plan)) => (plan, Some(error)),
+            (outcome, None) => return outcome.map(|_| Vec::new()),
+        };
+        if mistake.is_some() {
+            self.plan_failures += 1;
+            self.plan_at = start + backoff(self.plan_failures, self.interval);
+        }
+        let (job, _) = self.plan.insert(plan);
         job.equip();
         let (reports, runtime) = (job.start_reports()?, job.runtime(progress));
         let keys: Vec<String> = job.entries.iter().map(key_of).collect();
@@ -164,10 +178,10 @@ impl JobRounds {
                     job.entries[at].recall(learnt);
                     None
                 }
-                (_, None) => job.check_entry(at, &runtime).err().map(|error| Outcome {
-                    error: Some(error.to_string()),
-                    ..Outcome::new(&job.entries[at], Status::Failed)
-                }),
+                (_, None) => job
+                    .check_entry(at, &runtime)
+                    .err()
+                    .map(|error| Outcome::failed(job.entries[at].name(), &error)),
             });
             ran_at.push(record.ran_at);
             progress.check()?;
@@ -178,12 +192,16 @@ impl JobRounds {
         for ((entry, key), outcome) in job.entries.iter().zip(&keys).zip(&mut outcomes) {
             let Some(record) = self.records.get_mut(key) else { continue };
             record.take(entry, outcome, start, self.interval);
-            if outcome.status == Status::Failed && !outcome.was_passed_over {
+            if outcome.status == Status::Failed
+                && !outcome.was_passed_over
+                && self.plan_failures == 0
+            {
                 // Its table may be gone from a pattern.
-                *plan_until = start;
+                self.plan_at = start;
             }
         }
         job.write_reports(reports, &mut outcomes);
+        outcomes.extend(mistake.map(|error| Outcome::failed("the job file", &error)));
         Ok(outcomes)
     }
 }

@@ -46,6 +46,50 @@ fn a_write_whose_key_was_not_noted_leads_to_a_full_comparison() {
 }
 
 #[test]
+fn the_application_keeps_its_last_value_its_types_and_its_owners() {
+    let setup = "CREATE TYPE mood AS ENUM ('low', 'high'); CREATE DOMAIN code AS varchar(4) NOT NULL;
+        CREATE TABLE s (n int GENERATED ALWAYS AS IDENTITY (START 1003), m mood, c code, PRIMARY KEY (m, c))";
+    let pair = Pair::new(Postgres, "trigger", setup, FILE);
+    pair.sync("--create");
+    assert_eq!(
+        pair.source
+            .sql("INSERT INTO s (m, c) VALUES ('low', 'a'), ('high', 'a'); SELECT lastval()"),
+        "1004"
+    );
+    assert_eq!(pair.sync(""), ([2, 0, 0], true));
+    pair.source.sql(
+        "ALTER TABLE s ALTER m TYPE text, ALTER c TYPE text; DROP TYPE mood; DROP DOMAIN code",
+    );
+
+    let name = pair.capture("status").json()["name"].as_str().unwrap().to_string();
+    pair.source.sql(&format!("ALTER FUNCTION {name} OWNER TO pg_monitor"));
+    for _ in 0..2 {
+        pair.source.sql("UPDATE s SET n = DEFAULT");
+        assert_eq!(pair.sync(""), ([0, 2, 0], false));
+    }
+
+    let pair = Pair::new(MySql, "trigger", "CREATE TABLE s (id enum('a') PRIMARY KEY)", FILE);
+    let name = pair.capture("status").json()["name"].as_str().unwrap().to_string();
+    let left = pair.source.sql(&format!(
+        "ALTER TABLE s MODIFY id enum('a', 'b'); INSERT INTO s VALUES ('b');
+        DROP TABLE {name}; INSERT INTO s VALUES ('a'); SELECT count(*) FROM s"
+    ));
+    assert_eq!(left, "2");
+}
+
+#[test]
+fn writes_under_table_locks_go_on_and_a_lost_procedure_is_noticed() {
+    let pair = Pair::loaded(MySql, "trigger", FILE);
+    for _ in 0..2 {
+        pair.source.sql("LOCK TABLES s WRITE; UPDATE s SET v = v + 1 WHERE id = 1; UNLOCK TABLES");
+        assert_eq!(pair.sync(""), ([0, 1, 0], true));
+    }
+    let name = pair.capture("status").json()["name"].as_str().unwrap().to_string();
+    pair.source.sql(&format!("DROP PROCEDURE IF EXISTS {name}; UPDATE s SET v = 0 WHERE id = 1"));
+    assert_eq!(pair.sync("").0, [0, 1, 0]);
+}
+
+#[test]
 fn install_mends_a_change_table_that_was_emptied() {
     for engine in [Postgres, MySql, Sqlite] {
         let pair = Pair::loaded(engine, "trigger", FILE);
@@ -65,14 +109,14 @@ fn a_job_is_installed_whole_or_not_at_all() {
             "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY); CREATE TABLE z (v int)",
         );
         let job = format!(
-            "[tables.all]\nfrom = '{}'\nto = 'sqlite://dw.db#*'\ncapture = '{method}'\n",
+            "[tables.all]\nfrom = '{}'\nto = 'sqlite://dw.db#*'\ncapture = '{method}'\n[tables.z]\nkey = 'w'\n",
             source.table("*")
         );
         source.folder.write("job.toml", job);
         let left =
             "SELECT (SELECT count(*) FROM pg_trigger) + (SELECT count(*) FROM pg_publication)
             + (SELECT count(*) FROM pg_replication_slots WHERE database = current_database())";
-        source.run("capture install job.toml").assert_refused(&["#z", "no primary key"]);
+        source.run("capture install job.toml").assert_refused(&["#z", "no column"]);
         assert_eq!(source.sql(left), "0");
 
         source.sql("DROP TABLE z");

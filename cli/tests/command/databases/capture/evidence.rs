@@ -61,6 +61,32 @@ fn a_partition_that_has_been_away_and_a_new_heir_are_noticed() {
 }
 
 #[test]
+fn a_change_within_a_type_is_noticed() {
+    let setup = "CREATE TYPE e AS ENUM ('a'); CREATE DOMAIN d AS e[]; CREATE TYPE c AS (tags d);
+        CREATE TABLE s (id int PRIMARY KEY, v c); INSERT INTO s VALUES (1, '({a})')";
+    let pair = Pair::new(Postgres, "trigger", setup, FILE);
+    pair.sync("--create");
+    for change in ["e RENAME VALUE 'a' TO 'z'", "c ADD ATTRIBUTE n int"] {
+        pair.source.sql(&format!("ALTER TYPE {change}"));
+        assert_eq!(pair.sync(""), ([0, 1, 0], false));
+    }
+}
+
+#[test]
+fn a_publication_that_was_restored_does_not_stop_its_slot() {
+    let pair = Pair::loaded(Postgres, "log", FILE);
+    let name = pair.capture("status").json()["name"].as_str().unwrap().to_string();
+    pair.write(
+        &format!("DROP PUBLICATION {name}; {ROW}; CREATE PUBLICATION {name} FOR TABLE s"),
+        &[],
+    );
+    assert_eq!(pair.sync(""), ([0, 1, 0], false));
+    pair.sync("");
+    pair.write(ROW, &[]);
+    assert_eq!(pair.sync(""), ([0, 1, 0], true));
+}
+
+#[test]
 fn a_target_that_was_made_again_is_compared_in_full() {
     for engine in [Postgres, MySql, Sqlite] {
         let target = Database::new(engine, "CREATE TABLE t (id int PRIMARY KEY, v int)");

@@ -135,6 +135,20 @@ fn one_slot_serves_a_job_and_waits_for_each_of_its_tables() {
 }
 
 #[test]
+fn a_table_joins_a_slot_only_once_its_open_writes_have_ended() {
+    let job = Job::new(Postgres);
+    job.source.sql("CREATE TABLE d (id int PRIMARY KEY, v int)");
+    let mut writer = job.source.client().spawn().unwrap();
+    super::begin(&mut writer, "INSERT INTO d VALUES (1, 1)");
+    job.source
+        .run("capture install job.toml --lock-timeout 1ms")
+        .assert_refused(&["--lock-timeout"]);
+    drop(writer.stdin.take());
+    writer.wait().unwrap();
+    assert_eq!(job.run(""), "0 0 0 0!");
+}
+
+#[test]
 fn install_moves_the_tables_of_several_slots_to_one() {
     let job = Job::new(Postgres);
     job.source.succeeds("capture remove job.toml");
@@ -163,13 +177,17 @@ fn a_followed_job_outlives_a_failing_table_a_new_one_and_lost_connections() {
         assert!(follower.until("a", "status", "failed")["error"].to_string().contains("small"));
         job.source.sql("UPDATE b SET v = 1; CREATE TABLE keyless (v int)");
         follower.until("b", "updates", 1);
+        job.source.succeeds("capture install job.toml");
         job.source.sql("CREATE TABLE d (id int PRIMARY KEY)");
         follower.until("d", "status", "created");
+        assert_eq!(job.target.sql("SELECT count(*) FROM keyless"), "0");
         job.target.sql("ALTER TABLE a DROP CONSTRAINT small");
         assert_eq!(follower.until("a", "updates", 1)["incremental"], true);
 
         let name = crate::databases::parts(&job.target.url)[3];
-        job.source.sql("DROP TABLE keyless");
+        let file = std::fs::read_to_string(job.source.folder.path("job.toml")).unwrap();
+        job.source.folder.write("job.toml", file + "[tables.gone]\nignore = 'v'\n");
+        follower.until("the job file", "status", "failed");
         let admin = Database::new(
             Postgres,
             &format!(

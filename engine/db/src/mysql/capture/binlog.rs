@@ -29,6 +29,25 @@ pub(super) fn end_of_log(connection: &mut dyn Connection) -> Result<LogPoint> {
     Ok(LogPoint { name: file, offset: offset.parse()? })
 }
 
+/// Where MariaDB's last commit ends. Sessions that ask at once can get each other's answers, so a
+/// snapshot can't be asked for its own place. Here any will do, unless it has parts of two.
+fn last_commit(connection: &mut dyn Connection) -> Result<LogPoint> {
+    let mut ask = || {
+        connection
+            .query("SHOW SESSION STATUS LIKE 'binlog_snapshot_%'")
+            .map(|rows| texts(rows.concat()))
+    };
+    let mut earlier: [String; 4] = ask()?;
+    loop {
+        match (ask()?, earlier) {
+            ([_, name, _, offset], [_, same, _, other]) if name == same => {
+                return Ok(LogPoint { name, offset: offset.parse::<u64>()?.min(other.parse()?) });
+            }
+            (latest, _) => earlier = latest,
+        }
+    }
+}
+
 /// The end of each file that the server still has, in order.
 pub(super) fn files(connection: &mut dyn Connection) -> Result<Vec<LogPoint>> {
     let listed = connection.query("SHOW BINARY LOGS")?.into_iter().map(texts);
@@ -113,15 +132,15 @@ impl Log for MySql {
         Ok([unread, Some(bytes(&files))])
     }
 
-    /// MariaDB needs none, because its snapshots know their own.
     fn settled_points(
         &self,
         connection: &mut dyn Connection,
         patience: &Patience,
     ) -> Result<Vec<LogPoint>> {
-        if is_mariadb(connection)? || connection.value("SELECT @@log_bin")?.as_deref() != Some("1")
-        {
+        if connection.value("SELECT @@log_bin")?.as_deref() != Some("1") {
             return Ok(Vec::new());
+        } else if is_mariadb(connection)? {
+            return last_commit(connection).map(|point| vec![point]);
         }
         // A transaction is in the binlog before InnoDB commits it.
         let point = end_of_log(connection)?;

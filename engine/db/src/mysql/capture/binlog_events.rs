@@ -10,9 +10,10 @@ use regex::Regex;
 use tabdelta_core::catch_panic;
 
 /// Events that change no row: a stop, a rotation, a statement's variables, a file's format, a commit,
-/// heartbeats, a statement's text, GTIDs, a view change and a prepare; then MariaDB's of those kinds.
-const HARMLESS: [u8; 22] =
-    [3, 4, 5, 13, 14, 15, 16, 27, 28, 29, 33, 34, 35, 36, 37, 38, 41, 42, 160, 161, 162, 163];
+/// heartbeats, a statement's text, GTIDs, a view change and a prepare; then MariaDB's of those kinds,
+/// and its start of encryption.
+const HARMLESS: [u8; 23] =
+    [3, 4, 5, 13, 14, 15, 16, 27, 28, 29, 33, 34, 35, 36, 37, 38, 41, 42, 160, 161, 162, 163, 164];
 
 /// A statement's first word, and its second.
 static OPENING: LazyLock<Regex> = LazyLock::new(|| {

@@ -14,7 +14,7 @@ use super::binlog_events::{Decoder, Effect, TableKey};
 use super::binlog_keys::TableKeys;
 use crate::Result;
 use crate::capture::{Bookmark, Follower, KeySet, LogPoint, LogReader, NO_START, Watched};
-use crate::connection::{Connection, texts};
+use crate::connection::Connection;
 use crate::mysql::connect::Settings;
 use crate::mysql::explain;
 
@@ -193,16 +193,11 @@ impl BinlogReader {
 
 impl LogReader for BinlogReader {
     fn catch_up(&mut self, connection: &mut dyn Connection, settled: &[LogPoint]) -> Result<()> {
-        let (next, end) = match settled {
-            [settled, ..] => (settled.clone(), end_of_log(connection)?),
-            [] => {
-                let status = connection.query("SHOW SESSION STATUS LIKE 'binlog_snapshot_%'")?;
-                let [_, name, _, offset] = texts(status.concat());
-                let point = LogPoint { name, offset: offset.parse()? };
-                (point.clone(), point)
-            }
-        };
-        let (next, end) = (self.place_of(&next, connection)?, self.place_of(&end, connection)?);
+        let next = self.place_of(
+            settled.first().ok_or("the server has only just begun a binlog")?,
+            connection,
+        )?;
+        let end = self.place_of(&end_of_log(connection)?, connection)?;
         if self.tables.is_empty() {
             self.begin(end, connection)?;
         }

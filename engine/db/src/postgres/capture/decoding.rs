@@ -8,15 +8,16 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_schema::{DataType, Field, Schema};
 use tabdelta_core::Budget;
+use tabdelta_load::Setback;
 
 use super::pgoutput::{self, Cell, Message};
 use super::publication::{self, Slot};
 use super::slot::lsn;
 use crate::Result;
-use crate::capture::{Bookmark, Follower, KeySet, LogPoint, LogReader, NO_START, Watched};
+use crate::capture::{Bookmark, Follower, KeySet, Log, LogPoint, LogReader, NO_START, Watched};
 use crate::column::{Class, Column};
 use crate::connection::{Access, Connection, Select, connect, texts};
-use crate::postgres::BACKEND;
+use crate::postgres::{BACKEND, Postgres};
 use crate::syntax::joined;
 
 /// Well within what the server parses.
@@ -90,13 +91,27 @@ impl SlotReader {
             schema: Arc::new(Schema::new(vec![Field::new("data", DataType::Binary, true)])),
         };
         // The log's keys are text, which has to read back exactly.
-        let own_settings = connection.value("SELECT format('SET LOCAL DateStyle = %L; SET LOCAL extra_float_digits = %L', current_setting('DateStyle'), current_setting('extra_float_digits'))")?;
-        connection.execute("SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 1")?;
-        connection.read(&select, &mut |batch| {
+        connection.execute(
+            "SAVEPOINT peeking; SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 1",
+        )?;
+        let peeked = connection.read(&select, &mut |batch| {
             progress.check().map_err(Into::into).and_then(|()| decoder.take(&batch))
-        })?;
-        connection.execute(&own_settings.unwrap_or_default())?;
+        });
         let reached = decoder.first_unseen.unwrap_or(snapshot.flushed);
+        let restored = connection.execute("ROLLBACK TO peeking; RELEASE peeking");
+        if let Err(cause) = peeked {
+            if restored.is_err() || Setback::is_busy(&cause) || progress.check().is_err() {
+                return Err(cause);
+            }
+            // As after a restore of the publication. The same would stop every later run, so the slot
+            // moves past it, and no table gets a position until one has been read from there.
+            Postgres.advance(slot, snapshot.flushed, connection)?;
+            served
+                .iter()
+                .for_each(|&at| found[at].0.give_up(&format!("the log can't be read ({cause})")));
+            return Ok(());
+        }
+        restored?;
 
         // Another run may have moved the slot since the snapshot, past commits that this one can't see.
         let [confirmed] =

@@ -63,6 +63,8 @@ impl Watcher for Postgres {
         table: &Relation,
         connection: &mut dyn Connection,
     ) -> Result<Vec<Row>> {
+        /// The types before this come with the server, and never change.
+        const FIRST_OWN_TYPE: u32 = 16384;
         const OURS: &str = "= ANY (ARRAY(TABLE family))";
         let (name, changes) =
             (&watched.name, BACKEND.text(&crate::capture::trigger::change_table(watched)));
@@ -85,10 +87,16 @@ impl Watcher for Postgres {
             ),
         };
         connection.query(&format!(
-            "{} SELECT concat_ws(' ', oid, relfilenode, relnatts, relreplident) FROM pg_class WHERE oid {OURS}
+            "{}, types (id) AS (SELECT atttypid FROM pg_attribute WHERE attrelid {OURS} AND atttypid >= {FIRST_OWN_TYPE}
+                UNION SELECT part FROM types, LATERAL (SELECT * FROM pg_type WHERE oid = id OFFSET 0) t, unnest(ARRAY[typelem, typbasetype]
+                    || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid)
+                    || ARRAY(SELECT rngsubtype FROM pg_range r WHERE id::text IN (rngtypid::text, to_jsonb(r) ->> 'rngmultitypid'))) part
+                WHERE part >= {FIRST_OWN_TYPE})
+            SELECT concat_ws(' ', oid, relfilenode, relnatts, relreplident) FROM pg_class WHERE oid {OURS}
             UNION ALL SELECT concat_ws(' ', inhrelid, xmin) FROM pg_inherits WHERE inhparent {OURS}
-            UNION ALL SELECT concat_ws(' ', e.oid, enumlabel) FROM pg_enum e WHERE enumtypid IN (
-                SELECT unnest(ARRAY[t.oid, typelem, typbasetype]) FROM pg_type t, pg_attribute WHERE t.oid = atttypid AND attrelid {OURS})
+            UNION ALL SELECT concat_ws(' ', oid, enumlabel) FROM pg_enum WHERE enumtypid = ANY (ARRAY(TABLE types))
+            UNION ALL SELECT concat_ws(' ', attrelid, attnum, atttypid) FROM pg_attribute
+                WHERE attrelid = ANY (ARRAY(SELECT typrelid FROM pg_type WHERE oid = ANY (ARRAY(TABLE types))))
             UNION ALL SELECT d.oid::text FROM pg_attrdef d, pg_attribute WHERE (attrelid, attnum) = (adrelid, adnum) AND attgenerated <> '' AND adrelid {OURS}
             UNION ALL {of_method}",
             family(table)

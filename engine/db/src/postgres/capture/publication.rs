@@ -71,16 +71,25 @@ pub(super) enum Slot {
     Usable,
 }
 
-/// Those of this database, and an empty one for each of its slots that has none.
+/// Whether the server has all that this method asks of it.
+pub(super) fn is_supported(connection: &mut dyn Connection) -> Result<bool> {
+    connection.any("(SELECT) t WHERE current_setting('server_version_num')::int >= 130000")
+}
+
+/// Those of this database, and an empty one for each slot or guard that has none.
 pub(super) fn all(connection: &mut dyn Connection) -> Result<Vec<Publication>> {
+    if !is_supported(connection)? {
+        return Ok(Vec::new());
+    }
     let rows = connection.query(&format!(
-        "SELECT coalesce(pubname, slot_name), p.oid, obj_description(p.oid, 'pg_publication'), {HAS_ALL_CHANGES},
-            EXISTS (SELECT FROM pg_event_trigger WHERE evtname = pubname AND evtenabled = 'A'),
+        "SELECT coalesce(pubname, slot_name, evtname), p.oid, obj_description(p.oid, 'pg_publication'), {HAS_ALL_CHANGES},
+            evtenabled = 'A',
             (SELECT json_object_agg(format('%s.%I', relnamespace::regnamespace, relname), {IS_UNFILTERED})
                 FROM pg_publication_rel r, pg_class c WHERE prpubid = p.oid AND c.oid = prrelid),
             CASE WHEN slot_name IS NOT NULL THEN coalesce(wal_status, 'lost') END
         FROM pg_publication p FULL JOIN (SELECT * FROM pg_replication_slots WHERE database = current_database()) s ON slot_name = pubname
-        WHERE coalesce(pubname, slot_name) ~ {OUR_NAMES} ORDER BY 1"
+            FULL JOIN pg_event_trigger ON evtname = coalesce(pubname, slot_name)
+        WHERE coalesce(pubname, slot_name, evtname) ~ {OUR_NAMES} ORDER BY 1"
     ))?;
     let mut found = Vec::new();
     for [name, id, comment, has_all_changes, has_guard, tables, slot] in rows.into_iter().map(texts)
@@ -124,6 +133,8 @@ pub(super) fn all(connection: &mut dyn Connection) -> Result<Vec<Publication>> {
 #[derive(Default)]
 struct Changes {
     definitions: Vec<String>,
+    /// Transactions of their own, each of which holds up one table's writers.
+    additions: Vec<Step>,
     slots: Vec<String>,
 }
 
@@ -131,12 +142,17 @@ impl Changes {
     fn steps(self) -> Vec<Step> {
         [Step::Together(self.definitions)]
             .into_iter()
+            .chain(self.additions)
             .chain(self.slots.into_iter().map(Step::Alone))
             .collect()
     }
 }
 
 impl Publication {
+    fn needs_new_slot(&self) -> bool {
+        !self.exists || !self.has_all_changes || self.slot != Slot::Usable
+    }
+
     /// Makes its tables and comment those of its members. It adds only the tables of the captures `added`.
     fn settle(
         &self,
@@ -160,9 +176,18 @@ impl Publication {
         definitions.extend(
             unwanted.map(|table| format!("ALTER PUBLICATION {name} DROP TABLE ONLY {table}")),
         );
-        definitions.extend(
-            missing.iter().map(|table| format!("ALTER PUBLICATION {name} ADD TABLE ONLY {table}")),
-        );
+        for table in missing {
+            let adding = format!("ALTER PUBLICATION {name} ADD TABLE ONLY {table}");
+            // What an open transaction has written so far would not be decoded. Making a slot waits
+            // for such transactions by itself.
+            match self.needs_new_slot() {
+                true => definitions.push(adding),
+                false => changes.additions.push(Step::Together(vec![
+                    format!("LOCK TABLE {table} IN SHARE MODE"),
+                    adding,
+                ])),
+            }
+        }
         let comment = serde_json::to_string(&self.members)?;
         if comment != self.comment {
             definitions
@@ -197,9 +222,10 @@ impl Publication {
         Ok(())
     }
 
+    /// Only a superuser can remove it, and without its publication it does nothing.
     fn guard_removal(&self, connection: &mut dyn Connection) -> Result<Option<String>> {
         let guard = format!(
-            "SELECT oid::regprocedure FROM pg_proc WHERE proname = 'tabdelta_guard_{}'",
+            "SELECT oid::regprocedure FROM pg_proc WHERE proname = 'tabdelta_guard_{}' AND pg_has_role(proowner, 'USAGE')",
             self.hash()
         );
         Ok(connection.value(&guard)?.map(|function| format!("DROP FUNCTION {function} CASCADE")))
@@ -269,7 +295,7 @@ pub(super) fn creation(tables: &[&Watched], connection: &mut dyn Connection) -> 
         changes.definitions.extend(chosen.guard_removal(connection)?);
         changes.definitions.extend(chosen.guard(&tables[0].table.schema));
     }
-    if !chosen.exists || chosen.slot != Slot::Usable {
+    if chosen.needs_new_slot() {
         changes.slots.extend(
             (chosen.slot != Slot::Missing)
                 .then(|| format!("SELECT pg_drop_replication_slot('{name}')")),

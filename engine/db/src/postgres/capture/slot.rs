@@ -1,11 +1,13 @@
 //! Capture by PostgreSQL's logical decoding: a publication of a job's tables, and a slot that is only
 //! peeked at until every target has committed.
 
+use std::collections::BTreeSet;
+
 use tabdelta_core::Budget;
 use tabdelta_load::Patience;
 
 use super::decoding::SlotReader;
-use super::publication::{self, HAS_ALL_CHANGES, IDENTITY, IS_UNFILTERED, OUR_NAMES, Slot};
+use super::publication::{self, HAS_ALL_CHANGES, IDENTITY, IS_UNFILTERED, Member, OUR_NAMES, Slot};
 use crate::Result;
 use crate::capture::{
     Bookmark, Consumer, Flaw, Follower, Installed, Log, LogPoint, LogReader, Step, Watched,
@@ -48,6 +50,9 @@ fn unfitness(watched: &Watched, connection: &mut dyn Connection) -> Result<Optio
 
 impl Log for Postgres {
     fn flaw(&self, watched: &Watched, connection: &mut dyn Connection) -> Result<Option<Flaw>> {
+        if !publication::is_supported(connection)? {
+            return Err("--capture log needs PostgreSQL 13 or later; use --capture trigger".into());
+        }
         let [level, name, status, is_guarded, is_published] = connection.values(&format!(
             "{} SELECT current_setting('wal_level'), pubname, (SELECT coalesce(wal_status, 'lost') FROM pg_replication_slots WHERE slot_name = pubname),
                 EXISTS (SELECT FROM pg_event_trigger WHERE evtname = pubname AND evtenabled = 'A'),
@@ -79,7 +84,7 @@ impl Log for Postgres {
                 blind("its publication lacks the table, or some of its changes")
             }
             _ if is_guarded != "t" => Some(Flaw::Hazard(
-                "the server would refuse updates and deletes if the table lost its primary key, since only a superuser can install the guard against that",
+                "the server would refuse updates and deletes if the table lost its primary key, until a superuser has installed the guard against that",
             )),
             _ => None,
         })
@@ -105,10 +110,13 @@ impl Log for Postgres {
 
     fn list(&self, connection: &mut dyn Connection) -> Result<Vec<Installed>> {
         let database = connection.value("SELECT current_database()")?.unwrap_or_default();
+        let shown = |Member { table, database }: &Member| {
+            if database.is_empty() { table.clone() } else { format!("{table} into {database}") }
+        };
         let own = publication::all(connection)?.into_iter().map(|one| Installed {
             method: "log",
             place: database.clone(),
-            tables: one.members.values().map(|member| member.table.replace('"', "")).collect(),
+            tables: one.members.values().map(shown).collect::<BTreeSet<_>>().into_iter().collect(),
             problem: match one.slot {
                 _ if one.members.is_empty() => Some("its tables are gone".into()),
                 Slot::Missing => Some("its replication slot is gone".into()),
@@ -144,7 +152,11 @@ impl Log for Postgres {
             (
                 one.name,
                 members
-                    .map(|(name, member)| Consumer { name, database: member.database })
+                    .map(|(name, member)| Consumer {
+                        name,
+                        table: member.table,
+                        database: member.database,
+                    })
                     .collect(),
             )
         });
