@@ -131,9 +131,10 @@ fn act_on_pairs(args: &Args, runtime: &Runtime) -> Result<u8, Failure> {
         outcomes.insert(name, outcome);
     }
     // A pattern no longer names a table that was dropped, but what was installed for that is still there.
-    let looks_for_orphans = args.subject.is_some() && !args.print_sql;
-    let orphans =
-        if looks_for_orphans { CaptureSetup::orphans(&setups, runtime)? } else { Vec::new() };
+    // The work is done by now, so a failure to look is no failure of the command.
+    let orphans = (args.subject.is_some() && !args.print_sql)
+        .then(|| CaptureSetup::orphans(&setups, runtime).ok());
+    let orphans = orphans.flatten().unwrap_or_default();
     screen.extend(orphans.iter().map(render::installed));
     let outcome = outcomes.remove("").unwrap_or(json!({"tables": outcomes, "orphans": orphans}));
     print(&outcome, args.json, || screen).map(|()| status)

@@ -85,7 +85,7 @@ pub(crate) trait Connection: Send {
     /// The tables of a schema, or of the default one, without views and partitions.
     fn list(&mut self, schema: Option<&str>) -> Result<Vec<Listing>>;
 
-    /// The schema and name of each table that this user can read and whose name starts as ours do.
+    /// The schema and name of each table that this user can see and whose name starts as ours do.
     fn own_tables(&mut self) -> Result<Vec<[String; 2]>>;
 
     /// A number that rises with every definition, in a database whose tables have no stamp of their own.

@@ -41,11 +41,14 @@ fn triggered(connection: &mut dyn Connection) -> Result<Vec<Installed>> {
     };
     for [schema, name] in connection.own_tables()? {
         if capture_name(&name) == Some(&name) {
-            let pending = trigger::pending(&backend.qualified(&schema, &name), connection)?;
-            let installed = Installed { pending_entries: Some(pending), ..new(&name, &schema) };
+            // It may be locked, or not ours to read.
+            let pending_entries =
+                trigger::pending(&backend.qualified(&schema, &name), connection).ok();
+            let installed = Installed { pending_entries, ..new(&name, &schema) };
             found.insert(name, installed);
         }
     }
+    let change_tables: Vec<String> = found.keys().cloned().collect();
     let triggers = watcher_of(backend)?.triggers().list(connection)?;
     for [name, schema, table] in triggers.into_iter().map(texts) {
         let Some(name) = capture_name(&name) else { continue };
@@ -56,8 +59,10 @@ fn triggered(connection: &mut dyn Connection) -> Result<Vec<Installed>> {
         }
     }
     let judged = |one: Installed| {
-        let problem = match one.pending_entries {
-            None => Some("its change table is gone, or hidden from this user"),
+        let problem = match () {
+            _ if !change_tables.contains(&one.name) => {
+                Some("its change table is gone, or hidden from this user")
+            }
             _ if one.tables.is_empty() => {
                 Some("its table or its triggers are gone, or hidden from this user")
             }

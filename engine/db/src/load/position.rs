@@ -20,13 +20,15 @@ pub(super) struct PositionTable {
     exists: bool,
 }
 
-/// Every position in a database that this user can read.
+/// Every position in a database that this user could have stored.
 pub(crate) fn stored_positions(connection: &mut dyn Connection) -> Result<Vec<Position>> {
     let mut marks = Vec::new();
     for [schema, name] in connection.own_tables()? {
-        if name.starts_with(POSITIONS) {
-            let table = connection.backend().qualified(&schema, &name);
-            marks.extend(connection.query(&format!("SELECT generation FROM {table}"))?.concat());
+        let table = Relation::named(connection.backend(), &schema, &name);
+        if name.starts_with(POSITIONS) && connection.may_write(&table)? {
+            marks.extend(
+                connection.query(&format!("SELECT generation FROM {}", table.sql))?.concat(),
+            );
         }
     }
     Ok(marks.iter().flatten().filter_map(|mark| Position::parse(mark)).collect())

@@ -40,9 +40,6 @@ const LOCAL_DATA_FORBIDDEN: [u16; 3] = [1148, 3948, 4166];
 /// The errors of a user who lacks a right on a table, or on a column.
 pub(super) const FORBIDDEN: [u16; 2] = [1142, 1143];
 
-/// Those of a database, and of a table, that does not exist.
-const MISSING: [u16; 2] = [1049, 1146];
-
 /// Warnings about the binary log, which say nothing of the data.
 const UNSAFE_FOR_THE_LOG: &str = "1592";
 
@@ -266,15 +263,7 @@ impl Connection for Session {
 
     fn own_tables(&mut self) -> Result<Vec<[String; 2]>> {
         let listed = self.query("SELECT table_schema, table_name FROM information_schema.tables WHERE table_name LIKE 'tabdelta%'")?;
-        let mut readable = Vec::new();
-        for [schema, name] in listed.into_iter().map(texts) {
-            // One may be gone again by now.
-            let probe = format!("SELECT * FROM {} LIMIT 0", BACKEND.qualified(&schema, &name));
-            if self.attempt(&probe, &[&FORBIDDEN[..], &MISSING].concat())? {
-                readable.push([schema, name]);
-            }
-        }
-        Ok(readable)
+        Ok(listed.into_iter().map(texts).collect())
     }
 
     fn may_write(&mut self, table: &Relation) -> Result<bool> {

@@ -139,10 +139,13 @@ impl Connection for Session {
             }
             _ => None,
         };
+        // Statements that are sent together are a transaction of their own.
+        let limit =
+            if self.login.is_in_transaction { "" } else { "SET LOCAL lock_timeout = '1s';" };
         Ok(self
             .login
             .client
-            .simple_query(sql)
+            .simple_query(&format!("{limit}{sql}"))
             .map_err(explain)?
             .into_iter()
             .filter_map(row)

@@ -37,8 +37,11 @@ fn a_write_whose_key_was_not_noted_leads_to_a_full_comparison() {
         assert_eq!([pair.sync(""), pair.sync("")], [([0, 1, 0], false), ([0; 3], true)]);
 
         let name = pair.capture("status").json()["name"].as_str().unwrap().to_string();
-        pair.source.sql(&format!("ALTER TABLE {name} RENAME TO away; UPDATE s SET v = 0 WHERE id = 2; ALTER TABLE away RENAME TO {name}"));
-        assert_eq!(pair.sync("").0, [0, 1, 0]);
+        // MySQL keeps no trace of a renaming.
+        if engine == Postgres {
+            pair.source.sql(&format!("ALTER TABLE {name} RENAME TO away; UPDATE s SET v = 0 WHERE id = 2; ALTER TABLE away RENAME TO {name}"));
+            assert_eq!(pair.sync(""), ([0, 1, 0], false));
+        }
         pair.source.sql(&format!("DROP TABLE {name}; UPDATE s SET v = 0 WHERE id = 3"));
         pair.capture("install").json();
         assert_eq!(pair.sync(""), ([0, 1, 0], false));
