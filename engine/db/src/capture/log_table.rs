@@ -73,7 +73,6 @@ impl LogTable {
         let (table, sequence) = (&self.table.sql, &self.sequence);
         let ends: [String; 2] = texts(connection.query(&format!("SELECT (SELECT min({sequence}) FROM {table} t), (SELECT max({sequence}) FROM {table} t)"))?.concat());
         let [lowest, highest] = ends.map(|number| number.parse::<i64>().ok());
-        // An empty log gives no number, and then only one that starts at 1 is known to be whole.
         let has_gap = |read: Option<i64>| {
             highest < read || lowest > Some(read.unwrap_or(0).saturating_add(1))
         };
@@ -91,6 +90,11 @@ impl LogTable {
         };
         let anchor = highest.zip(highest.map(checksum).transpose()?.flatten());
         let (keys, safe, waiting) = match last {
+            Some(Bookmark::LogTable { anchor: None, .. }) if highest.is_some() => (
+                Err("the log table was empty, so nothing shows that it was not reset".into()),
+                None,
+                None,
+            ),
             Some(&Bookmark::LogTable { safe, candidate, .. })
                 if is_refilled || has_gap(safe.or(candidate.map(|(number, _)| number))) =>
             {

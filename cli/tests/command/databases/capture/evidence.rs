@@ -123,9 +123,9 @@ fn a_log_table_that_was_emptied_and_refilled_is_not_trusted() {
     let setup = "CREATE TABLE s (id int PRIMARY KEY, v int); CREATE TABLE log (n integer PRIMARY KEY, op, id int); INSERT INTO s VALUES (1, 0)";
     let pair = Pair::new(Sqlite, METHODS[1], setup, FILE);
     pair.sync("--create");
-    for _ in 0..3 {
+    for round in 0..3 {
         pair.write("DELETE FROM log; UPDATE s SET v = v + 1", &[1]);
-        assert_eq!(pair.sync("").0, [0, 1, 0]);
+        assert_eq!(pair.sync(""), ([0, 1, 0], round > 0));
     }
 }
 

@@ -68,7 +68,7 @@ impl Pair {
         );
         let rows = format!("SELECT n, n, '2020-01-01 00:00:00' FROM {}", Database::numbers(20));
         let setup = format!(
-            "CREATE TABLE s (id int PRIMARY KEY, v int, at {time}); INSERT INTO s {rows}; CREATE TABLE log (seq {number}, op char(1), id int);"
+            "CREATE TABLE s (id int PRIMARY KEY, v int, at {time}); INSERT INTO s {rows}; CREATE TABLE log (seq {number}, op char(1), id int); INSERT INTO log VALUES (-1, 'I', 20)"
         );
         let pair = Pair::new(engine, method, &setup, target);
         assert_eq!(pair.sync("--create"), ([20, 0, 0], false));

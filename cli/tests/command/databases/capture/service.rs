@@ -202,6 +202,19 @@ fn a_followed_job_outlives_a_failing_table_a_new_one_and_lost_connections() {
     }
 }
 
+/// The server picks a deadlock's victim by its own timing, so a trigger makes sure that it is the load.
+#[test]
+fn a_single_run_tries_again_after_a_deadlock() {
+    let pair = Pair::loaded(Postgres, "log", "#t");
+    pair.source.sql(
+        "CREATE SEQUENCE tries; CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS
+            $$BEGIN IF nextval('tries') < 3 THEN RAISE deadlock_detected; END IF; RETURN NULL; END$$;
+        CREATE TRIGGER fail AFTER UPDATE ON t EXECUTE FUNCTION fail(); UPDATE s SET v = 0 WHERE id = 1",
+    );
+    assert_eq!(pair.sync(""), ([0, 1, 0], true));
+    assert_eq!(pair.source.sql("SELECT last_value FROM tries"), "3");
+}
+
 #[test]
 fn a_followed_sync_gives_each_line_its_time_and_tries_again() {
     let pair = Pair::new(
