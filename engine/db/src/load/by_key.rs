@@ -1,7 +1,7 @@
 //! The target's rows that have certain keys, for a comparison with only those of the source.
 
 use tabdelta_core::{BoxError, Source};
-use tabdelta_load::{Refusal, Setback};
+use tabdelta_load::{Keeps, Refusal, Setback};
 
 use super::staged::Staged;
 use super::target::DatabaseTarget;
@@ -45,12 +45,7 @@ impl DatabaseTarget {
             return Ok(true);
         }
         // A key that returns takes the spelling of its dead rows, which can be any.
-        let dead = format!(
-            "{} t WHERE CASE WHEN {} THEN 1 ELSE 0 END = 0",
-            self.table.rows,
-            self.was_live()
-        );
-        if self.folds_keys() || self.was_live() != "TRUE" && self.session.any(&dead)? {
+        if self.folds_keys() || self.policy().keeps != Keeps::Nothing {
             return Ok(false);
         } else if shared == 0 {
             return Ok(true);

@@ -330,7 +330,7 @@ fn a_key_that_the_target_takes_for_another_deletes_nothing() {
     assert_eq!(pair.source.sql("SELECT id FROM t"), "");
 
     pair.source.sql(&format!(
-        "ALTER TABLE t ADD deleted_at timestamptz; INSERT INTO t VALUES (upper('{id}'), now())"
+        "ALTER TABLE t ADD deleted_at timestamptz; INSERT INTO t VALUES (upper('{id}'), NULL)"
     ));
     let flags = "--mode soft-delete --max-deletes 1";
     pair.sync(flags);
