@@ -397,13 +397,14 @@ fn a_column_may_have_one_currency_sign() {
     for export in [
         ["$1,234.50", "-$7.00"],
         ["$1,234.50", "($7.00)"],
+        ["1,234.50", "-$7.00"],
         ["1.234,50 €", "-7,00\u{a0}€"],
         ["€ 1.234,50", "€ -7,00"],
     ] {
         assert_eq!(compare(&amounts, &text(&export)), "==", "{export:?}");
     }
     assert_eq!(compare(&money([150_000, -700]), &text(&["￥1,500", "￥-7"])), "==");
-    for export in [["$1,234.50", "-£7.00"], ["1,234.50", "-$7.00"], ["$1,234.50", "7$00"]] {
+    for export in [["$1,234.50", "-£7.00"], ["$1,234.50", "7$00"]] {
         assert_eq!(compare(&amounts, &text(&export)), "row 1 is not a number");
     }
 
