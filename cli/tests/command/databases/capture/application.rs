@@ -3,6 +3,7 @@
 use super::{FILE, Pair, installed};
 use crate::databases::Database;
 use crate::databases::Engine::*;
+use crate::databases::backends::submit;
 
 #[test]
 fn writes_go_on_after_any_change_to_the_key() {
@@ -37,11 +38,17 @@ fn a_write_whose_key_was_not_noted_leads_to_a_full_comparison() {
         assert_eq!([pair.sync(""), pair.sync("")], [([0, 1, 0], false), ([0; 3], true)]);
 
         let name = pair.capture("status").json()["name"].as_str().unwrap().to_string();
-        // MySQL keeps no trace of a renaming.
-        if engine == Postgres {
-            pair.source.sql(&format!("ALTER TABLE {name} RENAME TO away; UPDATE s SET v = 0 WHERE id = 2; ALTER TABLE away RENAME TO {name}"));
-            assert_eq!(pair.sync(""), ([0, 1, 0], false));
-        }
+        pair.source.sql(&format!("ALTER TABLE {name} RENAME TO away"));
+        let write = submit(pair.source.client(), "UPDATE s SET v = 0 WHERE id = 2")
+            .wait_with_output()
+            .unwrap();
+        pair.source.sql(&format!("ALTER TABLE away RENAME TO {name}"));
+        // MySQL would keep no trace of that write, so there it is refused.
+        let leaves_trace =
+            engine == Postgres || pair.source.sql("SELECT version()").contains("MariaDB");
+        assert_eq!(write.status.success(), leaves_trace);
+        assert_eq!(pair.sync(""), ([0, leaves_trace.into(), 0], !leaves_trace));
+        assert_eq!(pair.run("--full-every 1").counts(), [0; 3]);
         pair.source.sql(&format!("DROP TABLE {name}; UPDATE s SET v = 0 WHERE id = 3"));
         pair.capture("install").json();
         assert_eq!(pair.sync(""), ([0, 1, 0], false));

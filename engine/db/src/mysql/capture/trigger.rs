@@ -80,13 +80,22 @@ fn triggers(
     const GONE: &str = "1146, 1305";
     let (table, note) =
         (&watched.table, |operation: &str, row| note(watched, has_procedure, operation, row));
+    // MySQL keeps no trace of a table that was renamed and renamed back, so a write that went unnoted
+    // meanwhile would be missed. The table's comment tells that from one that was dropped.
+    let if_gone = match is_mariadb(connection)? {
+        true => String::new(),
+        false => format!(
+            "IF EXISTS (SELECT 1 FROM information_schema.tables WHERE table_comment = '{}') THEN RESIGNAL; END IF; ",
+            watched.name
+        ),
+    };
     let trigger = |suffix: &str, event: &str, [schema, table]: [&str; 2], action: String| {
         let (name, on) = (format!("{}_{suffix}", watched.name), BACKEND.qualified(schema, table));
         // A value that is cut counts as a warning even where it fails the statement. The server lets no
         // handler hide a deadlock, which has ended the application's transaction.
         let definition = format!(
             "CREATE TRIGGER {} AFTER {event} ON {on} FOR EACH ROW BEGIN {HANDLER} FOR SQLEXCEPTION, SQLWARNING \
-            BEGIN {HANDLER} FOR {GONE} BEGIN END; {}; END; {action}; END",
+            BEGIN {HANDLER} FOR {GONE} BEGIN {if_gone}END; {}; END; {action}; END",
             BACKEND.qualified(schema, &name),
             note(LOST, None)
         );
@@ -180,7 +189,12 @@ impl Triggers for MySql {
         let triggers = triggers(watched, has_procedure, connection)?
             .into_iter()
             .map(|trigger| trigger.definition);
-        Ok(has_procedure.then(|| procedure(watched)).into_iter().chain(triggers).collect())
+        let comment = format!("ALTER TABLE {} COMMENT = '{}'", change_table(watched), watched.name);
+        Ok([comment]
+            .into_iter()
+            .chain(has_procedure.then(|| procedure(watched)))
+            .chain(triggers)
+            .collect())
     }
 
     fn removal(
