@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use tabdelta_load::Patience;
 
-use super::setup::{SetupChange, carry_out};
+use super::setup::{SetupChange, access, carry_out};
 use super::{Step, capture_name, connect_idle, trigger, watcher_of};
 use crate::Result;
 use crate::address::Address;
@@ -90,8 +90,7 @@ pub fn remove_named(
     if capture_name(name) != Some(name) {
         return Err(format!("{name:?} is no name that `capture list` shows").into());
     }
-    let access = if runs { Access::Write } else { Access::Read };
-    let connection = &mut *connect_idle(database, access, patience)?;
+    let connection = &mut *connect_idle(database, access(runs), patience)?;
     let mut steps = Vec::new();
     for installed in triggered(connection)?.into_iter().filter(|one| one.name == name) {
         steps.push(Step::Together(trigger::removal(connection, &installed.place, name)?));

@@ -64,7 +64,7 @@ fn batches(pairs: &[&CapturePair]) -> Vec<Vec<usize>> {
     batches.into_values().collect()
 }
 
-fn access(runs: bool) -> Access {
+pub(super) fn access(runs: bool) -> Access {
     if runs { Access::Write } else { Access::Read }
 }
 
