@@ -49,12 +49,10 @@ impl Watcher for Sqlite {
         Ok(vec![vec![connection.schema_version()?]])
     }
 
-    /// A cascade fires triggers, so a table that has its own is taken to be kept up by them.
     fn cascades(&self, table: &Relation, connection: &mut dyn Connection) -> Result<Cascades> {
         connection.values(&format!(
             "SELECT max(on_delete = 'CASCADE'), max(on_delete LIKE 'SET%' OR on_update LIKE 'SET%' OR on_update = 'CASCADE')
-            FROM pragma_foreign_key_list({0}) WHERE NOT EXISTS (
-                SELECT 1 FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = {0} COLLATE NOCASE AND name NOT GLOB 'tabdelta_*')",
+            FROM pragma_foreign_key_list({})",
             BACKEND.text(&table.name)
         )).map(Cascades::from_flags)
     }

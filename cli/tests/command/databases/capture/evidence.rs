@@ -154,6 +154,12 @@ fn a_cascade_that_the_application_does_not_see_is_not_missed() {
                 INSERT INTO s VALUES (1, 7, '2020-01-01'), (2, NULL, '2021-01-01'), (3, NULL, '2021-01-01')"
             );
             let pair = Pair::new(engine, method, &setup, FILE);
+            // That the table has a trigger proves nothing about what that does.
+            pair.source.sql(Database::pick(engine, [
+                "CREATE TRIGGER idle BEFORE UPDATE ON s FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+                "CREATE TRIGGER idle AFTER UPDATE ON s FOR EACH ROW SET @idle = 1",
+                "CREATE TRIGGER idle AFTER UPDATE ON s BEGIN SELECT 1; END",
+            ]));
             pair.sync("--create");
             pair.source.sql(&format!(
                 "{} DELETE FROM p",

@@ -103,12 +103,10 @@ impl Watcher for Postgres {
         ))
     }
 
-    /// A cascade fires triggers, so a table that has its own is taken to be kept up by them.
     fn cascades(&self, table: &Relation, connection: &mut dyn Connection) -> Result<Cascades> {
         connection.values(&format!(
             "{} SELECT bool_or(confdeltype = 'c'), bool_or(confdeltype IN ('n', 'd') OR confupdtype IN ('c', 'n', 'd'))
-            FROM pg_constraint WHERE contype = 'f' AND conrelid IN (TABLE family) AND NOT EXISTS (
-                SELECT FROM pg_trigger WHERE tgrelid = conrelid AND NOT tgisinternal AND tgenabled <> 'D' AND tgname !~ '^tabdelta_')",
+            FROM pg_constraint WHERE contype = 'f' AND conrelid IN (TABLE family)",
             family(table)
         )).map(Cascades::from_flags)
     }
