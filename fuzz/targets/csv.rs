@@ -4,7 +4,9 @@
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((source, batches)) = tabdelta_fuzz::read(data, "csv") else { return };
     let (text, schema) = (&data[1..], source.schema());
-    let Some(delimiter) = source.records().map(|records| records.dialect()) else { return };
+    let Some(delimiter) = source.storage().records().map(|records| records.dialect()) else {
+        return;
+    };
     let mut reference = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(text);
     let names = schema.fields().iter().map(|field| field.name().as_str());
     let has_same_header =

@@ -35,11 +35,7 @@ impl Resources {
         let outcome = meter::while_running(&progress, || job(runtime))?;
         signals::job_succeeded();
         if self.timings {
-            let _ = write!(
-                anstream::stderr(),
-                "{}",
-                render::timings(&progress.timings(), rows(&outcome))
-            );
+            let _ = write!(anstream::stderr(), "{}", render::timings(&progress, rows(&outcome)));
         }
         Ok(outcome)
     }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use indicatif::HumanCount;
-use tabdelta::{Stage, Summary, without_secrets};
+use tabdelta::{Progress, Summary, without_secrets};
 
 #[cfg(feature = "db")]
 pub use job::{finished, job};
@@ -72,11 +72,21 @@ pub fn result(first: &[tabdelta::ChangedRow], rows: u64) -> String {
     format!("{table}{}\n", paint(QUIET, summary::counted(rows, "row") + &more))
 }
 
-pub fn timings(stages: &[(Stage, Duration)], rows: u64) -> String {
+pub fn timings(progress: &Progress, rows: u64) -> String {
+    let chosen: Vec<String> = progress.strategies().iter().map(ToString::to_string).collect();
+    let skipped = match progress.skipped_rows() {
+        0 => String::new(),
+        rows => format!(", skipping the equal bytes of {}", summary::counted(rows, "row")),
+    };
+    let strategy = match &chosen[..] {
+        [] => String::new(),
+        _ => format!("{:<15}{}{skipped}\n", "strategy", chosen.join(", then ")),
+    };
+    let stages = progress.timings();
     let line = |name: &str, time: Duration| format!("{name:<15}{:>8.3} s", time.as_secs_f64());
     let total: Duration = stages.iter().map(|(_, time)| *time).sum();
     let rate = rows as f64 / total.as_secs_f64();
     let stages: String =
         stages.iter().map(|(stage, time)| line(&stage.to_string(), *time) + "\n").collect();
-    format!("{stages}{}  {} rows/s\n", line("total", total), HumanCount(rate as u64))
+    format!("{strategy}{stages}{}  {} rows/s\n", line("total", total), HumanCount(rate as u64))
 }

@@ -85,6 +85,11 @@ impl Budget {
         (self.0 / 2 / (reader + Self::PER_WORKER)).clamp(1, rayon::current_num_threads())
     }
 
+    /// The batches, and the readers beyond one a side, that reading in step holds ahead of its place.
+    pub(crate) fn read_ahead(self, workers: usize) -> usize {
+        (self.0 / 8).min(workers * 2 * Self::PER_WORKER)
+    }
+
     /// What is left for the join's table.
     pub(crate) fn join(self, reader: usize) -> usize {
         (self.0 / 3 * 2)

@@ -56,7 +56,7 @@ impl Diff<'_> {
         if rules.key.is_empty() {
             return Err(crate::Error::InvalidOptions("a digest needs a key".into()));
         }
-        if rules.defers_updates() || new.withheld().is_some() {
+        if rules.defers_updates() || new.derivation().withheld.is_some() {
             return Err(crate::Error::InvalidOptions(
                 "a digest has no values, so it can't be used with a tolerance, --where or --rejects".into(),
             ));
@@ -108,7 +108,7 @@ impl Diff<'_> {
 
     fn content_of_new(&self, length: Option<u64>) -> Result<Option<FileContent>> {
         let new = self.sources[Side::New as usize];
-        new.file_content(length).map_err(|error| crate::Error::Read {
+        new.storage().file_content(length).map_err(|error| crate::Error::Read {
             table: crate::TableName { side: Side::New, name: new.name().into() },
             error,
         })

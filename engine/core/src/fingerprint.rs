@@ -14,7 +14,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 
 use crate::Side;
-use crate::cell::{BytesHasher, Cell, Encoder, INVALID, hash_cells, product};
+use crate::cell::{BytesHasher, Cell, Encoder, INVALID, NULL, hash_cells, numeral, product};
 use crate::rules::{Compared, Domain, Plan};
 
 /// With the running hash this makes 128 bytes, the most that XXH3 takes without a loop.
@@ -27,7 +27,8 @@ const TILE: usize = 256;
 const PACKED_COLUMNS: usize = 4;
 
 /// A row's identity. Where the key's cells are small enough to share 64 bits, it is a bijection of
-/// those bits and then zero, which is exact and takes less room. Otherwise it is 128 bits of hash.
+/// those bits and then zero, which is exact and takes less room. Text is packed only if it is a
+/// numeral. Any other key is 128 bits of hash.
 pub(crate) type Key = [u64; 2];
 
 /// What a pass reads and hashes.
@@ -36,6 +37,8 @@ pub(crate) enum Hashing {
     Whole,
     /// Its batches have the key's columns alone, and every fingerprint is zero.
     KeysOnly,
+    /// Its batches are whole, and every fingerprint is zero.
+    KeysOfWhole,
     /// Its batches are whole, but no keys are hashed.
     ValuesOnly,
     /// Its batches have the key's columns, then each row's image and record.
@@ -51,7 +54,12 @@ pub struct Hashes {
     pub keys: Vec<Key>,
     /// The hash of each row's other compared values.
     pub fingerprints: Vec<u64>,
+    /// The first and the last key as packed words, if each key is packed and above the one before.
+    pub(crate) rising: Option<Span>,
 }
+
+/// The least and the greatest of some packed keys.
+pub(crate) type Span = [u64; 2];
 
 /// Text that is no value of its column's domain.
 #[derive(Debug)]
@@ -79,6 +87,7 @@ struct Column<'a> {
     encoder: Encoder<'a>,
     /// What its text must spell, if it has text to parse.
     expected: Option<&'static str>,
+    is_text: bool,
 }
 
 struct Tile {
@@ -99,6 +108,7 @@ impl<'a> RowHasher<'a> {
                 name: field.name(),
                 encoder: Encoder::of_column(compared, side, seed),
                 expected: domain.may_parse(field).then(|| domain.expected_text()),
+                is_text: matches!(domain, Domain::Bytes | Domain::Padded),
             }
         };
         RowHasher {
@@ -120,6 +130,7 @@ impl<'a> RowHasher<'a> {
     pub(crate) fn narrowed(mut self, hashing: Hashing) -> Self {
         match hashing {
             Hashing::Whole => {}
+            Hashing::KeysOfWhole => self.values.clear(),
             Hashing::ValuesOnly => self.identity.clear(),
             Hashing::KeysOnly | Hashing::Records | Hashing::Stored => {
                 self.has_stored = hashing == Hashing::Stored;
@@ -132,6 +143,7 @@ impl<'a> RowHasher<'a> {
                         name: "",
                         encoder,
                         expected: None,
+                        is_text: true,
                     });
                 }
                 let positions: Vec<usize> =
@@ -149,12 +161,17 @@ impl<'a> RowHasher<'a> {
     pub fn hash(&mut self, batch: &RecordBatch, out: &mut Hashes) -> Result<(), BadText> {
         out.keys.clear();
         out.fingerprints.clear();
+        out.rising = None;
+        out.keys.reserve(if self.identity.is_empty() { 0 } else { batch.num_rows() });
         for start in (0..batch.num_rows()).step_by(TILE) {
-            self.tile.identify(&mut self.identity, batch, start, self.seed, &mut out.keys)?;
+            self.tile.identify(&mut self.identity, batch, start, self.seed, out)?;
             if self.has_stored {
                 let stored =
                     batch.column(self.identity.len()).as_primitive::<UInt64Type>().values();
                 out.fingerprints.extend(stored[start..].iter().take(TILE));
+                continue;
+            } else if self.values.is_empty() {
+                out.fingerprints.resize(batch.num_rows(), 0);
                 continue;
             }
             let sums = self.tile.sum(&mut self.values, batch, start, &self.salts[1..])?;
@@ -178,7 +195,7 @@ impl Tile {
         batch: &RecordBatch,
         start: usize,
         seed: u64,
-        keys: &mut Vec<Key>,
+        Hashes { keys, rising, .. }: &mut Hashes,
     ) -> Result<(), BadText> {
         let halves = |&hash: &Cell| [hash as u64, (hash >> 64) as u64];
         if columns.is_empty() {
@@ -192,18 +209,32 @@ impl Tile {
         let (first, bits) = (keys.len(), 64 / columns.len() as u32);
         keys.resize(first + rows, [0, 0]);
         let keys = &mut keys[first..];
-        for cells in &self.cells[..columns.len()] {
-            for ([packed, excess], cell) in keys.iter_mut().zip(cells) {
+        for (column, cells) in columns.iter().zip(&self.cells) {
+            let pack = |[packed, excess]: &mut Key, cell: Cell| {
                 // The bias brings small negative numbers into range.
                 let [low, high] = halves(&cell.wrapping_add(1 << (bits - 1)));
                 *packed = packed.unbounded_shl(bits) | low;
                 *excess |= high | low.unbounded_shr(bits);
+            };
+            let rows = keys.iter_mut().zip(cells);
+            match column.is_text {
+                true => rows.for_each(|(key, &cell)| pack(key, numeral(cell).unwrap_or(NULL))),
+                false => rows.for_each(|(key, &cell)| pack(key, cell)),
             }
         }
-        if keys.iter().any(|[_, excess]| *excess != 0) {
+        let are_packed = keys.iter().fold(0, |any, [_, excess]| any | excess) == 0;
+        if !are_packed {
             self.hashes.fill(0);
             self.fold_group(columns.len(), rows, seed);
         }
+        let [least, greatest] = [keys[0][0], keys[rows - 1][0]];
+        let rise = || keys.windows(2).fold(true, |all, pair| all & (pair[0][0] < pair[1][0]));
+        *rising = match *rising {
+            None if start == 0 => Some([least, greatest]),
+            Some([first, last]) if last < least => Some([first, greatest]),
+            _ => None,
+        }
+        .filter(|_| are_packed && rise());
         for (key, hash) in keys.iter_mut().zip(&self.hashes) {
             *key = if key[1] == 0 { [scramble(key[0] ^ seed), 0] } else { halves(hash) };
         }

@@ -29,6 +29,7 @@ mod sink;
 mod source;
 mod spelling;
 mod spill;
+mod storage;
 mod stream;
 mod summary;
 mod syntax;
@@ -42,8 +43,8 @@ pub use cell::{DEEPEST_JSON, parse_boolean, parse_moment, parse_time, read_times
 pub use compact::{compact_batch, join_batches};
 pub use convert::convert_exactly;
 pub use diff::{
-    Diff, NONE_IN_SCOPE, Predicate, RowFilter, first_difference, first_rows, key_of, quoted,
-    value_text,
+    Diff, NONE_IN_SCOPE, Predicate, RowFilter, Strategy, first_difference, first_rows, key_of,
+    quoted, value_text,
 };
 pub use digest::{DigestInfo, DigestPlan, FINGERPRINT, FileContent};
 pub use error::{BoxError, Duplicate, Error, Place, ReadError, Result, TableName, catch_panic};
@@ -62,10 +63,11 @@ pub use rules::{
 };
 pub use sink::{ChangeKind, ChangedCells, Pairs, Sink};
 pub use source::{
-    Batches, RecordSource, RowId, Side, Source, Split, Splits, TextFormat, pick_rows, read_all,
+    Batches, Derivation, RowId, Side, Source, Split, Splits, TextFormat, pick_rows, read_all,
 };
 pub use spelling::{Author, DateOrder, Spelling, plainly_spelled};
 pub use spill::Rows;
+pub use storage::{Chained, Content, Extent, RecordSource, Storage};
 pub use stream::StreamSource;
 pub use summary::{
     CellChange, ChangedRow, ColumnChanges, Convention, Counts, Retyped, Rules, Sample,

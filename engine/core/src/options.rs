@@ -180,7 +180,11 @@ pub struct Tuning {
     pub piece_words: Option<usize>,
     /// The size of the chunks that text is cut into, in place of one that suits the cache.
     pub chunk_bytes: Option<usize>,
-    /// Whether keys may be read first, and records hashed whole.
+    /// The most rows of each side among which reading in step looks for the next shared key.
+    pub lookahead_rows: usize,
+    /// Whether the sides may be read in step.
+    pub in_step: bool,
+    /// Whether equal bytes may be skipped, keys read first, and records compared whole.
     pub shortcuts: bool,
 }
 
@@ -192,6 +196,8 @@ impl Default for Tuning {
             spill_after: usize::MAX,
             piece_words: None,
             chunk_bytes: None,
+            lookahead_rows: 1 << 16,
+            in_step: true,
             shortcuts: true,
         }
     }

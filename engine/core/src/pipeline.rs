@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use crate::{Error, Result, catch_panic};
@@ -34,24 +35,18 @@ impl Pipeline {
         commit: impl FnMut(Output) -> Result<ControlFlow<()>> + Send,
         between: impl Fn() -> Result<()> + Sync,
     ) -> Result<()> {
-        let feed = Mutex::new((items.fuse(), 0u32));
-        let queue = Mutex::new(Queue {
-            commit,
+        let (feed, commit) = (Mutex::new((items.fuse(), 0u32)), Mutex::new(commit));
+        let queue = Monitor::new(Queue {
             waiting: BTreeMap::new(),
             bytes: 0,
             turn: 0,
             open: 0,
+            is_committing: false,
             stopped: false,
             error: None,
         });
-        let moved = Condvar::new();
-        let wait_while = |is_blocked: &dyn Fn(&Queue<_, _>) -> bool| {
-            moved
-                .wait_while(lock(&queue), |queue| is_blocked(queue))
-                .unwrap_or_else(PoisonError::into_inner)
-        };
         let claim = || {
-            let mut queue = wait_while(&|queue| {
+            let mut queue = queue.wait_while(queue.lock(), |queue| {
                 queue.open >= ITEMS_PER_WORKER * self.workers && !queue.stopped
             });
             if queue.stopped {
@@ -65,17 +60,26 @@ impl Pipeline {
             Some((*next - 1, item))
         };
         let deliver = |number, piece: Piece<Output>, bytes| {
-            let frees_room = matches!(piece, Piece::End(_));
-            let has_no_room =
-                |queue: &Queue<_, _>| bytes > 0 && queue.bytes + bytes > self.waiting_bytes;
-            let is_well = wait_while(&|queue| {
-                queue.turn != number && queue.error.is_none() && has_no_room(queue)
-            })
-            .deliver(number, piece, bytes);
-            // Waking is a system call, and only an item's end or an error can unblock anyone.
-            if frees_room || !is_well {
-                moved.notify_all();
+            let mut held = queue.wait_while(queue.lock(), |queue| {
+                let has_room = bytes == 0 || queue.bytes + bytes <= self.waiting_bytes;
+                !has_room && queue.error.is_none() && (queue.turn != number || queue.is_committing)
+            });
+            held.stopped |= matches!(piece, Piece::End(Err(_)));
+            held.waiting.entry(number).or_default().push_back((piece, bytes));
+            held.bytes += bytes;
+            // One thread commits whatever is due, while the others leave their results and go on.
+            while let Some((piece, bytes)) = held.take_due() {
+                drop(held);
+                let outcome = match piece {
+                    Piece::Result(output) => lock(&commit)(output),
+                    Piece::End(ended) => ended.map(ControlFlow::Continue),
+                };
+                held = queue.lock();
+                held.settle(outcome, bytes);
+                queue.wake();
             }
+            let is_well = held.error.is_none();
+            drop(held);
             // The error that stopped the pass is the one that is reported.
             if is_well { between() } else { Err(Error::Cancelled) }
         };
@@ -88,16 +92,13 @@ impl Pipeline {
             }
             Ok(())
         };
-        rayon::broadcast(|thread| {
-            if thread.index() < self.workers {
-                let ended = catch_panic(serve).unwrap_or_else(|panic| Err(Error::Internal(panic)));
-                let mut queue = lock(&queue);
-                queue.stopped = true;
-                queue.error = queue.error.take().or(ended.err());
-                moved.notify_all();
-            }
+        on_workers(self.workers, serve, |ended| {
+            let mut held = queue.lock();
+            held.stopped = true;
+            held.error = held.error.take().or(ended.err());
+            queue.wake();
         });
-        lock(&queue).error.take().map_or(Ok(()), Err)
+        queue.lock().error.take().map_or(Ok(()), Err)
     }
 }
 
@@ -106,43 +107,93 @@ enum Piece<Output> {
     End(Result<()>),
 }
 
-struct Queue<Commit, Output> {
-    commit: Commit,
+struct Queue<Output> {
     waiting: BTreeMap<u32, VecDeque<(Piece<Output>, usize)>>,
     bytes: usize,
     /// The item whose results are being committed.
     turn: u32,
     /// Items claimed and not yet committed.
     open: usize,
+    is_committing: bool,
     stopped: bool,
     error: Option<Error>,
 }
 
-impl<Commit: FnMut(Output) -> Result<ControlFlow<()>>, Output> Queue<Commit, Output> {
-    /// Returns whether all is well so far.
-    fn deliver(&mut self, number: u32, piece: Piece<Output>, bytes: usize) -> bool {
-        self.stopped |= matches!(piece, Piece::End(Err(_)));
-        self.waiting.entry(number).or_default().push_back((piece, bytes));
-        self.bytes += bytes;
-        while self.error.is_none()
-            && let Some((piece, bytes)) =
-                self.waiting.get_mut(&self.turn).and_then(VecDeque::pop_front)
-        {
-            self.bytes -= bytes;
-            let outcome = match piece {
-                Piece::Result(output) => (self.commit)(output),
-                Piece::End(ended) => {
-                    self.waiting.remove(&self.turn);
-                    (self.turn, self.open) = (self.turn + 1, self.open - 1);
-                    ended.map(ControlFlow::Continue)
-                }
-            };
-            match outcome {
-                Ok(flow) => self.stopped |= flow.is_break(),
-                Err(error) => (self.stopped, self.error) = (true, Some(error)),
-            }
+impl<Output> Queue<Output> {
+    /// The next piece in order, if it is there and nobody is committing. `settle` must follow.
+    fn take_due(&mut self) -> Option<(Piece<Output>, usize)> {
+        let is_free = !self.is_committing && self.error.is_none();
+        let due = self.waiting.get_mut(&self.turn).filter(|_| is_free)?.pop_front()?;
+        if matches!(due.0, Piece::End(_)) {
+            self.waiting.remove(&self.turn);
+            (self.turn, self.open) = (self.turn + 1, self.open - 1);
         }
-        self.error.is_none()
+        self.is_committing = true;
+        Some(due)
+    }
+
+    fn settle(&mut self, outcome: Result<ControlFlow<()>>, bytes: usize) {
+        (self.is_committing, self.bytes) = (false, self.bytes - bytes);
+        match outcome {
+            Ok(flow) => self.stopped |= flow.is_break(),
+            Err(error) => (self.stopped, self.error) = (true, self.error.take().or(Some(error))),
+        }
+    }
+}
+
+/// Runs `serve` on some threads of the current rayon pool, and then `end` with how it ended there.
+pub(crate) fn on_workers(
+    workers: usize,
+    serve: impl Fn() -> Result<()> + Sync,
+    end: impl Fn(Result<()>) + Sync,
+) {
+    rayon::broadcast(|thread| {
+        if thread.index() < workers {
+            end(catch_panic(&serve).unwrap_or_else(|panic| Err(Error::Internal(panic))));
+        }
+    });
+}
+
+/// State that threads wait on.
+pub(crate) struct Monitor<T> {
+    state: Mutex<T>,
+    moved: Condvar,
+    /// It changes only under the lock.
+    sleepers: AtomicUsize,
+}
+
+impl<T> Monitor<T> {
+    pub fn new(state: T) -> Self {
+        Monitor { state: Mutex::new(state), moved: Condvar::new(), sleepers: AtomicUsize::new(0) }
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        lock(&self.state)
+    }
+
+    pub fn wait_while<'a>(
+        &self,
+        held: MutexGuard<'a, T>,
+        is_blocked: impl FnMut(&mut T) -> bool,
+    ) -> MutexGuard<'a, T> {
+        self.sleepers.fetch_add(1, Relaxed);
+        let held = self.moved.wait_while(held, is_blocked).unwrap_or_else(PoisonError::into_inner);
+        self.sleepers.fetch_sub(1, Relaxed);
+        held
+    }
+
+    /// Call it under the lock. Waking is a system call, so it is left out while nobody sleeps.
+    pub fn wake(&self) {
+        if self.sleepers.load(Relaxed) > 0 {
+            self.moved.notify_all();
+        }
+    }
+
+    /// As `wake`, where any one sleeper will do.
+    pub fn wake_one(&self) {
+        if self.sleepers.load(Relaxed) > 0 {
+            self.moved.notify_one();
+        }
     }
 }
 

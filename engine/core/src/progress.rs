@@ -6,13 +6,18 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use crate::pipeline::lock;
-use crate::{Error, Result, Side};
+use crate::{Error, Result, Side, Strategy};
 
 /// A step of a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Stage {
     /// Opening both tables and matching their columns.
     Open,
+    /// Finding the parts that are stored alike on both sides, and reading only what they don't share.
+    Skip,
+    /// A pass over both tables at once.
+    ReadBoth,
     /// A pass over a table's key alone.
     ReadKeys(Side),
     /// A pass over a whole table.
@@ -37,6 +42,8 @@ impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Stage::Open => f.write_str("open"),
+            Stage::Skip => f.write_str("equal parts"),
+            Stage::ReadBoth => f.write_str("read both"),
             Stage::ReadKeys(side) => write!(f, "keys of {side}"),
             Stage::Read(side) => write!(f, "read {side}"),
             Stage::Join => f.write_str("join"),
@@ -57,6 +64,8 @@ pub struct Progress {
     rows: AtomicU64,
     splits_done: AtomicU64,
     splits_expected: AtomicU64,
+    strategies: Mutex<Vec<Strategy>>,
+    skipped_rows: AtomicU64,
     job: Arc<WholeJob>,
 }
 
@@ -224,6 +233,26 @@ impl Progress {
             }
         }
         spent
+    }
+
+    /// The strategies of the job's diffs so far. One that took over from another follows it.
+    pub fn strategies(&self) -> Vec<Strategy> {
+        lock(&self.strategies).clone()
+    }
+
+    /// The rows of which some or all columns were proven equal by their stored bytes.
+    pub fn skipped_rows(&self) -> u64 {
+        self.skipped_rows.load(Relaxed)
+    }
+
+    pub(crate) fn choose(&self, strategy: Strategy) {
+        let mut chosen = lock(&self.strategies);
+        chosen.retain(|earlier| *earlier != strategy);
+        chosen.push(strategy);
+    }
+
+    pub(crate) fn skip(&self, rows: u64) {
+        self.skipped_rows.fetch_add(rows, Relaxed);
     }
 
     pub(crate) fn expect_splits(&self, count: usize) {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use arrow_schema::{Schema, SchemaRef};
 
 use crate::{
-    DigestInfo, FileContent, Place, ReadError, RecordSource, RowId, Rules, Source, Splits,
-    TextFormat, fold_name, match_columns,
+    Derivation, DigestInfo, Place, ReadError, RowId, Rules, Source, Splits, Storage, TextFormat,
+    fold_name, match_columns,
 };
 
 /// The rows of a source, under a schema with the same types.
@@ -97,19 +97,11 @@ impl<S: Deref<Target: Source> + Send + Sync> Source for Relabelled<S> {
         self.source.digest()
     }
 
-    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
-        self.source.file_content(length)
-    }
-
     fn primary_key(&self) -> Vec<String> {
         let own = self.source.schema();
         let positions =
             self.source.primary_key().into_iter().filter_map(|name| own.index_of(&name).ok());
         positions.map(|at| self.schema.field(at).name().clone()).collect()
-    }
-
-    fn reads_column(&self, name: &str) -> bool {
-        self.source.reads_column(name)
     }
 
     fn empty_is_null(&self) -> bool {
@@ -120,20 +112,12 @@ impl<S: Deref<Target: Source> + Send + Sync> Source for Relabelled<S> {
         self.source.text_format()
     }
 
-    fn share_of(&self, columns: &[usize]) -> Option<f64> {
-        self.source.share_of(columns)
+    fn storage(&self) -> &dyn Storage {
+        self.source.storage()
     }
 
-    fn records(&self) -> Option<&dyn RecordSource> {
-        self.source.records()
-    }
-
-    fn unfiltered(&self) -> Option<&dyn Source> {
-        self.source.unfiltered()
-    }
-
-    fn withheld(&self) -> Option<&dyn Source> {
-        self.source.withheld()
+    fn derivation(&self) -> Derivation<'_> {
+        self.source.derivation()
     }
 
     fn locate(&self, row: RowId) -> Option<Place> {

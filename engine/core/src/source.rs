@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use arrow_array::{Array, RecordBatch, UInt32Array};
+use arrow_array::{RecordBatch, UInt32Array};
 use arrow_schema::SchemaRef;
 use arrow_select::take::take_record_batch;
 use serde::{Deserialize, Serialize};
 
 use crate::compact::{conform, slices};
-use crate::{DigestInfo, FileContent, Place, ReadError};
+use crate::{DigestInfo, Place, ReadError, Storage};
 
 /// One of the two tables of a diff.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ type ReadSplit<'a> = dyn FnOnce(Option<&[u32]>) -> Result<Batches<'a>, ReadError
 
 /// A run of consecutive rows that one thread decodes.
 ///
-/// The engine starts every split, in order, so a split may wait for the one before it.
+/// The engine starts splits in order, and drops those that it does not need.
 pub struct Split<'a>(Box<ReadSplit<'a>>);
 
 impl<'a> Split<'a> {
@@ -105,23 +105,14 @@ pub trait Source: Send + Sync {
 
     /// If this is a digest, how it was made. Its schema is then that of the table that it stands
     /// for, but only the key can be read, and the fingerprint as one more column after the last.
+    #[doc(hidden)]
     fn digest(&self) -> Option<&DigestInfo> {
         None
-    }
-
-    /// A file's length and checksum. Given a length, it may answer `None` if it has another.
-    fn file_content(&self, _length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
-        Ok(None)
     }
 
     /// The columns that the table declares as its key.
     fn primary_key(&self) -> Vec<String> {
         Vec::new()
-    }
-
-    /// Whether it is made from a table that has this column, which options can then name.
-    fn reads_column(&self, _name: &str) -> bool {
-        false
     }
 
     /// Whether the format can't tell NULL from empty text.
@@ -134,25 +125,16 @@ pub trait Source: Send + Sync {
         None
     }
 
-    /// For a repeatable source that stores columns apart, the share of a pass's cost that these take.
-    fn share_of(&self, _columns: &[usize]) -> Option<f64> {
-        None
+    /// What the way in which it is stored lets the engine spare itself.
+    #[doc(hidden)]
+    fn storage(&self) -> &dyn Storage {
+        &()
     }
 
-    /// The shortcut of a repeatable source whose rows are records of text.
-    fn records(&self) -> Option<&dyn RecordSource> {
-        None
-    }
-
-    /// The table from which a query picked these rows.
-    fn unfiltered(&self) -> Option<&dyn Source> {
-        None
-    }
-
-    /// Rows that the table has but does not offer, with its columns first. Their keys are never deleted.
-    /// They are known once the table has been read.
-    fn withheld(&self) -> Option<&dyn Source> {
-        None
+    /// What it is made from, if it is a query's result.
+    #[doc(hidden)]
+    fn derivation(&self) -> Derivation<'_> {
+        Derivation::default()
     }
 
     /// Where a person finds a row, if there is a better answer than its number.
@@ -177,18 +159,14 @@ pub struct TextFormat {
     pub advice: Option<&'static str>,
 }
 
-/// A source that can yield its rows whole, faster than as columns.
-pub trait RecordSource: Sync {
-    /// Images can be compared only between sources that agree in this.
-    fn dialect(&self) -> u8;
-
-    /// The same splits as [`Source::splits`], with two binary columns after the given ones. First
-    /// comes each row's image, which is equal exactly when all values are, with NULL as empty text.
-    /// Last comes whatever [`RecordSource::expand`] needs.
-    fn splits_with_records(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError>;
-
-    /// Turns values of that last column into whole rows.
-    fn expand(&self, records: &dyn Array) -> Result<RecordBatch, ReadError>;
+/// The tables around a query.
+#[derive(Default)]
+pub struct Derivation<'a> {
+    /// Those that it reads, the main one first. Options can name their columns too.
+    pub inputs: Vec<&'a dyn Source>,
+    /// Rows of its result that it does not offer, with its columns first. Their keys are never
+    /// deleted. They are known once the result has been read.
+    pub withheld: Option<&'a dyn Source>,
 }
 
 /// Serves a split that is one decoded batch.

@@ -2,11 +2,13 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use tabdelta_core::{Budget, FileContent, Options, Place, ReadError};
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 use crate::remote::{Mirror, Remote};
 use crate::temporary::{Region, Temporaries};
@@ -154,7 +156,7 @@ impl Input {
     }
 
     /// The file that has these bytes by now, and the offset in it of this one's start.
-    fn file_with(&self, bytes: std::ops::Range<u64>) -> io::Result<(Arc<File>, u64)> {
+    fn file_with(&self, bytes: Range<u64>) -> io::Result<(Arc<File>, u64)> {
         Ok(match &self.store {
             Store::Open(file, _) => (file.clone(), 0),
             Store::Closed(path, stamp) => match File::open(path)? {
@@ -214,6 +216,24 @@ impl Input {
         }
         bytes.truncate(length);
         Ok(bytes)
+    }
+
+    /// A hash of some bytes, and of all else that decides what they mean.
+    pub fn identity(&self, bytes: Range<u64>, meaning: &[u8], seed: u64) -> io::Result<u128> {
+        let mut identity = xxh3_128_with_seed(meaning, seed);
+        for start in bytes.clone().step_by(BUFFER_BYTES) {
+            let piece = self.read(start, (bytes.end - start).min(BUFFER_BYTES as u64) as usize)?;
+            let both = [identity, xxh3_128_with_seed(&piece, seed)].map(u128::to_le_bytes);
+            identity = xxh3_128_with_seed(both.as_flattened(), seed);
+        }
+        Ok(identity)
+    }
+
+    /// A hash of the length of some bytes, and of a few from their middle.
+    pub fn glimpse(&self, bytes: Range<u64>) -> io::Result<u64> {
+        let length = bytes.end.saturating_sub(bytes.start);
+        let middle = self.read(bytes.start + length / 2, (length / 2).min(128) as usize)?;
+        Ok(xxh3_64_with_seed(&middle, length))
     }
 
     pub fn reader_from(&self, offset: u64) -> Reader {

@@ -9,7 +9,8 @@ use arrow_ipc::reader::{FileDecoder, StreamReader, read_footer_length};
 use arrow_ipc::{Block, root_as_footer};
 use arrow_schema::{ArrowError, SchemaRef};
 use tabdelta_core::{
-    BoxError, FileContent, Place, ReadError, Source, Split, Splits, StreamSource, pick_rows,
+    BoxError, FileContent, Place, ReadError, Source, Split, Splits, Storage, StreamSource,
+    pick_rows,
 };
 
 use crate::input::{Input, Reader};
@@ -112,6 +113,12 @@ fn read_block(input: &Input, block: &Block) -> Result<Buffer, ArrowError> {
     Ok(input.read(block.offset() as u64, block_length(block) as usize)?.into())
 }
 
+impl Storage for IpcFileSource {
+    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
+        self.input.content(length)
+    }
+}
+
 impl Source for IpcFileSource {
     fn name(&self) -> &str {
         self.input.name()
@@ -146,8 +153,8 @@ impl Source for IpcFileSource {
         self.reader_bytes
     }
 
-    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
-        self.input.content(length)
+    fn storage(&self) -> &dyn Storage {
+        self
     }
 
     fn is_repeatable(&self) -> bool {
@@ -188,6 +195,12 @@ fn stream_reader(input: &Input) -> Result<StreamReader<BufReader<Reader>>, Arrow
     StreamReader::try_new_buffered(input.reader_from(0), None)
 }
 
+impl Storage for IpcStreamSource {
+    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
+        self.input.content(length)
+    }
+}
+
 impl Source for IpcStreamSource {
     fn name(&self) -> &str {
         self.input.name()
@@ -206,8 +219,8 @@ impl Source for IpcStreamSource {
         self.reader_bytes
     }
 
-    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
-        self.input.content(length)
+    fn storage(&self) -> &dyn Storage {
+        self
     }
 
     fn is_repeatable(&self) -> bool {

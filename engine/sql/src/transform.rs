@@ -8,8 +8,8 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
 use tabdelta_core::{
-    Author, Options, Predicate, ReadError, Relabelled, Rows, Side, Source, Split, Splits,
-    TableView, TextFormat, first_rows, fold_name, key_of, pick_rows,
+    Author, Derivation, Options, Predicate, ReadError, Relabelled, Rows, Side, Source, Split,
+    Splits, TableView, TextFormat, first_rows, fold_name, key_of, pick_rows,
 };
 
 use crate::origin::{Origin, learn, learn_orders};
@@ -267,13 +267,6 @@ impl Source for Transformed {
             .unwrap_or_default()
     }
 
-    fn reads_column(&self, name: &str) -> bool {
-        let has = |schema: SchemaRef| {
-            schema.fields().iter().any(|field| fold_name(field.name()) == fold_name(name))
-        };
-        self.sources().map(Source::schema).any(has)
-    }
-
     /// A table that is only looked up in has no say.
     fn empty_is_null(&self) -> bool {
         self.query.inputs[0].source.empty_is_null()
@@ -285,12 +278,9 @@ impl Source for Transformed {
             .map(|format| TextFormat { is_nameless: false, ..format })
     }
 
-    fn unfiltered(&self) -> Option<&dyn Source> {
-        self.sources().next()
-    }
-
-    fn withheld(&self) -> Option<&dyn Source> {
-        self.rejected.as_ref().map(|rows| rows as _)
+    fn derivation(&self) -> Derivation<'_> {
+        let withheld = self.rejected.as_ref().map(|rows| rows as _);
+        Derivation { inputs: self.sources().collect(), withheld }
     }
 
     fn notes(&self) -> Vec<String> {

@@ -86,8 +86,8 @@ pub use tabdelta_core::{
     ColumnChanges, ColumnRule, Convention, Counts, DateOrder, Duplicate, Error, Escape, Kind,
     Options, Pairs, Place, Predicate, Progress, Quote, ReadError, Reading, Result, Retyped,
     RowFilter, RowId, Rows, Rules, Sample, SchemaChanges, Scoped, Side, Sink, Source, Spelling,
-    Split, Splits, Stage, Summary, TableName, TableView, TextFormat, TimeTolerance, Tolerance,
-    Tuning, catch_panic, first_rows, read_all,
+    Split, Splits, Stage, Strategy, Summary, TableName, TableView, TextFormat, TimeTolerance,
+    Tolerance, Tuning, catch_panic, first_rows, read_all,
 };
 #[cfg(feature = "db")]
 #[doc(hidden)]

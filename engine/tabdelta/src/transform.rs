@@ -120,6 +120,6 @@ impl Transform {
                 read_all(rows).map(|batch| batch.map_err(|ReadError { cause, .. }| cause)),
             )
         };
-        self.rejects_file(options)?.zip(source.withheld()).map(write).transpose()
+        self.rejects_file(options)?.zip(source.derivation().withheld).map(write).transpose()
     }
 }

@@ -208,6 +208,30 @@ fn inline(bytes: &[u8]) -> Cell {
     data << 32 | length as Cell
 }
 
+/// The number that a cell of text spells, if it is only digits and has no leading zero. No two
+/// texts give one number.
+#[inline(always)]
+pub(crate) fn numeral(cell: Cell) -> Option<Cell> {
+    const BYTES: u128 = u128::MAX / 0xFF;
+    let length = cell as u32;
+    if !(1..=INLINE as u32).contains(&length) {
+        return None;
+    }
+    let unused_bits = 128 - 8 * length;
+    let digits = (cell >> 32) ^ ((BYTES * u128::from(b'0')) >> unused_bits);
+    let has_other = (digits.wrapping_add(BYTES * (0x7F - 9)) | digits) & (BYTES * 0x80) != 0;
+    let has_leading_zero = (digits as u8 == 0) & (length > 1);
+    // Neighbouring digits are joined in pairs, then in fours and in eights.
+    let value = |eight: u64| {
+        let pairs = (eight.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
+        let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
+        fours.wrapping_mul(10_000 << 32 | 1) >> 32
+    };
+    let digits = digits << unused_bits;
+    let number = value(digits as u64) * 100_000_000 + value((digits >> 64) as u64);
+    (!has_other & !has_leading_zero).then_some(number.into())
+}
+
 #[inline(always)]
 fn map_bytes(
     array: &dyn Array,
@@ -273,6 +297,20 @@ mod tests {
     use arrow_array::BinaryViewArray;
 
     use super::*;
+
+    #[test]
+    fn only_a_number_s_own_spelling_is_a_numeral() {
+        for number in [0u64, 7, 10, 99_999_999, 100_000_000, 123_456_789_012, 999_999_999_999] {
+            assert_eq!(numeral(inline(number.to_string().as_bytes())), Some(number.into()));
+        }
+        for text in
+            ["00", "07", "-1", "+1", "1 ", " 1", "1.0", "1:", "/", "1\0", "12345678901é", "é1"]
+        {
+            let bytes = &text.as_bytes()[..text.len().min(INLINE)];
+            assert_eq!(numeral(inline(bytes)), None, "{text:?}");
+        }
+        assert_eq!([EMPTY, NULL].map(numeral), [None; 2]);
+    }
 
     #[test]
     fn short_bytes_have_the_layout_of_a_view() {

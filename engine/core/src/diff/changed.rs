@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::columns::ColumnCounter;
 use super::output::Picked;
+use super::scope::Spared;
 use super::{Findings, Job};
 use crate::fingerprint::RowHasher;
 use crate::spill::ByRow;
@@ -79,10 +80,11 @@ impl<'a> Changed<'a> {
 
     pub fn fetch_old(
         self,
-        job: &Job<'_>,
+        job: &'a Job<'a>,
         columns: Option<&ColumnCounter<'_>>,
-        output: &mut Findings<'_>,
+        output: &mut Findings<'a>,
     ) -> Result<()> {
+        output.spared = Spared::new(job)?;
         let mut sampled = if job.old.source.digest().is_some() {
             Vec::new()
         } else {

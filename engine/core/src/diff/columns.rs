@@ -1,34 +1,26 @@
-//! Counts the changes in each column.
+//! Counts the changes in each column from hashes.
 //!
 //! The two versions of an updated row are read in different passes. So the new version waits as
 //! one 64-bit hash per column, filed under the row of OLD that holds the old version.
-
-use std::sync::Mutex;
 
 use arrow_array::RecordBatch;
 
 use super::{Findings, Job};
 use crate::cell::hash_cells;
 use crate::fingerprint::RowHasher;
-use crate::pipeline::lock;
 use crate::spill::ByRow;
-use crate::{ColumnChanges, Result, RowId};
+use crate::{Result, RowId};
 
 pub(super) struct ColumnCounter<'a> {
     job: &'a Job<'a>,
     new_versions: ByRow,
-    changes: Mutex<Vec<u64>>,
 }
 
 impl<'a> ColumnCounter<'a> {
-    /// There is none without old versions, or where pairs are counted. OLD must have been read.
+    /// There is none where columns are counted another way, or not at all. OLD must have been read.
     pub fn new(job: &'a Job<'a>, output: &Findings<'_>) -> Option<Self> {
         let columns = job.plan.values.len();
-        (job.plan.has_before && output.pairing.is_none()).then(|| ColumnCounter {
-            job,
-            new_versions: job.old.notes(columns),
-            changes: Mutex::new(vec![0; columns]),
-        })
+        output.counts_by_hash.then(|| ColumnCounter { job, new_versions: job.old.notes(columns) })
     }
 
     pub fn add_new(
@@ -56,25 +48,8 @@ impl<'a> ColumnCounter<'a> {
                 .zip(&mut changes)
                 .for_each(|((new, old), count)| *count += u64::from(new != old));
         })?;
-        lock(&self.changes).iter_mut().zip(changes).for_each(|(total, count)| *total += count);
+        changes.into_iter().enumerate().for_each(|(at, count)| self.job.columns.add(at, count));
         Ok(())
-    }
-
-    pub fn finish(self) -> Vec<ColumnChanges> {
-        let changed = self
-            .job
-            .plan
-            .values
-            .iter()
-            .zip(lock(&self.changes).clone())
-            .filter(|(_, rows)| *rows > 0);
-        changed
-            .map(|(column, rows)| ColumnChanges {
-                column: column.name.clone(),
-                rows,
-                ignored_by: None,
-            })
-            .collect()
     }
 
     /// The hash of each compared non-key cell, row by row.

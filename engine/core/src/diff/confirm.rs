@@ -1,5 +1,7 @@
 //! Compares the two versions of updated rows, cell by cell, with any tolerances.
 
+use std::cell::LazyCell;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_array::{Array, ArrayRef, RecordBatch};
@@ -8,43 +10,57 @@ use arrow_cast::display::array_value_to_string;
 use arrow_schema::{DataType, Field};
 
 use crate::cell::{Cell, Encoder, NULL};
-use crate::rules::{Compared, Nearness, Plan};
+use crate::rules::{Compared, Domain, Nearness, Plan};
 use crate::{Side, plainly_spelled};
 
 /// For each compared non-key column, the rows in which it differs. The batches are aligned.
 pub(super) fn changed_cells(plan: &Plan, versions: [&RecordBatch; 2]) -> Vec<BooleanBuffer> {
-    plan.values.iter().map(|column| changed_in(column, versions, plan.seed)).collect()
-}
-
-fn changed_in(column: &Compared, versions: [&RecordBatch; 2], seed: u64) -> BooleanBuffer {
-    let (rows, arrays) =
-        (versions[0].num_rows(), [0, 1].map(|side| versions[side].column(column.positions[side])));
-    let [old, new] = [Side::Old, Side::New]
-        .map(|side| Encoder::of_column(column, side, seed).cells(arrays[side as usize], 0..rows));
-    let numbers = Nearness::of(&column.rule).filter(|_| old != new).map(|nearness| {
-        (
-            nearness,
-            [0, 1].map(|side| {
-                Numbers::of(versions[side].schema_ref().field(column.positions[side]), arrays[side])
-            }),
-        )
-    });
-    let is_near = |row: usize| match (&numbers, column.rule.time_tol) {
-        _ if old[row] == NULL || new[row] == NULL => false,
-        (Some((nearness, [old, new])), _) => {
-            let roughly = old
-                .double(row)
-                .zip(new.double(row))
-                .and_then(|(a, b)| nearness.by_doubles(a, b, old.error.max(new.error)));
-            roughly.unwrap_or_else(|| nearness.by_decimals(&old.text(row), &new.text(row)))
-        }
-        (_, Some(most)) => distance(old[row], new[row]) <= most.0.as_nanos(),
-        _ => false,
+    let changed = |column: &Compared| {
+        judge(plan, column, [0, 1].map(|side| versions[side].column(column.positions[side])))
+            .changed
     };
-    BooleanBuffer::collect_bool(rows, |row| old[row] != new[row] && !is_near(row))
+    plan.values.iter().map(changed).collect()
 }
 
-/// The cells of times are nanoseconds. Any other cell is a hash, and far from everything.
+/// What comparing two aligned arrays found.
+pub(super) struct Judgement {
+    pub unequal: BooleanBuffer,
+    /// Those of the unequal values that are not within a tolerance.
+    pub changed: BooleanBuffer,
+}
+
+pub(super) fn judge(plan: &Plan, column: &Compared, arrays: [&ArrayRef; 2]) -> Judgement {
+    let rows = arrays[0].len();
+    let [old, new] = [Side::Old, Side::New].map(|side| {
+        Encoder::of_column(column, side, plan.seed).cells(arrays[side as usize], 0..rows)
+    });
+    let unequal = BooleanBuffer::collect_bool(rows, |row| old[row] != new[row]);
+    if !column.rule.has_tolerance() || !unequal.has_true() {
+        return Judgement { changed: unequal.clone(), unequal };
+    }
+    let (nearness, fields) = (Nearness::of(&column.rule), plan.fields(column));
+    let in_cells = match (&nearness, &column.domain) {
+        (Some(nearness), &Domain::Number { scale, .. }) => nearness.units(scale),
+        _ => column.rule.time_tol.map_or(0, |most| most.0.as_nanos()),
+    };
+    let numbers = LazyCell::new(|| [0, 1].map(|side| Numbers::of(fields[side], arrays[side])));
+    let by_value = |nearness: &Nearness, row: usize| {
+        let [old, new] = &*numbers;
+        let roughly = (old.double(row).zip(new.double(row)))
+            .and_then(|(a, b)| nearness.by_doubles(a, b, old.error.max(new.error)));
+        roughly.unwrap_or_else(|| nearness.by_decimals(&old.text(row), &new.text(row)))
+    };
+    let is_near = |row: usize| {
+        let has_values = old[row] != NULL && new[row] != NULL;
+        has_values
+            && (distance(old[row], new[row]) <= in_cells
+                || nearness.as_ref().is_some_and(|nearness| by_value(nearness, row)))
+    };
+    let changed = BooleanBuffer::collect_bool(rows, |row| old[row] != new[row] && !is_near(row));
+    Judgement { unequal, changed }
+}
+
+/// The cells of times and exact numbers are counts. Any other is a hash, and far from everything.
 fn distance(old: Cell, new: Cell) -> u128 {
     (old as i128).abs_diff(new as i128)
 }

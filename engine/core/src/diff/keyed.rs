@@ -10,57 +10,38 @@ use rayon::prelude::*;
 use super::changed::{Changed, NO_PARTNER};
 use super::columns::ColumnCounter;
 use super::output::{Picked, at_most};
-use super::scope::Spared;
-use super::{Findings, Job, keys, partitioned};
+use super::{Findings, Job, Strategy, keys, partitioned};
 use crate::fingerprint::{Hashing, RowHasher};
 use crate::join::{Block, Fate, Index, Matches, Partitions};
 use crate::table::Hashed;
-use crate::{ChangeKind, ColumnChanges, Counts, Result, RowId, Stage};
+use crate::{ChangeKind, Counts, Result, RowId, Stage};
 
-/// Also returns the changes per column, unless `output` counts them.
-pub(super) fn run<'a>(
-    job: &'a Job<'a>,
-    output: &mut Findings<'a>,
-) -> Result<(Counts, Option<Vec<ColumnChanges>>)> {
+/// If OLD's entries turn out not to fit in memory, the partitioned join takes over.
+pub(super) fn run<'a>(job: &'a Job<'a>, output: &mut Findings<'a>) -> Result<Counts> {
     job.old.will_fetch(job.old.all_columns());
     let (blocks, overflow) = hash_old(job)?;
+    if let Some(old_rows) = overflow {
+        job.progress.choose(Strategy::Partitioned);
+        blocks.into_par_iter().try_for_each(|block| old_rows.add(block.entries()))?;
+        return partitioned::keyed_after(job, old_rows, output);
+    }
     let (old, columns) = (Changed::new(job, &job.old), ColumnCounter::new(job, output));
-    let inserts = match overflow {
-        Some(partitions) => {
-            partitioned::keyed(job, blocks, partitions, &old, columns.as_ref(), output)?
-        }
-        None => {
-            let inserts = stream_new(job, &blocks, columns.as_ref(), output)?;
-            blocks.into_par_iter().try_for_each(|block| {
-                let note = |(row, fate)| {
-                    (
-                        RowId { row, ..block.first },
-                        if fate == Fate::Unmatched { NO_PARTNER } else { 0 },
-                    )
-                };
-                old.add(block.changed_rows().map(note))
-            })?;
-            inserts
-        }
-    };
+    let inserts = stream_new(job, &blocks, columns.as_ref(), output)?;
+    blocks.into_par_iter().try_for_each(|block| {
+        let note = |(row, fate)| {
+            (RowId { row, ..block.first }, if fate == Fate::Unmatched { NO_PARTNER } else { 0 })
+        };
+        old.add(block.changed_rows().map(note))
+    })?;
     let [deletes, updates] = old.counts();
-    output.spared = Spared::new(job)?;
     old.fetch_old(job, columns.as_ref(), output)?;
-    Ok((
-        Counts { inserts, updates, deletes, unchanged: job.old.rows() - updates - deletes },
-        columns.map(ColumnCounter::finish),
-    ))
+    Ok(Counts { inserts, updates, deletes, unchanged: job.old.rows() - updates - deletes })
 }
 
 /// The entries that fit in memory, and the rest if there are more.
 fn hash_old(job: &Job<'_>) -> Result<(Vec<Block>, Option<Partitions>)> {
     let (mut blocks, overflow) = (Vec::new(), OnceLock::new());
-    let is_hopeless = job
-        .old
-        .source
-        .row_count()
-        .is_some_and(|rows| rows as usize * Block::FEWEST_BYTES_PER_ROW > job.join_memory);
-    let used = AtomicUsize::new(if is_hopeless { job.join_memory } else { 0 });
+    let used = AtomicUsize::new(0);
     let keep = |rows: Hashed<'_>, _: &mut RowHasher<'_>| {
         if used.load(Relaxed) >= job.join_memory {
             return overflow

@@ -13,28 +13,6 @@ use crate::join::{Block, Fate, Index, Partitions};
 use crate::table::Hashed;
 use crate::{ChangeKind, Counts, Result, Stage};
 
-/// Reading OLD again costs about this share of a full pass, so a dearer key gains nothing.
-const SECOND_PASS_SHARE: f64 = 0.55;
-
-pub(super) fn pays(job: &Job<'_>) -> bool {
-    let (old, new) = (job.old.source, job.new.source);
-    let needs_old_versions = job.plan.has_before || job.options.sample_rows > 0;
-    let is_cheap = new
-        .share_of(&job.new.in_source(&job.new.key_columns()))
-        .is_some_and(|share| share < SECOND_PASS_SHARE);
-    let fits = new
-        .row_count()
-        .is_some_and(|rows| rows as usize * Block::MOST_BYTES_PER_ROW <= job.join_memory);
-    // A digest is all key, so reading it again costs no more than reading NEW's.
-    job.options.tuning.shortcuts
-        && !needs_old_versions
-        && is_cheap
-        && fits
-        && old.is_repeatable()
-        && old.digest().is_none()
-        && new.withheld().is_none()
-}
-
 pub(super) fn run(job: &Job<'_>, output: &mut Findings<'_>) -> Result<Counts> {
     let mut entries = Vec::new();
     let block = |rows: Hashed<'_>, _: &mut RowHasher<'_>| {

@@ -1,6 +1,7 @@
 //! One diff, from two sources to a summary.
 
 mod changed;
+mod column_tally;
 mod columns;
 mod confirm;
 mod keyed;
@@ -12,6 +13,8 @@ mod partitioned;
 mod respelling;
 mod sample;
 mod scope;
+mod step;
+mod strategy;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -27,10 +30,11 @@ use crate::{
     ChangeKind, Counts, DigestPlan, Error, Hashes, Options, Progress, Result, Rules, Side, Sink,
     Source, Summary, partners,
 };
+use column_tally::ColumnTally;
 use output::Findings;
-use pairs::Pairing;
 pub use scope::{NONE_IN_SCOPE, Predicate, RowFilter};
 pub(crate) use scope::{Renamed, Scope};
+pub use strategy::Strategy;
 
 /// Two tables whose columns have been matched, ready to be compared.
 pub struct Diff<'a> {
@@ -48,14 +52,35 @@ struct Job<'a> {
     plan: &'a Plan,
     options: &'a Options,
     progress: &'a Progress,
+    sink: Option<&'a dyn Sink>,
     scope: Option<&'a Scope>,
+    is_fold: bool,
+    columns: ColumnTally,
     /// What the budget leaves for the join's table.
     join_memory: usize,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    fn table(&self, side: Side) -> &Operand<'a> {
+        if side == Side::Old { &self.old } else { &self.new }
+    }
+
     fn part_join(&self, memory: usize) -> PartJoin<'_> {
         PartJoin { options: self.options, progress: self.progress, memory }
+    }
+
+    /// Whether the summary has the changes per column.
+    fn counts_columns(&self) -> bool {
+        self.plan.has_before && !self.options.no_key && !self.is_fold
+    }
+
+    fn sink_wants_pairs(&self) -> bool {
+        self.sink.is_some_and(Sink::wants_pairs)
+    }
+
+    /// What a reader of each side holds.
+    fn reader_bytes(&self) -> usize {
+        self.old.source.reader_bytes() + self.new.source.reader_bytes()
     }
 }
 
@@ -64,7 +89,7 @@ impl<'a> Diff<'a> {
     /// and to suggest a missing key.
     pub fn new(old: &'a dyn Source, new: &'a dyn Source, options: &'a Options) -> Result<Self> {
         let plan = Plan::new([old, new], options)?;
-        if new.withheld().is_some() && (options.no_key || plan.old_is_digest) {
+        if new.derivation().withheld.is_some() && (options.no_key || plan.old_is_digest) {
             return Err(Error::InvalidOptions("--rejects needs a key and OLD's own rows, to tell a rejected row from a deleted one".into()));
         } else if options.filter.is_some() && plan.old_is_digest {
             return Err(Error::InvalidOptions(
@@ -158,19 +183,41 @@ impl<'a> Diff<'a> {
         digester: Option<&Digester<'_>>,
         progress: &Progress,
     ) -> Result<Summary> {
-        let mut job = self.job(sink, progress);
-        job.new.digester = digester;
-        let mut output = Findings::new(&job, sink);
-        let (found, changed_columns) = match self.sources[0].row_count() {
-            _ if self.is_fold => (partitioned::folded(&job, &mut output)?, None),
-            Some(unchanged) if digester.is_none() && self.is_unchanged_file()? => {
-                (Counts { unchanged, ..Counts::default() }, None)
-            }
-            _ if self.options.no_key => (partitioned::keyless(&job, &mut output)?, None),
-            _ if keys_first::pays(&job) => (keys_first::run(&job, &mut output)?, None),
-            _ => keyed::run(&job, &mut output)?,
+        let new_job = || {
+            let mut job = self.job(sink, progress);
+            job.new.digester = digester;
+            job
         };
-        let (counts, pairing) = (output.confirmed(found), output.pairing.take());
+        let job = new_job();
+        if !self.is_fold && job.allows_step() {
+            if let Some((found, output)) = step::run(&job)? {
+                return self.summary(&job, found, &output);
+            }
+            self.scope.iter().for_each(Scope::forget_matches);
+        }
+        drop(job);
+        let job = new_job();
+        let strategy = match () {
+            _ if self.is_fold => Strategy::Partitioned,
+            _ if digester.is_none() && self.is_unchanged_file()? => Strategy::SameFile,
+            _ => job.join_strategy(),
+        };
+        progress.choose(strategy);
+        let mut output = Findings::new(&job);
+        let found = match strategy {
+            Strategy::SameFile => {
+                Counts { unchanged: job.old.source.row_count().unwrap_or(0), ..Counts::default() }
+            }
+            Strategy::KeysFirst => keys_first::run(&job, &mut output)?,
+            Strategy::Partitioned if self.is_fold => partitioned::folded(&job, &mut output)?,
+            Strategy::Partitioned => partitioned::run(&job, &mut output)?,
+            Strategy::InStep | Strategy::HashJoin => keyed::run(&job, &mut output)?,
+        };
+        self.summary(&job, found, &output)
+    }
+
+    fn summary(&self, job: &Job<'_>, found: Counts, output: &Findings<'_>) -> Result<Summary> {
+        let counts = output.confirmed(found);
         job.old.confirm_intact()?;
         job.new.confirm_intact()?;
         let notes = [Side::Old, Side::New].into_iter().flat_map(|side| {
@@ -186,15 +233,15 @@ impl<'a> Diff<'a> {
             new: self.sources[1].name().into(),
             counts,
             schema: self.plan.changes.clone(),
-            within_tolerance: pairing.as_ref().map_or(0, |pairing| pairing.tally.tolerated),
-            changed_columns: changed_columns.or(pairing.map(Pairing::finish)),
+            within_tolerance: output.within_tolerance(),
+            changed_columns: job.counts_columns().then(|| job.columns.changed_columns(job.plan)),
             rules: self.plan.rules.clone(),
             notes: notes
                 .chain(self.plan.notes.clone())
                 .chain(output.note())
                 .chain(unmatched)
                 .collect(),
-            sample: sample::describe(&job, &output),
+            sample: sample::describe(job, output),
         })
     }
 
@@ -216,7 +263,10 @@ impl<'a> Diff<'a> {
             plan,
             options,
             progress,
+            sink,
             scope,
+            is_fold: self.is_fold,
+            columns: ColumnTally::new(plan, self.sources),
             join_memory: left.into_iter().chain(limits).fold(usize::MAX, usize::min),
         }
     }

@@ -22,6 +22,10 @@ pub(super) struct Findings<'a> {
     /// Under a tolerance or a condition, a row is known to be updated only once its old version is at hand.
     defers_updates: bool,
     pub pairing: Option<Pairing<'a>>,
+    /// Whether the changes per column are left to a `ColumnCounter`.
+    pub counts_by_hash: bool,
+    /// Rows within a tolerance that never reach `pairing`.
+    pub tolerated: u64,
     scope: Option<&'a Scope>,
     pub spared: Option<Spared<'a>>,
     /// The inserts and deletes that the join found and that do not count.
@@ -61,19 +65,33 @@ impl Picked {
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(job: &Job<'a>, sink: Option<&'a dyn Sink>) -> Self {
+    /// For a join that tells updates by their fingerprints.
+    pub fn new(job: &'a Job<'a>) -> Self {
+        let pairing = Pairing::new(job);
         Findings {
-            sink,
+            defers_updates: job.plan.rules.defers_updates(),
+            counts_by_hash: job.counts_columns() && pairing.is_none(),
+            pairing,
+            ..Findings::of_judged(job)
+        }
+    }
+
+    /// For updates whose cells have been compared and counted already.
+    pub fn of_judged(job: &'a Job<'a>) -> Self {
+        Findings {
+            sink: job.sink,
             sample_sizes: ChangeKind::ALL.map(|kind| {
                 (if kind == ChangeKind::Before { 0 } else { job.options.sample_rows }, 0)
             }),
             writes_before: !job.options.no_before,
-            defers_updates: job.plan.rules.defers_updates(),
+            defers_updates: false,
+            counts_by_hash: false,
             scope: job.scope,
             spared: None,
             outside_scope: [0; 4],
             spared_rows: 0,
-            pairing: Pairing::new(job, sink.is_some_and(Sink::wants_pairs)),
+            tolerated: 0,
+            pairing: None,
             first: Default::default(),
             first_updated_from: Vec::new(),
             old_versions: BTreeMap::new(),
@@ -110,7 +128,8 @@ impl<'a> Findings<'a> {
                     let pairs = pairing.add_old(last, &rows)?;
                     self.write_pairs(pairs)?;
                 }
-                (ChangeKind::Before, _) => self.pass_on(kind, rows)?,
+                (ChangeKind::Before, _) if self.writes_before => self.pass_on(kind, rows)?,
+                (ChangeKind::Before, _) => {}
                 _ => self.write_unmatched(kind, rows)?,
             }
         }
@@ -134,6 +153,10 @@ impl<'a> Findings<'a> {
     pub fn note(&self) -> Option<String> {
         let is_held_back = self.spared_rows > 0 && self.spared.as_ref()?.has_broken_key;
         is_held_back.then(|| format!("a rejected row has a key that can't be read, so none of the {} rows that NEW lacks is deleted", self.spared_rows))
+    }
+
+    pub fn within_tolerance(&self) -> u64 {
+        self.tolerated + self.pairing.as_ref().map_or(0, |pairing| pairing.tally.tolerated)
     }
 
     /// What the join counted, without the rows that turned out not to be changes.

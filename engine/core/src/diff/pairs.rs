@@ -3,25 +3,21 @@
 //! New versions are found in NEW's order and old ones in OLD's. So the new ones are sorted by their
 //! row of OLD, and then meet the old ones as those are fetched.
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, RecordBatch};
+use arrow_array::RecordBatch;
 use arrow_buffer::BooleanBuffer;
-use arrow_schema::DataType;
 
 use super::Job;
+use super::column_tally::ColumnTally;
 use super::confirm::changed_cells;
-use super::respelling::Respelling;
 use super::scope::{Scope, only};
-use crate::rules::{Domain, Plan, is_untyped_text};
+use crate::rules::Plan;
 use crate::spill::Sorter;
-use crate::{ChangedCells, ColumnChanges, Error, Pairs, Result, RowId, Side};
+use crate::{ChangedCells, Error, Pairs, Result, RowId, Side};
 
 pub(super) struct Pairing<'a> {
     plan: &'a Plan,
     new_versions: Sorter,
-    /// For each compared non-key column.
-    changes: Vec<u64>,
-    respellings: Vec<Option<Respelling>>,
+    columns: &'a ColumnTally,
     scope: Option<&'a Scope>,
     pub tally: Tally,
 }
@@ -38,30 +34,14 @@ pub(super) struct Tally {
 
 impl<'a> Pairing<'a> {
     /// There is none unless something needs the values side by side.
-    pub fn new(job: &Job<'a>, is_wanted: bool) -> Option<Self> {
+    pub fn new(job: &'a Job<'a>) -> Option<Self> {
         let plan = job.plan;
-        let are_text_files =
-            job.old.source.text_format().and(job.new.source.text_format()).is_some();
-        let respellings: Vec<_> = plan
-            .values
-            .iter()
-            .map(|column| {
-                let is_text =
-                    |side: usize| is_untyped_text(plan.schemas[side].field(column.positions[side]));
-                (are_text_files
-                    && matches!(column.domain, Domain::Bytes)
-                    && is_text(0)
-                    && is_text(1))
-                .then(Respelling::new)
-            })
-            .collect();
         let is_needed =
-            is_wanted || plan.rules.defers_updates() || respellings.iter().any(Option::is_some);
-        (is_needed && plan.has_before && !job.options.no_key).then(|| Pairing {
+            job.sink_wants_pairs() || plan.rules.defers_updates() || job.columns.weighs_spelling();
+        (is_needed && job.counts_columns()).then(|| Pairing {
             plan,
             new_versions: Sorter::new(&plan.schemas[1], job.options),
-            changes: vec![0; respellings.len()],
-            respellings,
+            columns: &job.columns,
             scope: job.scope,
             tally: Tally::default(),
         })
@@ -105,45 +85,10 @@ impl<'a> Pairing<'a> {
             .zip(changed)
             .map(|(column, rows)| ChangedCells { positions: column.positions, rows });
         let pairs = Pairs { old, new, cells: cells.collect() };
-        self.count_cells(&pairs);
-        Ok(pairs)
-    }
-
-    fn count_cells(&mut self, pairs: &Pairs) {
-        for ((cells, count), respelling) in
-            pairs.cells.iter().zip(&mut self.changes).zip(&mut self.respellings)
-        {
-            *count += cells.rows.count_set_bits() as u64;
-            let Some(respelling) =
-                respelling.as_mut().filter(|known| !known.is_ruled_out() && cells.rows.has_true())
-            else {
-                continue;
-            };
-            let arrays =
-                [pairs.old.column(cells.positions[0]), pairs.new.column(cells.positions[1])];
-            let [Ok(old), Ok(new)] =
-                arrays.map(|array| arrow_cast::cast(array, &DataType::Utf8View))
-            else {
-                continue;
-            };
-            for row in cells.rows.set_indices() {
-                respelling.weigh([&old, &new].map(|texts| {
-                    if texts.is_valid(row) { texts.as_string_view().value(row) } else { "" }
-                }));
-            }
+        for (at, ChangedCells { positions: [old, new], rows }) in pairs.cells.iter().enumerate() {
+            self.columns.add(at, rows.count_set_bits() as u64);
+            self.columns.weigh(at, [pairs.old.column(*old), pairs.new.column(*new)], rows);
         }
-    }
-
-    pub fn finish(self) -> Vec<ColumnChanges> {
-        let columns = self.plan.values.iter().zip(self.changes).zip(self.respellings);
-        let changed =
-            columns.filter(|((_, rows), _)| *rows > 0).map(|((column, rows), respelling)| {
-                ColumnChanges {
-                    column: column.name.clone(),
-                    rows,
-                    ignored_by: respelling.and_then(|respelling| respelling.flags(&column.name)),
-                }
-            });
-        changed.collect()
+        Ok(pairs)
     }
 }

@@ -1,82 +1,119 @@
-//! The diffs that partition both sides, join part by part, and then fetch the changed rows of each:
-//! the one whose key outgrows memory, the one without a key, and the fold of events.
+//! The diffs that partition hashes, join them part by part, and then fetch the changed rows of each
+//! side: the one whose key outgrows memory, the one without a key, and the fold of events.
 
 use std::ops::ControlFlow;
-
-use rayon::prelude::*;
 
 use super::changed::{Changed, NO_PARTNER};
 use super::columns::ColumnCounter;
 use super::{Findings, Job, keys};
 use crate::fingerprint::Hashing;
-use crate::join::{Block, Found, Partitions};
+use crate::join::{Found, Partitions, Repeat};
 use crate::table::Operand;
 use crate::{Counts, Result, Stage};
 
-/// Takes over from a pass over OLD that overflowed. Returns the number of inserts.
-pub(super) fn keyed(
-    job: &Job<'_>,
-    blocks: Vec<Block>,
-    old_rows: Partitions,
-    old: &Changed<'_>,
-    columns: Option<&ColumnCounter<'_>>,
-    output: &mut Findings<'_>,
-) -> Result<u64> {
-    blocks.into_par_iter().try_for_each(|block| old_rows.add(block.entries()))?;
-    let (new_rows, inserted) = (Partitions::new(0, job.options), Partitions::new(0, job.options));
-    job.new.will_fetch(job.new.all_columns());
-    job.new.scan(
-        Hashing::Whole,
-        |rows, _| new_rows.add(rows.all_entries()).map(|()| ((), 0)),
-        |()| Ok(ControlFlow::Continue(())),
-    )?;
+/// The changed rows of both sides, by their ids.
+pub(super) struct Joined<'a> {
+    job: &'a Job<'a>,
+    old: Changed<'a>,
+    new: Changed<'a>,
+}
 
-    job.progress.enter(Stage::Join);
-    let (new, mut repeats) = (Changed::new(job, &job.new), [Vec::new(), Vec::new()]);
-    job.part_join(job.join_memory).keyed([&old_rows, &new_rows], &inserted, |mut found| {
-        repeats.iter_mut().zip(&mut found.repeats).for_each(|(all, some)| all.append(some));
-        note(found, old, &new)
-    })?;
-    let [in_old, in_new] = repeats;
+impl<'a> Joined<'a> {
+    /// Both sides must have been read.
+    fn new(job: &'a Job<'a>) -> Self {
+        job.progress.enter(Stage::Join);
+        Joined { job, old: Changed::new(job, &job.old), new: Changed::new(job, &job.new) }
+    }
+
+    /// Also returns keys that each side repeats. It puts NEW's unmatched rows in `inserted` unchecked.
+    pub fn by_key(
+        job: &'a Job<'a>,
+        rows: &[Partitions; 2],
+        inserted: &Partitions,
+        memory: usize,
+    ) -> Result<(Self, [Vec<Repeat>; 2])> {
+        let (joined, mut repeats) = (Joined::new(job), [Vec::new(), Vec::new()]);
+        job.part_join(memory).keyed(rows.each_ref(), inserted, |mut found| {
+            repeats.iter_mut().zip(&mut found.repeats).for_each(|(all, some)| all.append(some));
+            joined.note(found)
+        })?;
+        Ok((joined, repeats))
+    }
+
+    pub fn as_multisets(job: &'a Job<'a>, rows: [Partitions; 2]) -> Result<Self> {
+        let joined = Joined::new(job);
+        job.part_join(job.join_memory / 2)
+            .multisets(rows.each_ref(), |found| joined.note(found))?;
+        Ok(joined)
+    }
+
+    fn note(&self, Found { unmatched, updated, .. }: Found) -> Result<()> {
+        let [deleted, inserted] = unmatched.map(|rows| rows.into_iter().map(|id| (id, NO_PARTNER)));
+        self.old.add(deleted.chain(updated.iter().map(|[old, _]| (*old, 0))))?;
+        self.new.add(inserted.chain(updated.iter().map(|[old, new]| (*new, old.to_word()))))
+    }
+
+    pub fn counts(&self) -> Counts {
+        let ([deletes, updates], [inserts, _]) = (self.old.counts(), self.new.counts());
+        Counts { inserts, updates, deletes, unchanged: self.job.old.rows() - updates - deletes }
+    }
+
+    /// Gives `output` the rows.
+    pub fn fetch(self, output: &mut Findings<'a>) -> Result<Counts> {
+        let (counts, columns) = (self.counts(), ColumnCounter::new(self.job, output));
+        self.new.fetch_new(columns.as_ref(), output)?;
+        self.old.fetch_old(self.job, columns.as_ref(), output).map(|()| counts)
+    }
+}
+
+pub(super) fn run<'a>(job: &'a Job<'a>, output: &mut Findings<'a>) -> Result<Counts> {
+    if !job.options.no_key {
+        return keyed_after(job, in_any_order(job, &job.old)?, output);
+    }
+    let rows = [in_order(job, &job.old, Hashing::Whole)?, in_order(job, &job.new, Hashing::Whole)?];
+    Joined::as_multisets(job, rows)?.fetch(output)
+}
+
+/// Goes on from a pass over OLD.
+pub(super) fn keyed_after<'a>(
+    job: &'a Job<'a>,
+    old_rows: Partitions,
+    output: &mut Findings<'a>,
+) -> Result<Counts> {
+    let (rows, inserted) =
+        ([old_rows, in_any_order(job, &job.new)?], Partitions::new(0, job.options));
+    let (joined, [in_old, in_new]) = Joined::by_key(job, &rows, &inserted, job.join_memory)?;
     if !in_old.is_empty() {
         return Err(keys::duplicates(&job.old, in_old));
     }
     std::thread::scope(|scope| {
         // Closing gigabytes of file waits for the disk.
-        scope.spawn(|| drop([old_rows, new_rows].map(Partitions::into_spill)));
+        scope.spawn(|| drop(rows.map(Partitions::into_spill)));
         keys::require_unique(job, &job.new, &inserted, in_new, job.join_memory)?;
         drop(inserted);
-        let [inserts, _] = new.counts();
-        new.fetch_new(columns, output).map(|()| inserts)
+        joined.fetch(output)
     })
 }
 
-pub(super) fn keyless(job: &Job<'_>, output: &mut Findings<'_>) -> Result<Counts> {
-    let rows = [in_order(job, &job.old, Hashing::Whole)?, in_order(job, &job.new, Hashing::Whole)?];
-    job.progress.enter(Stage::Join);
-    let (old, new) = (Changed::new(job, &job.old), Changed::new(job, &job.new));
-    job.part_join(job.join_memory / 2)
-        .multisets(rows.each_ref(), |found| note(found, &old, &new))?;
-    drop(rows);
-    let ([deletes, _], [inserts, _]) = (old.counts(), new.counts());
-    new.fetch_new(None, output)?;
-    old.fetch_old(job, None, output)?;
-    Ok(Counts { inserts, updates: 0, deletes, unchanged: job.old.rows() - deletes })
-}
-
 /// Folds two tables of events. See [`Diff::fold`](crate::Diff::fold).
-pub(super) fn folded(job: &Job<'_>, output: &mut Findings<'_>) -> Result<Counts> {
+pub(super) fn folded<'a>(job: &'a Job<'a>, output: &mut Findings<'a>) -> Result<Counts> {
     let events =
         [in_order(job, &job.old, Hashing::Stored)?, in_order(job, &job.new, Hashing::Stored)?];
-    job.progress.enter(Stage::Join);
-    let (old, new) = (Changed::new(job, &job.old), Changed::new(job, &job.new));
-    job.part_join(job.join_memory / 2)
-        .fold(events.each_ref(), &mut |found| note(found, &old, &new))?;
+    let joined = Joined::new(job);
+    job.part_join(job.join_memory / 2).fold(events.each_ref(), &mut |found| joined.note(found))?;
     drop(events);
-    let ([deletes, _], [inserts, updates]) = (old.counts(), new.counts());
-    new.fetch_new(None, output)?;
-    old.fetch_old(job, None, output)?;
-    Ok(Counts { inserts, updates, deletes, unchanged: 0 })
+    Ok(Counts { unchanged: 0, ..joined.fetch(output)? })
+}
+
+fn in_any_order(job: &Job<'_>, table: &Operand<'_>) -> Result<Partitions> {
+    let partitions = Partitions::new(0, job.options);
+    table.will_fetch(table.all_columns());
+    table.scan(
+        Hashing::Whole,
+        |rows, _| partitions.add(rows.all_entries()).map(|()| ((), 0)),
+        |()| Ok(ControlFlow::Continue(())),
+    )?;
+    Ok(partitions)
 }
 
 /// Equal rows pair up in the order in which they were added, so that must be the table's.
@@ -89,14 +126,4 @@ fn in_order(job: &Job<'_>, table: &Operand<'_>, hashing: Hashing) -> Result<Part
         |entries| partitions.add(entries.iter().copied()).map(ControlFlow::Continue),
     )?;
     Ok(partitions)
-}
-
-fn note(
-    Found { unmatched, updated, .. }: Found,
-    old: &Changed<'_>,
-    new: &Changed<'_>,
-) -> Result<()> {
-    let [deleted, inserted] = unmatched.map(|rows| rows.into_iter().map(|id| (id, NO_PARTNER)));
-    old.add(deleted.chain(updated.iter().map(|[old, _]| (*old, 0))))?;
-    new.add(inserted.chain(updated.iter().map(|[old, new]| (*new, old.to_word()))))
 }

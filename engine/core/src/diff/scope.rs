@@ -100,6 +100,11 @@ impl Scope {
         evaluate().map_err(|cause| failed(side, cause))
     }
 
+    /// Before NEW is read once more.
+    pub fn forget_matches(&self) {
+        self.matched_in_new.store(0, Relaxed);
+    }
+
     pub fn count_new(&self, rows: &RecordBatch) -> Result<()> {
         self.matched_in_new
             .fetch_add(self.matches(Side::New, rows)?.count_set_bits() as u64, Relaxed);
@@ -129,7 +134,7 @@ impl<'a> Spared<'a> {
     pub fn new(job: &'a Job<'a>) -> Result<Option<Self>> {
         /// A key in a set that has just grown, in an eighth of the budget.
         const BUDGET_PER_KEY: usize = 8 * 48;
-        let Some(withheld) = job.new.source.withheld() else { return Ok(None) };
+        let Some(withheld) = job.new.source.derivation().withheld else { return Ok(None) };
         let (mut hasher, mut hashes, mut keys) =
             (job.new.hasher().narrowed(Hashing::KeysOnly), Hashes::default(), HashSet::new());
         let mut has_broken_key = false;

@@ -43,6 +43,9 @@ impl Partitions {
             .wrapping_mul(2 * u64::from(self.depth) + 1)
             .wrapping_pow(self.depth + 1);
         let part = |key: &Key| ((key[0] ^ key[1]).wrapping_mul(multiplier) >> 56) as usize;
+        if rows.clone().next().is_none() {
+            return Ok(());
+        }
         let mut ends = [0; FAN_OUT];
         rows.clone().for_each(|(_, key, _)| ends[part(&key)] += 1);
         let mut total = 0;
@@ -155,10 +158,10 @@ impl Rows {
 }
 
 /// For maps whose keys are hashes already.
-pub(super) type Unhashed = BuildHasherDefault<FirstWord>;
+pub(crate) type Unhashed = BuildHasherDefault<FirstWord>;
 
 #[derive(Default)]
-pub(super) struct FirstWord(u64);
+pub(crate) struct FirstWord(u64);
 
 impl Hasher for FirstWord {
     fn write(&mut self, bytes: &[u8]) {

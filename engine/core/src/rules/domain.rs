@@ -414,10 +414,31 @@ impl Domain {
 
     /// Whether this field may hold text that this domain has to parse.
     pub fn may_parse(&self, field: &Field) -> bool {
-        let is_plain = |data_type: &DataType| {
-            data_type.is_primitive() || matches!(data_type, DataType::Boolean | DataType::Null)
-        };
-        !is_plain(field.data_type()) && !matches!(self, Domain::Bytes | Domain::Padded)
+        self.parses(field.data_type())
+    }
+
+    fn parses(&self, data_type: &DataType) -> bool {
+        let is_plain =
+            data_type.is_primitive() || matches!(data_type, DataType::Boolean | DataType::Null);
+        !is_plain && !matches!(self, Domain::Bytes | Domain::Padded)
+    }
+
+    /// As `may_parse`, but it looks into a side's lists, maps and structs.
+    pub fn may_fail(&self, data_type: &DataType, side: usize) -> bool {
+        use DataType::*;
+        match (self, data_type) {
+            (Domain::List(items), List(item) | LargeList(item) | FixedSizeList(item, _)) => {
+                items.may_fail(item.data_type(), side)
+            }
+            (Domain::Map(parts), Map(entry, _)) if let Struct(pair) = entry.data_type() => {
+                parts.iter().zip(pair).any(|(part, field)| part.may_fail(field.data_type(), side))
+            }
+            (Domain::Struct(members), Struct(fields)) => members.iter().any(|member| {
+                let field = member.positions[side].and_then(|at| fields.get(at));
+                field.is_some_and(|field| member.domain.may_fail(field.data_type(), side))
+            }),
+            _ => self.parses(data_type),
+        }
     }
 }
 

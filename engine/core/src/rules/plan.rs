@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::timezone::Tz;
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::{Field, Schema, SchemaRef};
 
 use super::columns::Columns;
 use super::compared::Wishes;
@@ -92,7 +92,7 @@ impl Plan {
         check_tolerances(&rules, options, sources[0].digest().is_some())?;
 
         let [old_dialect, new_dialect] =
-            sources.map(|source| source.records().map(|records| records.dialect()));
+            sources.map(|source| source.storage().records().map(|records| records.dialect()));
         let is_plain = |column: &&Compared| {
             column.positions[0] == column.positions[1]
                 && matches!(column.domain, Domain::Bytes)
@@ -134,6 +134,26 @@ impl Plan {
             )?;
         }
         Ok(plan)
+    }
+
+    /// A column's field on each side.
+    pub(crate) fn fields(&self, column: &Compared) -> [&Field; 2] {
+        [0, 1].map(|side| self.schemas[side].field(column.positions[side]))
+    }
+
+    /// Whether the same bytes in a column are the same value on both sides.
+    pub(crate) fn reads_alike(&self, column: &Compared) -> bool {
+        let [old, new] = self.fields(column);
+        old.data_type() == new.data_type()
+            && column.literals[0] == column.literals[1]
+            && column.spellings[0] == column.spellings[1]
+            && column.is_verbatim[0] == column.is_verbatim[1]
+    }
+
+    /// Whether a column may hold text that is no value of its domain, which is an error.
+    pub(crate) fn may_fail(&self, column: &Compared) -> bool {
+        let fields = self.fields(column);
+        (0..2).any(|side| column.domain.may_fail(fields[side].data_type(), side))
     }
 
     /// The key's positions among a side's carried columns.
@@ -202,7 +222,11 @@ fn compare(
     let (mut for_all, mut own) = (ColumnRule::default(), Vec::new());
     // An option may be for a column that SQL reads, and does not pass on.
     let is_consumed = |name: &str| {
-        columns.find("", name).is_err() && sources.iter().any(|source| source.reads_column(name))
+        let has_it = |input: &dyn Source| {
+            input.schema().fields().iter().any(|field| fold_name(field.name()) == fold_name(name))
+        };
+        columns.find("", name).is_err()
+            && sources.iter().flat_map(|source| source.derivation().inputs).any(has_it)
     };
     for rule in &options.columns {
         match &rule.column {

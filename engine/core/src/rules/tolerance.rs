@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use bigdecimal::BigDecimal;
+use bigdecimal::{BigDecimal, ToPrimitive};
 use serde::{Deserialize, Serialize};
 
 use super::ColumnRule;
@@ -36,6 +36,14 @@ impl Nearness {
             Some(exact).filter(|exact| *exact != [None, None])?.map(Option::unwrap_or_default);
         let rough = exact.each_ref().map(|most| most.to_string().parse().unwrap_or(f64::NAN));
         Some(Nearness { exact, rough })
+    }
+
+    /// Two counts of `10^-scale` that are at most this far apart are near. It stays so far below
+    /// 2^128 that two hashes never are.
+    pub fn units(&self, scale: i8) -> u128 {
+        const MOST: u128 = 1 << 66;
+        let units = &self.exact[0] * BigDecimal::new(1.into(), -i64::from(scale));
+        units.to_u128().map_or(MOST, |units| units.min(MOST))
     }
 
     /// The answer, if doubles that are off by a share of `error` settle it.

@@ -137,7 +137,8 @@ fn had_commas(
     evidence: &[Evidence],
     budget: Budget,
 ) -> Result<bool> {
-    let Some(input) = source.unfiltered().filter(|input| input.is_repeatable()) else {
+    let main = source.derivation().inputs.first().copied();
+    let Some(input) = main.filter(|input| input.is_repeatable()) else {
         return Ok(false);
     };
     let (schema, columns) = (source.schema(), input.schema());

@@ -37,20 +37,24 @@ impl Buckets {
         }
     }
 
-    /// The words stay together in one piece.
+    /// The words stay together in one piece. What one thread appends stays in order if no other does.
     pub fn append(&self, bucket: usize, words: &[u64]) -> Result<()> {
-        let bucket = &mut *lock(&self.buckets[bucket]);
-        let needed = bucket.open.len() + words.len();
-        if needed > self.piece_words && !bucket.open.is_empty() {
-            bucket.pieces.push(self.spill.put(bytemuck::cast_slice(&bucket.open))?);
-            bucket.open.clear();
-        } else if needed > bucket.open.capacity() {
-            bucket
-                .open
-                .reserve_exact((2 * needed).min(self.piece_words).max(needed) - bucket.open.len());
+        let mut held = lock(&self.buckets[bucket]);
+        let Bucket { open, words: count, .. } = &mut *held;
+        let (needed, mut full) = (open.len() + words.len(), Vec::new());
+        if needed > self.piece_words && !open.is_empty() {
+            full = std::mem::replace(open, Vec::with_capacity(self.piece_words));
+        } else if needed > open.capacity() {
+            open.reserve_exact((2 * needed).min(self.piece_words).max(needed) - open.len());
         }
-        bucket.open.extend_from_slice(words);
-        bucket.words += words.len();
+        open.extend_from_slice(words);
+        *count += words.len();
+        drop(held);
+        if !full.is_empty() {
+            // Other threads go on adding to the bucket while this one waits for the disk.
+            let piece = self.spill.put(bytemuck::cast_slice(&full))?;
+            lock(&self.buckets[bucket]).pieces.push(piece);
+        }
         Ok(())
     }
 

@@ -54,6 +54,9 @@ impl<'a> Operand<'a> {
                 notes.push(note[0]);
             })?;
             let batches = match (reader, self.spool.get()) {
+                _ if let Some(kept) = self.kept.take(split, &rows, columns) => {
+                    self.bounded(kept.into_iter().map(Ok))
+                }
                 (Some(reader), _) => self.read(reader, Some(&rows))?,
                 (None, spool) => self.bounded(
                     spool.into_iter().flat_map(|spool| spool.fetch(split, &rows, columns)),

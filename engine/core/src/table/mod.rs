@@ -1,6 +1,7 @@
 //! One side of a running diff, and the context that its errors need.
 
 mod fetch;
+mod kept;
 mod scan;
 
 use std::sync::{Mutex, OnceLock};
@@ -17,10 +18,11 @@ use crate::pipeline::{Pipeline, lock};
 use crate::rules::Plan;
 use crate::spill::{ByRow, Spool};
 use crate::{
-    Error, Options, Place, Progress, ReadError, RecordSource, Result, RowId, Side, Sink, Source,
-    Split, Splits, TableName, catch_panic,
+    Batches, Content, Error, Options, Place, Progress, ReadError, RecordSource, Result, RowId,
+    Side, Sink, Source, Split, Splits, TableName, catch_panic,
 };
 pub(crate) use fetch::Fetched;
+use kept::KeptRows;
 pub(crate) use scan::Hashed;
 
 /// What the two sides of a diff have in common.
@@ -40,11 +42,12 @@ pub(crate) struct Operand<'a> {
     /// Takes each row of the pass that reads the table whole.
     pub digester: Option<&'a Digester<'a>>,
     spool: OnceLock<Spool>,
+    pub kept: KeptRows,
     /// The number of rows in each split that the first pass has committed.
     split_rows: Mutex<Vec<u32>>,
 }
 
-type Guarded<'a, T> = Box<dyn Iterator<Item = Result<T>> + Send + 'a>;
+pub(crate) type Guarded<'a, T> = Box<dyn Iterator<Item = Result<T>> + Send + 'a>;
 
 impl<'a> Operand<'a> {
     pub fn new(side: Side, source: &'a dyn Source, context: Context<'a>) -> Self {
@@ -54,6 +57,7 @@ impl<'a> Operand<'a> {
             context,
             digester: None,
             spool: OnceLock::new(),
+            kept: KeptRows::default(),
             split_rows: Mutex::default(),
         }
     }
@@ -130,6 +134,15 @@ impl<'a> Operand<'a> {
         lock(&self.split_rows).iter().copied().map(u64::from).sum()
     }
 
+    /// Records the rows of a split that has been read, in any order.
+    pub fn count_split(&self, split: u32, rows: u32) {
+        let mut counts = lock(&self.split_rows);
+        let splits = counts.len().max(split as usize + 1);
+        counts.resize(splits, 0);
+        counts[split as usize] = rows;
+        self.context.progress.finish_split(rows);
+    }
+
     pub fn name(&self) -> TableName {
         TableName { side: self.side, name: self.source.name().into() }
     }
@@ -154,8 +167,10 @@ impl<'a> Operand<'a> {
         self.failed("it changed while it was being read")
     }
 
-    fn records(&self) -> Option<&'a dyn RecordSource> {
+    /// The source's records, if this diff compares those.
+    pub fn records(&self) -> Option<&'a dyn RecordSource> {
         self.source
+            .storage()
             .records()
             .filter(|_| self.context.plan.by_record && self.context.options.tuning.shortcuts)
     }
@@ -174,6 +189,16 @@ impl<'a> Operand<'a> {
         self.confirm_intact().and(pass)
     }
 
+    /// Decodes some carried columns of a split that describes itself.
+    pub fn read_content<'b>(
+        &'b self,
+        content: &'b dyn Content,
+        columns: &[usize],
+        rows: Option<&[u32]>,
+    ) -> Result<Guarded<'b, RecordBatch>> {
+        self.batches(|| content.read(&self.in_source(columns), rows))
+    }
+
     fn splits(&self, columns: &[usize]) -> Result<Guarded<'_, Split<'a>>> {
         self.guarded(|| self.source.splits(&self.in_source(columns)))
     }
@@ -183,14 +208,25 @@ impl<'a> Operand<'a> {
         start: impl FnOnce() -> Result<Splits<'a>, ReadError>,
     ) -> Result<Guarded<'_, Split<'a>>> {
         let mut splits = self.guard(start)?;
-        self.context.progress.expect_splits(splits.size_hint().1.unwrap_or(0));
-        Ok(Box::new(std::iter::from_fn(move || {
-            self.guard(|| splits.next().transpose()).transpose()
-        })))
+        let most = splits.size_hint().1;
+        self.context.progress.expect_splits(most.unwrap_or(0));
+        let splits =
+            std::iter::from_fn(move || self.guard(|| splits.next().transpose()).transpose());
+        Ok(match most {
+            Some(most) => Box::new(splits.take(most)),
+            None => Box::new(splits),
+        })
     }
 
-    fn read(&self, split: Split<'a>, rows: Option<&[u32]>) -> Result<Guarded<'_, RecordBatch>> {
-        let mut batches = self.guard(|| split.read(rows))?;
+    pub fn read(&self, split: Split<'a>, rows: Option<&[u32]>) -> Result<Guarded<'_, RecordBatch>> {
+        self.batches(|| split.read(rows).map(|batches| batches as Batches<'_>))
+    }
+
+    fn batches<'b>(
+        &'b self,
+        start: impl FnOnce() -> Result<Batches<'b>, ReadError>,
+    ) -> Result<Guarded<'b, RecordBatch>> {
+        let mut batches = self.guard(start)?;
         Ok(self.bounded(std::iter::from_fn(move || {
             self.guard(|| batches.next().transpose()).transpose()
         })))
@@ -211,7 +247,7 @@ impl<'a> Operand<'a> {
     }
 
     /// Every call into a source goes through here.
-    fn guard<T>(&self, call: impl FnOnce() -> Result<T, ReadError>) -> Result<T> {
+    pub fn guard<T>(&self, call: impl FnOnce() -> Result<T, ReadError>) -> Result<T> {
         self.context.progress.check()?;
         let result = catch_panic(call)
             .unwrap_or_else(|panic| Err(format!("its data is damaged ({panic})").into()));

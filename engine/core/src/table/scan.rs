@@ -4,11 +4,11 @@ use std::ops::ControlFlow;
 
 use arrow_array::RecordBatch;
 
-use super::Operand;
+use super::{Guarded, Operand};
 use crate::diff::{abridged, value_text};
 use crate::fingerprint::{BadText, Hashes, Hashing, Key, RowHasher};
 use crate::pipeline::{Emit, lock};
-use crate::{ChangeKind, Error, Result, RowId, Side, Stage};
+use crate::{ChangeKind, Error, Result, RowId, Side, Split, Stage};
 
 /// A claim in the join's table has 29 bits for its split.
 const MAX_SPLITS: u32 = 1 << 29;
@@ -46,7 +46,7 @@ enum Scanned<Output> {
     Rows(Output, Option<RecordBatch>),
     /// It is reported at its turn, when the rows before it have been counted.
     Bad(RowId, RecordBatch, BadText),
-    SplitEnd(u32),
+    SplitEnd(RowId),
 }
 
 /// What each thread keeps from one batch to the next.
@@ -65,29 +65,14 @@ impl<'a> Operand<'a> {
         visit: impl Fn(Hashed<'_>, &mut RowHasher<'a>) -> Result<(Output, usize)> + Sync,
         mut commit: impl FnMut(Output) -> Result<ControlFlow<()>> + Send,
     ) -> Result<()> {
-        let (progress, records) = (self.context.progress, self.records());
-        let hashing = match hashing {
-            Hashing::Whole if records.is_some() => Hashing::Records,
-            Hashing::Whole if self.side == Side::Old && self.source.digest().is_some() => {
-                Hashing::Stored
-            }
-            asked => asked,
-        };
+        let (progress, hashing) = (self.context.progress, self.hashing(hashing));
         progress.enter(if hashing == Hashing::KeysOnly {
             Stage::ReadKeys(self.side)
         } else {
             Stage::Read(self.side)
         });
         lock(&self.split_rows).clear();
-        let splits = self.guarded(|| match (hashing, records) {
-            (Hashing::Records, Some(records)) => records.splits_with_records(&self.key_columns()),
-            (Hashing::Stored, _) => self.source.splits(
-                &[self.in_source(&self.key_columns()), vec![self.source.schema().fields().len()]]
-                    .concat(),
-            ),
-            (Hashing::KeysOnly, _) => self.source.splits(&self.in_source(&self.key_columns())),
-            _ => self.source.splits(&self.in_source(&self.all_columns())),
-        })?;
+        let splits = self.splits_for(hashing)?;
         let digester = self.digester.filter(|_| hashing != Hashing::KeysOnly);
         let new_worker = || Worker {
             narrowed: self.hasher().narrowed(hashing),
@@ -99,11 +84,7 @@ impl<'a> Operand<'a> {
             let mut first = RowId { split, row: 0 };
             for batch in self.read(reader, None)? {
                 let batch = batch?;
-                let end = u32::try_from(first.row as usize + batch.num_rows())
-                    .ok()
-                    .filter(|_| split < MAX_SPLITS);
-                let end = end
-                    .ok_or_else(|| self.failed("it has too many parts, or too many rows in one"))?;
+                let next = self.after(first, &batch)?;
                 let for_digest = digester
                     .zip(worker.for_digest.as_mut())
                     .map(|(digester, hasher)| digester.rows(hasher, &batch));
@@ -127,9 +108,9 @@ impl<'a> Operand<'a> {
                 )?;
                 let bytes = bytes + digested.as_ref().map_or(0, RecordBatch::get_array_memory_size);
                 emit(Scanned::Rows(output, digested), bytes)?;
-                first.row = end;
+                first = next;
             }
-            emit(Scanned::SplitEnd(first.row), 0)
+            emit(Scanned::SplitEnd(first), 0)
         };
         let commit = |scanned| match scanned {
             Scanned::Rows(output, digested) => {
@@ -139,13 +120,44 @@ impl<'a> Operand<'a> {
                 commit(output)
             }
             Scanned::Bad(first, batch, bad) => Err(self.bad_value(first, &batch, &bad)),
-            Scanned::SplitEnd(rows) => {
-                lock(&self.split_rows).push(rows);
-                progress.finish_split(rows);
+            Scanned::SplitEnd(end) => {
+                self.count_split(end.split, end.row);
                 Ok(ControlFlow::Continue(()))
             }
         };
         self.conclude(self.pipeline().run(splits, new_worker, work, commit, || self.help_sinks()))
+    }
+
+    /// How this table is hashed when `asked` is wanted.
+    pub fn hashing(&self, asked: Hashing) -> Hashing {
+        match asked {
+            Hashing::Whole if self.records().is_some() => Hashing::Records,
+            Hashing::Whole if self.side == Side::Old && self.source.digest().is_some() => {
+                Hashing::Stored
+            }
+            asked => asked,
+        }
+    }
+
+    /// Starts a pass whose batches have the columns that `hashing` needs.
+    pub fn splits_for(&self, hashing: Hashing) -> Result<Guarded<'_, Split<'a>>> {
+        let key = self.in_source(&self.key_columns());
+        self.guarded(|| match (hashing, self.records()) {
+            (Hashing::Records, Some(records)) => records.splits_with_records(&key),
+            (Hashing::Stored, _) => {
+                self.source.splits(&[key, vec![self.source.schema().fields().len()]].concat())
+            }
+            (Hashing::KeysOnly, _) => self.source.splits(&key),
+            _ => self.source.splits(&self.in_source(&self.all_columns())),
+        })
+    }
+
+    /// The id of the row that follows a batch.
+    pub fn after(&self, first: RowId, batch: &RecordBatch) -> Result<RowId> {
+        let row = u32::try_from(first.row as usize + batch.num_rows()).ok();
+        row.filter(|_| first.split < MAX_SPLITS)
+            .map(|row| RowId { row, ..first })
+            .ok_or_else(|| self.failed("it has too many parts, or too many rows in one"))
     }
 
     /// The hashes of a batch that has all of the source's columns.
@@ -161,7 +173,7 @@ impl<'a> Operand<'a> {
             .map_err(|bad| self.bad_value(RowId { split: 0, row: 0 }, &rows, &bad))
     }
 
-    fn bad_value(&self, first: RowId, batch: &RecordBatch, bad: &BadText) -> Error {
+    pub fn bad_value(&self, first: RowId, batch: &RecordBatch, bad: &BadText) -> Error {
         Error::BadValue {
             table: self.name(),
             place: self.locate(RowId { row: first.row + bad.row as u32, ..first }),

@@ -7,6 +7,7 @@ use crate::input::Input;
 /// With fewer rows between landmarks, reads would cost more than the bytes that they spare.
 const FEWEST_ROWS: usize = 8;
 
+#[derive(Default)]
 pub(super) struct Landmarks {
     /// The offset in the file that `starts` count from.
     base: u64,

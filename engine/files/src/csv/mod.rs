@@ -10,11 +10,13 @@ mod header;
 mod images;
 mod landmarks;
 mod scan;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod text;
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::cast::AsArray;
@@ -22,8 +24,8 @@ use arrow_array::{Array, RecordBatch};
 use arrow_buffer::Buffer;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tabdelta_core::{
-    Batches, FileContent, Place, ReadError, Reading, RecordSource, RowId, Source, Split, Splits,
-    TextFormat,
+    Batches, Content, FileContent, Place, ReadError, Reading, RecordSource, RowId, Source, Split,
+    Splits, Storage, TextFormat,
 };
 
 use crate::heading::{advice, skipped, text_field};
@@ -33,6 +35,7 @@ pub(crate) use header::DELIMITERS;
 use header::{Header, is_blank, is_empty};
 use landmarks::Landmarks;
 use scan::{PADDING, Records, scan};
+use stored::StoredChunk;
 use text::Text;
 pub(crate) use text::{NEVER_CLOSED, TEXT_AFTER_QUOTE};
 
@@ -47,6 +50,7 @@ const BUDGET_PER_LANDMARK: usize = 64 * size_of::<u32>();
 
 /// How many line ends a thread tries as the seam before it waits for the truth.
 const GUESSES: usize = 4;
+const WRONG_GUESS: &str = "no record starts here";
 
 pub(crate) struct CsvSource {
     input: Input,
@@ -60,8 +64,27 @@ pub(crate) struct CsvSource {
     /// What a person should know of the text that it was made from.
     pub notes: Vec<String>,
     chunk_bytes: usize,
-    /// What each chunk found, once it has been scanned. `None` if it failed.
-    outcomes: Vec<OnceLock<Option<Outcome>>>,
+    slots: Vec<Slot>,
+}
+
+/// What is known of one chunk.
+#[derive(Default)]
+struct Slot {
+    /// Whether some thread has taken on to give it an outcome.
+    is_started: AtomicBool,
+    /// It holds `None` if the chunk could not be read.
+    outcome: OnceLock<Option<Outcome>>,
+}
+
+impl Slot {
+    fn known(&self) -> Option<&Outcome> {
+        self.outcome.get()?.as_ref()
+    }
+
+    fn start(&self) -> Promise<'_> {
+        self.is_started.store(true, Relaxed);
+        Promise(&self.outcome)
+    }
 }
 
 struct Outcome {
@@ -85,7 +108,7 @@ impl Chunk<'_> {
     }
 }
 
-/// Makes sure that the next chunk never waits for one that failed or was dropped.
+/// Makes sure that the next chunk never waits for one that failed.
 struct Promise<'a>(&'a OnceLock<Option<Outcome>>);
 
 impl Drop for Promise<'_> {
@@ -114,7 +137,7 @@ impl CsvSource {
             |(name, &position): (&String, _)| Column { position, nulls: reading.nulls(name) };
         let columns = header.names.iter().zip(&header.positions).map(column).collect();
         let chunks = input.len().saturating_sub(header.end).div_ceil(chunk_bytes as u64);
-        let outcomes = (0..chunks).map(|_| OnceLock::new()).collect();
+        let slots = (0..chunks).map(|_| Slot::default()).collect();
         Ok(CsvSource {
             input,
             header,
@@ -125,7 +148,7 @@ impl CsvSource {
             is_nameless: reading.no_header && names.is_empty(),
             notes: Vec::new(),
             chunk_bytes,
-            outcomes,
+            slots,
         })
     }
 
@@ -134,30 +157,52 @@ impl CsvSource {
         self.header.title_lines + usize::from(!self.reading.no_header)
     }
 
+    /// The offset at which a chunk starts.
+    fn edge(&self, number: usize) -> u64 {
+        self.header.end + (number * self.chunk_bytes) as u64
+    }
+
+    /// The bytes that are read for a chunk, unless its last record is very long. One byte more at
+    /// the front shows whether a record starts right at its edge.
+    fn bytes_of(&self, number: usize) -> Range<u64> {
+        let end = self.edge(number + 1) + self.chunk_bytes as u64 / 32;
+        self.edge(number).saturating_sub(1)..end.min(self.input.len())
+    }
+
+    /// Where a chunk's first record starts. It scans any chunks before that nobody else does.
+    fn seam(&self, number: usize) -> Result<u64, ReadError> {
+        let is_started = |number: usize| self.slots[number].is_started.load(Relaxed);
+        let first = (0..number).rfind(|&earlier| is_started(earlier)).map_or(0, |last| last + 1);
+        for earlier in (first..number).filter(|&earlier| !is_started(earlier)) {
+            self.read_chunk(earlier)?;
+        }
+        let Some(before) = number.checked_sub(1) else { return Ok(self.header.end) };
+        let outcome = self.slots[before].outcome.wait().as_ref();
+        Ok(outcome.ok_or("the lines before these could not be read")?.next_seam)
+    }
+
     fn read_chunk(&self, number: usize) -> Result<Chunk<'_>, ReadError> {
-        // One byte more at the front shows whether a record starts right at the chunk's edge.
-        let edge = self.header.end + (number * self.chunk_bytes) as u64;
-        let offset = edge.saturating_sub(1);
-        let stop = (self.input.len().min(edge + self.chunk_bytes as u64) - offset) as usize;
-        let mut text = Text::read(&self.input, offset, stop + self.chunk_bytes / 32)?;
-        let before = number.checked_sub(1).map(|number| &self.outcomes[number]);
+        let (promise, Range { start: offset, end }) =
+            (self.slots[number].start(), self.bytes_of(number));
+        let stop = (self.input.len().min(self.edge(number + 1)) - offset) as usize;
+        let mut text = Text::read(&self.input, offset, (end - offset) as usize)?;
+        // All work is done on the guess, so that the chunks wait for each other only for a moment.
+        let is_unknown = number > 0 && self.slots[number - 1].outcome.get().is_none();
+        let guess = is_unknown.then(|| self.guess(&text, stop)).flatten();
         let guess =
-            before.filter(|before| before.get().is_none()).and_then(|_| self.guess(&text, stop));
-        let seam = match before {
-            Some(before) => {
-                before.wait().as_ref().ok_or("the lines before these could not be read")?.next_seam
-            }
-            None => self.header.end,
-        };
-        let start = (seam - offset) as usize;
-        let records = match guess.filter(|records| records.marks[0] as usize == start) {
-            Some(records) => records,
-            None => text.scan_whole(start..stop, self.header.delimiter)?,
-        };
-        let (rows, empty_rows) = self.rows(&text, &records)?;
-        self.outcomes[number].get_or_init(|| {
+            guess.and_then(|records| Some((self.rows(&text, &records, false).ok()?, records)));
+        let start = (self.seam(number)? - offset) as usize;
+        let ((rows, empty_rows), records) =
+            match guess.filter(|(_, records)| records.marks[0] as usize == start) {
+                Some(right) => right,
+                None => {
+                    let records = text.scan_whole(start..stop, self.header.delimiter)?;
+                    (self.rows(&text, &records, true)?, records)
+                }
+            };
+        promise.0.get_or_init(|| {
             let starts = rows.iter().map(|&row| records.marks[row as usize]);
-            let most = self.input.budget.bytes() / BUDGET_PER_LANDMARK / self.outcomes.len();
+            let most = self.input.budget.bytes() / BUDGET_PER_LANDMARK / self.slots.len();
             let landmarks = Landmarks::new(offset, starts, records.end() as u32, most);
             Some(Outcome { next_seam: offset + records.end() as u64, empty_rows, landmarks })
         });
@@ -169,8 +214,7 @@ impl CsvSource {
 
     fn read_rows(&self, number: usize, wanted: &[u32]) -> Result<Chunk<'_>, ReadError> {
         // In a file of one column a blank line can be a row, depending on the line end before it.
-        let known =
-            self.outcomes[number].get().and_then(Option::as_ref).filter(|_| self.header.width > 1);
+        let known = self.slots[number].known().filter(|_| self.header.width > 1);
         let Some(Outcome { landmarks, .. }) = known.filter(|known| known.landmarks.pay_for(wanted))
         else {
             return self.read_chunk(number).map(|chunk| chunk.keep(wanted));
@@ -179,7 +223,7 @@ impl CsvSource {
         let text = Text::gathered(&self.input, bytes);
         let records = scan(&text.padded, 0..text.bytes().len(), self.header.delimiter);
         text.check_utf8(0..records.end())?;
-        let (rows, _) = self.rows(&text, &records)?;
+        let (rows, _) = self.rows(&text, &records, true)?;
         Ok(Chunk { text, records, rows }.keep(&numbers))
     }
 
@@ -190,8 +234,14 @@ impl CsvSource {
         scans.find(|records| records.fault.is_none())
     }
 
-    /// Checks every record. Returns the rows, and how many were skipped as empty.
-    fn rows(&self, text: &Text<'_>, records: &Records) -> Result<(Vec<u32>, usize), ReadError> {
+    /// Checks every record. Returns the rows, and how many were skipped as empty. Finding a fault's
+    /// line takes a pass over the file, which only a seam that `is_sure` is worth.
+    fn rows(
+        &self,
+        text: &Text<'_>,
+        records: &Records,
+        is_sure: bool,
+    ) -> Result<(Vec<u32>, usize), ReadError> {
         let Header { delimiter, width, .. } = self.header;
         let (mut rows, mut empty_rows) = (Vec::new(), 0);
         for fields in records.iter() {
@@ -206,10 +256,19 @@ impl CsvSource {
                         || first_value(text, records, fields.clone()).is_some()
                 }
                 false if is_blank(&text.padded[span.clone()], delimiter) => false,
+                false if !is_sure => return Err(WRONG_GUESS.into()),
                 false => return Err(self.ragged(text, span, fields.len())),
             };
             if is_row {
-                self.check_unnamed(text, records, fields.start)?;
+                let unnamed = self.header.unnamed.iter().map(|at| fields.start + at);
+                if let Some(span) = first_value(text, records, unnamed) {
+                    let cause = "this row has a value in a column that the header does not name";
+                    return Err(if is_sure {
+                        text.error(span.start, cause)
+                    } else {
+                        WRONG_GUESS.into()
+                    });
+                }
                 rows.push(fields.start as u32);
             } else {
                 empty_rows += usize::from(!span.is_empty());
@@ -244,21 +303,6 @@ impl CsvSource {
         )
     }
 
-    fn check_unnamed(
-        &self,
-        text: &Text<'_>,
-        records: &Records,
-        row: usize,
-    ) -> Result<(), ReadError> {
-        match first_value(text, records, self.header.unnamed.iter().map(|at| row + at)) {
-            Some(span) => Err(text.error(
-                span.start,
-                "this row has a value in a column that the header does not name",
-            )),
-            None => Ok(()),
-        }
-    }
-
     fn batches(
         &self,
         number: usize,
@@ -280,13 +324,7 @@ impl CsvSource {
         // SAFETY: a chunk's records come from a scan of its text, which was checked to be UTF-8.
         let mut arrays = unsafe { columns::build(&text, &records, &rows, columns) };
         if schema.fields().len() > columns.len() {
-            arrays.extend(images::build(
-                &text,
-                &records,
-                &rows,
-                self.header.names.len(),
-                self.header.delimiter,
-            ));
+            arrays.extend(images::build(&text, &records, &rows, self.header.names.len()));
         }
         Ok(Box::new(std::iter::once(Ok(RecordBatch::try_new(schema, arrays)?))))
     }
@@ -302,12 +340,9 @@ impl CsvSource {
     fn chunks(&self, columns: &[usize], extra: &[Field]) -> Splits<'_> {
         let schema = self.batch_schema(columns, extra);
         let columns: Arc<[Column]> = columns.iter().map(|&at| self.columns[at].clone()).collect();
-        Box::new(self.outcomes.iter().enumerate().map(move |(number, outcome)| {
-            let (promise, columns, schema) = (Promise(outcome), columns.clone(), schema.clone());
-            Ok(Split::new(move |wanted| {
-                let _kept_until_scanned = promise;
-                self.batches(number, &columns, schema, wanted)
-            }))
+        Box::new((0..self.slots.len()).map(move |number| {
+            let (columns, schema) = (columns.clone(), schema.clone());
+            Ok(Split::new(move |wanted| self.batches(number, &columns, schema, wanted)))
         }))
     }
 }
@@ -352,6 +387,22 @@ impl RecordSource for CsvSource {
     }
 }
 
+impl Storage for CsvSource {
+    fn contents(&self) -> Vec<Box<dyn Content + '_>> {
+        (0..self.slots.len())
+            .map(|number| Box::new(StoredChunk { source: self, number }) as _)
+            .collect()
+    }
+
+    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
+        self.input.content(length)
+    }
+
+    fn records(&self) -> Option<&dyn RecordSource> {
+        (self.header.is_gapless() && self.reading.null.is_empty()).then_some(self as _)
+    }
+}
+
 impl Source for CsvSource {
     fn name(&self) -> &str {
         self.input.name()
@@ -365,17 +416,13 @@ impl Source for CsvSource {
         Ok(self.chunks(columns, &[]))
     }
 
-    fn records(&self) -> Option<&dyn RecordSource> {
-        (self.header.is_gapless() && self.reading.null.is_empty()).then_some(self as _)
-    }
-
     /// A batch has a fixed cost for each column, and so has each copy of its changed rows.
     fn reader_bytes(&self) -> usize {
         self.header.width * (5 << 10)
     }
 
-    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
-        self.input.content(length)
+    fn storage(&self) -> &dyn Storage {
+        self
     }
 
     fn is_repeatable(&self) -> bool {
@@ -406,12 +453,8 @@ impl Source for CsvSource {
     }
 
     fn notes(&self) -> Vec<String> {
-        let empty_rows = self
-            .outcomes
-            .iter()
-            .filter_map(|outcome| outcome.get()?.as_ref())
-            .map(|outcome| outcome.empty_rows)
-            .sum();
+        let empty_rows =
+            self.slots.iter().filter_map(Slot::known).map(|known| known.empty_rows).sum();
         [self.notes.clone(), skipped(self.header.title_lines, empty_rows)].concat()
     }
 }

@@ -19,6 +19,9 @@ pub(super) struct Records {
     /// For each record, the mark that follows its last field.
     ends: Vec<u32>,
     pub has_doubled_quotes: bool,
+    /// Where quoting is not the least that will do: each quote in a bare field, and the separator
+    /// after each field that needs none of its quotes.
+    pub odd_quoting: Vec<u32>,
     /// Why the scan stopped short, after those records.
     pub fault: Option<Fault>,
 }
@@ -60,11 +63,12 @@ pub(super) fn scan(padded: &[u8], starts: Range<usize>, delimiter: u8) -> Record
     if starts.is_empty() {
         return records;
     }
-    let mut quoting = Quoting { inside: 0, after_separator: 1, after_closing: 0, doubled: 0 };
+    let mut quoting = Quoting { after_separator: 1, ..Quoting::default() };
     let mut offset = starts.start;
     while let Some(block) = padded[offset..].first_chunk().filter(|_| offset < length) {
         let [quotes, delimiters, line_ends] = classify(block, delimiter);
-        let (quoted, mut stray) = quoting.advance(quotes, delimiters | line_ends);
+        let [quoted, mut stray, odd] = quoting.advance(quotes, delimiters | line_ends);
+        push_marks(&mut records.odd_quoting, offset as u32, odd);
         records.has_doubled_quotes = quoting.doubled != 0;
         if length - offset < 64 {
             stray &= (1 << (length - offset)) - 1;
@@ -94,23 +98,28 @@ pub(super) fn scan(padded: &[u8], starts: Range<usize>, delimiter: u8) -> Record
 }
 
 /// The state that one block leaves to the next.
+#[derive(Default)]
 struct Quoting {
     /// All ones within a quoted field.
     inside: u64,
     after_separator: u64,
     after_closing: u64,
     doubled: u64,
+    /// Whether a quoted field has had no separator so far, and whether such a one has just closed.
+    is_plain: bool,
+    after_plain: u64,
 }
 
 impl Quoting {
-    /// Returns the bytes within quotes, and those that wrongly follow a closing quote.
+    /// Returns the bytes within quotes, those that wrongly follow a closing quote, and odd quoting.
     #[inline(always)]
-    fn advance(&mut self, mut quotes: u64, separators: u64) -> (u64, u64) {
+    fn advance(&mut self, mut quotes: u64, separators: u64) -> [u64; 3] {
         let field_starts =
             separators << 1 | std::mem::replace(&mut self.after_separator, separators >> 63);
         if quotes | self.inside | self.after_closing == 0 {
-            return (0, 0);
+            return [0; 3];
         }
+        let all_quotes = quotes;
         loop {
             let inside = running_parity(quotes) ^ self.inside;
             let (opening, closing) = (quotes & inside, quotes & !inside);
@@ -120,7 +129,13 @@ impl Quoting {
                 self.inside = (inside as i64 >> 63) as u64;
                 self.after_closing = closing >> 63;
                 self.doubled |= opening & after_closing;
-                return (inside, after_closing & !(separators | quotes));
+                // A carry runs from each field's opening quote up to its first separator or next quote.
+                let (plain, carried) = (inside & !separators, u64::from(self.is_plain));
+                let (sum, overflows) = plain.overflowing_add((opening & field_starts) | carried);
+                let needless = sum & closing;
+                let odd = ((needless << 1 | self.after_plain) & separators) | (all_quotes ^ quotes);
+                (self.is_plain, self.after_plain) = (overflows, needless >> 63);
+                return [inside, after_closing & !(separators | quotes), odd];
             }
             // Only the first is sure to be data, because it upset the parity of the rest.
             quotes ^= 1 << in_bare_field.trailing_zeros();

@@ -56,6 +56,7 @@ fn refusal(text: &[u8], key: &[&str], chunk_bytes: usize) -> (Option<Place>, Str
 
 fn reference(text: &[u8]) -> Result<Vec<Vec<String>>, ::csv::Error> {
     ::csv::Reader::from_reader(text)
+        .storage()
         .records()
         .map(|record| Ok(record?.iter().map(String::from).collect()))
         .collect()

@@ -1,5 +1,6 @@
 //! Reads the files of a folder or a glob as one table.
 
+mod content;
 mod listing;
 mod markers;
 mod parts;
@@ -11,12 +12,13 @@ use std::sync::{Arc, OnceLock};
 use arrow_array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tabdelta_core::{
-    Batches, Options, Place, ReadError, RowId, Source, Split, Splits, TextFormat, fold_name,
-    match_columns,
+    Batches, Content, Options, Place, ReadError, RowId, Source, Split, Splits, Storage, TextFormat,
+    fold_name, match_columns,
 };
 
 use crate::format::{Format, Request};
 use crate::limits::{MOST_COLUMNS, too_wide};
+use content::PartContent;
 use listing::Listing;
 pub(crate) use listing::is_glob;
 use parts::{OpenFile, open_all};
@@ -106,17 +108,10 @@ impl FolderSource {
         part: &'a Part,
         columns: Arc<[usize]>,
     ) -> Result<Splits<'a>, ReadError> {
-        if part.source.row_count() == Some(0) && part.source.schema().fields().is_empty() {
+        let read = Arc::<[usize]>::from(part.own_columns(&columns));
+        if part.is_blank() {
             return Ok(Box::new(std::iter::empty()));
         }
-        let own = columns.iter().filter_map(|&at| {
-            if let Some(Origin::Column(own)) = part.origins.get(at) { Some(*own) } else { None }
-        });
-        let mut read: Vec<usize> = own.collect();
-        read.sort_unstable();
-        // Without any of its own columns, a batch would not know its length.
-        read.extend(read.is_empty().then_some(0));
-        let read = Arc::<[usize]>::from(read);
         Ok(Box::new(part.source.splits(&read)?.map(move |split| {
             let (split, read, columns) = (split?, read.clone(), columns.clone());
             let whole = move |batch: Result<RecordBatch, ReadError>| {
@@ -164,6 +159,27 @@ impl FolderSource {
 }
 
 impl Part {
+    fn is_blank(&self) -> bool {
+        self.source.row_count() == Some(0) && self.source.schema().fields().is_empty()
+    }
+
+    fn has_no_splits(&self) -> bool {
+        self.is_blank()
+            || self.source.splits(&[0]).is_ok_and(|splits| splits.size_hint().1 == Some(0))
+    }
+
+    /// The file's own columns that some of the table's come from.
+    fn own_columns(&self, columns: &[usize]) -> Vec<usize> {
+        let own = columns.iter().filter_map(|&at| {
+            if let Some(Origin::Column(own)) = self.origins.get(at) { Some(*own) } else { None }
+        });
+        let mut own: Vec<usize> = own.collect();
+        own.sort_unstable();
+        // Without any of its own columns, a batch would not know its length.
+        own.extend(own.is_empty().then_some(0));
+        own
+    }
+
     /// Adds its columns, and then those of its partition, to the table's.
     fn join(
         &mut self,
@@ -221,6 +237,27 @@ fn within(file: &str, error: ReadError) -> ReadError {
     }
 }
 
+impl Storage for FolderSource {
+    fn contents(&self) -> Vec<Box<dyn Content + '_>> {
+        let mut all = Vec::new();
+        for part in &self.parts {
+            let own = if part.is_blank() { Vec::new() } else { part.source.storage().contents() };
+            if own.is_empty() && !part.has_no_splits() {
+                return Vec::new();
+            }
+            all.extend(
+                own.into_iter().map(|own| Box::new(PartContent { folder: self, part, own }) as _),
+            );
+        }
+        all
+    }
+
+    fn share_of(&self, columns: &[usize]) -> Option<f64> {
+        let largest = self.parts.iter().max_by_key(|part| part.source.row_count())?;
+        largest.source.storage().share_of(&largest.own_columns(columns))
+    }
+}
+
 impl Source for FolderSource {
     fn name(&self) -> &str {
         &self.name
@@ -247,6 +284,10 @@ impl Source for FolderSource {
                 }
             }
         })))
+    }
+
+    fn storage(&self) -> &dyn Storage {
+        self
     }
 
     fn is_repeatable(&self) -> bool {

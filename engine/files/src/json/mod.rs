@@ -15,8 +15,8 @@ use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_buffer::Buffer;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tabdelta_core::{
-    Batches, FileContent, Place, ReadError, Reading, RowId, Source, Split, Splits, TextFormat,
-    from_json,
+    Batches, FileContent, Place, ReadError, Reading, RowId, Source, Split, Splits, Storage,
+    TextFormat, from_json,
 };
 
 use crate::heading::text_field;
@@ -244,6 +244,12 @@ pub(crate) fn next_byte(input: &Input, offset: u64) -> std::io::Result<Option<(u
     found.map(|(byte, at)| Ok((at, byte?))).transpose()
 }
 
+impl Storage for JsonSource {
+    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
+        self.input.content(length)
+    }
+}
+
 impl Source for JsonSource {
     fn name(&self) -> &str {
         self.input.name()
@@ -276,8 +282,8 @@ impl Source for JsonSource {
             .unwrap_or(0) as usize
     }
 
-    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
-        self.input.content(length)
+    fn storage(&self) -> &dyn Storage {
+        self
     }
 
     fn is_repeatable(&self) -> bool {

@@ -34,6 +34,7 @@ struct Left {
 }
 
 /// One row group's metadata.
+#[derive(Clone)]
 pub(super) struct Group {
     pub file: Arc<ParquetMetaData>,
     at: usize,

@@ -2,21 +2,26 @@
 
 mod footer;
 mod pages;
+mod piece;
 mod shared_group;
 mod sizes;
 mod thrift;
 mod types;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection};
 use ::parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use arrow_schema::SchemaRef;
-use tabdelta_core::{Batches, FileContent, Place, ReadError, Source, Split, Splits};
+use tabdelta_core::{
+    Batches, Content, FileContent, Place, ReadError, Source, Split, Splits, Storage,
+};
 
 use crate::input::Input;
 use footer::{Footer, Group};
 use pages::RowGroupPages;
+use piece::Piece;
 use sizes::Pace;
 use types::Types;
 
@@ -32,6 +37,8 @@ pub(crate) struct ParquetSource {
     groups: Vec<Pace>,
     /// The stored bytes of each column, before compression.
     column_bytes: Vec<f64>,
+    /// Each column's first leaf, and last the number of leaves.
+    first_leaves: Vec<usize>,
     types: Types,
     threads: usize,
 }
@@ -66,12 +73,18 @@ impl ParquetSource {
         let reader_bytes = largest.map_or(0, |group| sizes::reader_bytes(&input, &group));
         input.budget.admit("a set of pages, one for each column,", reader_bytes)?;
         let types = Types::of(&input, &footer)?;
+        let roots: Vec<usize> =
+            (0..schema.num_columns()).map(|leaf| schema.get_column_root_idx(leaf)).collect();
+        let first_leaves = (0..=column_bytes.len())
+            .map(|column| roots.partition_point(|&root| root < column))
+            .collect();
         Ok(ParquetSource {
             input,
             reader_bytes,
             footer,
             groups,
             column_bytes,
+            first_leaves,
             types,
             threads: rayon::current_num_threads(),
         })
@@ -89,6 +102,11 @@ impl ParquetSource {
 
     fn rows_in(&self, group: usize) -> usize {
         self.groups[group].rows
+    }
+
+    /// The numbers of the Parquet columns that hold one of the table's.
+    fn leaves_of(&self, column: usize) -> Range<usize> {
+        self.first_leaves[column]..self.first_leaves[column + 1]
     }
 
     fn is_shared(&self, group: usize) -> bool {
@@ -127,12 +145,9 @@ impl ParquetSource {
     fn read_group(
         &self,
         group: usize,
-        levels: &FieldLevels,
+        columns: &[usize],
         rows: Option<&[u32]>,
     ) -> Result<Batches<'_>, ReadError> {
-        if rows.is_some_and(<[u32]>::is_empty) {
-            return Ok(Box::new(std::iter::empty()));
-        }
         let selection = rows.map(|rows| {
             RowSelection::from_consecutive_ranges(
                 rows.iter().map(|&row| row as usize..row as usize + 1),
@@ -140,7 +155,8 @@ impl ParquetSource {
             )
         });
         let mut missing = rows.map_or(self.rows_in(group), <[u32]>::len);
-        let mut reader = self.reader(group, &self.metadata(group)?, levels, selection)?;
+        let mut reader =
+            self.reader(group, &self.metadata(group)?, &self.levels(columns)?, selection)?;
         Ok(Box::new(std::iter::from_fn(move || {
             let batch = match pages::next_batch(&mut reader, group) {
                 Ok(None) if missing == 0 => return None,
@@ -154,6 +170,21 @@ impl ParquetSource {
     }
 }
 
+impl Storage for ParquetSource {
+    fn contents(&self) -> Vec<Box<dyn Content + '_>> {
+        Piece::all(self).map(|piece| Box::new(piece) as _).collect()
+    }
+
+    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
+        self.input.content(length)
+    }
+
+    fn share_of(&self, columns: &[usize]) -> Option<f64> {
+        let wanted: f64 = columns.iter().map(|&column| self.column_bytes[column]).sum();
+        Some(wanted / self.column_bytes.iter().sum::<f64>())
+    }
+}
+
 impl Source for ParquetSource {
     fn name(&self) -> &str {
         self.input.name()
@@ -164,29 +195,12 @@ impl Source for ParquetSource {
     }
 
     fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {
-        let together = Arc::new(self.levels(columns)?);
-        let groups = 0..self.groups.len();
-        let apart: Arc<[FieldLevels]> = match groups.clone().any(|group| self.is_shared(group)) {
-            true => {
-                columns.iter().map(|&column| self.levels(&[column])).collect::<Result<_, _>>()?
-            }
-            false => Arc::default(),
-        };
-        let mut splits = Vec::new();
-        for group in groups {
-            if self.is_shared(group) {
-                splits.extend(shared_group::splits(self, group, &apart));
-            } else {
-                let levels = together.clone();
-                splits.push(Split::new(move |rows| self.read_group(group, &levels, rows)));
-            }
-        }
-        Ok(Box::new(splits.into_iter().map(Ok)))
-    }
-
-    fn share_of(&self, columns: &[usize]) -> Option<f64> {
-        let wanted: f64 = columns.iter().map(|&column| self.column_bytes[column]).sum();
-        Some(wanted / self.column_bytes.iter().sum::<f64>())
+        let columns = Arc::<[usize]>::from(columns);
+        let splits = Piece::all(self).map(|piece| {
+            let columns = columns.clone();
+            Ok(Split::new(move |rows| piece.batches(&columns, rows)))
+        });
+        Ok(Box::new(splits.collect::<Vec<_>>().into_iter()))
     }
 
     fn row_count(&self) -> Option<u64> {
@@ -197,8 +211,8 @@ impl Source for ParquetSource {
         self.reader_bytes
     }
 
-    fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {
-        self.input.content(length)
+    fn storage(&self) -> &dyn Storage {
+        self
     }
 
     fn is_repeatable(&self) -> bool {

@@ -5,25 +5,28 @@
 //! A split that overtakes another decodes that one's batch for it, so no page is decoded twice.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow_array::RecordBatch;
 use parquet::arrow::FieldLevels;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
-use tabdelta_core::{ReadError, Split, pick_rows};
+use tabdelta_core::ReadError;
 
 use super::footer::Group;
 use super::pages::next_batch;
 use super::{ParquetSource, miscounted};
 
-struct SharedGroup<'a> {
+pub(super) struct SharedGroup<'a> {
     source: &'a ParquetSource,
     group: usize,
     batch_rows: usize,
-    /// It is decoded for the first batch.
+    /// These are made when they are first needed. The levels are each column's, for all groups.
     metadata: OnceLock<Group>,
-    levels: Arc<[FieldLevels]>,
-    columns: Vec<Mutex<Column>>,
+    levels: Arc<[OnceLock<FieldLevels>]>,
+    columns: OnceLock<Vec<Mutex<Column>>>,
+    /// For each batch, whether its split is gone.
+    is_over: Vec<AtomicBool>,
 }
 
 #[derive(Default)]
@@ -33,70 +36,101 @@ struct Column {
     decoded: usize,
     /// Batches that their own splits have not come for yet.
     waiting: BTreeMap<usize, Result<RecordBatch, ReadError>>,
+    identity: Option<u128>,
 }
 
-pub(super) fn splits<'a>(
-    source: &'a ParquetSource,
-    group: usize,
-    levels: &Arc<[FieldLevels]>,
-) -> impl Iterator<Item = Split<'a>> {
-    let shared = Arc::new(SharedGroup {
-        source,
-        group,
-        batch_rows: source.groups[group].batch_rows,
-        metadata: OnceLock::new(),
-        levels: levels.clone(),
-        columns: levels.iter().map(|_| Mutex::default()).collect(),
-    });
-    (0..source.rows_in(group).div_ceil(shared.batch_rows)).map(move |batch| {
-        let shared = shared.clone();
-        Split::new(move |wanted| pick_rows(shared.read(batch)?, wanted))
-    })
+/// The right to one batch of each column. Once it is dropped, nothing is held for it.
+pub(super) struct Turn<'a> {
+    pub group: Arc<SharedGroup<'a>>,
+    pub batch: usize,
 }
 
-impl SharedGroup<'_> {
-    fn read(&self, batch: usize) -> Result<RecordBatch, ReadError> {
-        let (mut parts, mut busy) = (Vec::with_capacity(self.columns.len()), Vec::new());
-        for (at, column) in self.columns.iter().enumerate() {
-            match column.try_lock() {
-                Ok(mut column) => parts.push((at, self.take(at, &mut column, batch))),
-                Err(_) => busy.push(at),
-            }
-        }
-        for at in busy {
-            let mut column = self.columns[at].lock().unwrap_or_else(PoisonError::into_inner);
-            parts.push((at, self.take(at, &mut column, batch)));
-        }
-        parts.sort_unstable_by_key(|(at, _)| *at);
-        let named = parts.into_iter().map(|(_, part)| {
-            part.map(|part| (part.schema_ref().field(0).name().clone(), part.column(0).clone()))
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.group.is_over[self.batch].store(true, Relaxed);
+    }
+}
+
+impl Turn<'_> {
+    pub fn read(&self, columns: &[usize]) -> Result<RecordBatch, ReadError> {
+        let parts =
+            self.group.visit(columns, |at, column| self.group.take(at, column, self.batch))?;
+        let named =
+            parts.iter().map(|part| (part.schema_ref().field(0).name(), part.column(0).clone()));
+        Ok(RecordBatch::try_from_iter(named)?)
+    }
+}
+
+impl<'a> SharedGroup<'a> {
+    pub fn turns(
+        source: &'a ParquetSource,
+        group: usize,
+        levels: Arc<[OnceLock<FieldLevels>]>,
+    ) -> impl Iterator<Item = Turn<'a>> {
+        let batch_rows = source.groups[group].batch_rows;
+        let batches = 0..source.rows_in(group).div_ceil(batch_rows);
+        let shared = Arc::new(SharedGroup {
+            source,
+            group,
+            batch_rows,
+            metadata: OnceLock::new(),
+            levels,
+            columns: OnceLock::new(),
+            is_over: batches.clone().map(|_| AtomicBool::new(false)).collect(),
         });
-        Ok(RecordBatch::try_from_iter(named.collect::<Result<Vec<_>, _>>()?)?)
+        batches.map(move |batch| Turn { group: shared.clone(), batch })
+    }
+
+    pub fn metadata(&self) -> Result<&Group, ReadError> {
+        cached(&self.metadata, || self.source.metadata(self.group))
+    }
+
+    /// Has `of` work out each column's identity once, for all splits.
+    pub fn identities(
+        &self,
+        columns: &[usize],
+        of: impl Fn(usize) -> Result<u128, ReadError>,
+    ) -> Result<Vec<u128>, ReadError> {
+        self.visit(columns, |at, column| match column.identity {
+            Some(known) => Ok(known),
+            None => Ok(*column.identity.insert(of(at)?)),
+        })
+    }
+
+    /// Visits the free columns first, and returns the results in order.
+    fn visit<T>(
+        &self,
+        columns: &[usize],
+        visit: impl Fn(usize, &mut Column) -> Result<T, ReadError>,
+    ) -> Result<Vec<T>, ReadError> {
+        let all =
+            self.columns.get_or_init(|| self.levels.iter().map(|_| Mutex::default()).collect());
+        let free =
+            columns.iter().map(|&at| all[at].try_lock().ok().map(|mut own| visit(at, &mut own)));
+        let results = columns.iter().zip(free.collect::<Vec<_>>()).map(|(&at, done)| {
+            done.unwrap_or_else(|| {
+                visit(at, &mut all[at].lock().unwrap_or_else(PoisonError::into_inner))
+            })
+        });
+        results.collect()
     }
 
     fn take(&self, at: usize, column: &mut Column, batch: usize) -> Result<RecordBatch, ReadError> {
-        loop {
-            if let Some(part) = column.waiting.remove(&batch) {
-                return part;
-            }
+        while column.decoded <= batch {
             let part = self.decode_next(at, column);
             column.waiting.insert(column.decoded, part);
             column.decoded += 1;
+            column.waiting.retain(|&waiting, _| !self.is_over[waiting].load(Relaxed));
         }
+        column.waiting.remove(&batch).unwrap_or_else(|| Err("a column was read twice".into()))
     }
 
     fn decode_next(&self, at: usize, column: &mut Column) -> Result<RecordBatch, ReadError> {
         let mut reader = match column.reader.take() {
             Some(reader) => reader,
             None if column.decoded == 0 => {
-                let metadata = match self.metadata.get() {
-                    Some(known) => known,
-                    None => self
-                        .source
-                        .metadata(self.group)
-                        .map(|own| self.metadata.get_or_init(|| own))?,
-                };
-                self.source.reader(self.group, metadata, &self.levels[at], None)?
+                let levels = cached(&self.levels[at], || self.source.levels(&[at]))?;
+                self.source.reader(self.group, self.metadata()?, levels, None)?
             }
             None => return Err("the rows before these could not be read".into()),
         };
@@ -110,5 +144,15 @@ impl SharedGroup<'_> {
             return Err(miscounted(self.group));
         }
         Ok(part)
+    }
+}
+
+fn cached<T>(
+    cell: &OnceLock<T>,
+    make: impl FnOnce() -> Result<T, ReadError>,
+) -> Result<&T, ReadError> {
+    match cell.get() {
+        Some(known) => Ok(known),
+        None => make().map(|made| cell.get_or_init(|| made)),
     }
 }

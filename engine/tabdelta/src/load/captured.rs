@@ -166,8 +166,10 @@ impl<'a> TableSync<'a> {
         }
         let counts = produced.summary.counts;
         position.rows = counts.new_rows() + if takes_deletes { 0 } else { counts.deletes };
-        position.has_rejects =
-            source.withheld().is_some_and(|rejected| read_all(rejected).next().is_some());
+        position.has_rejects = source
+            .derivation()
+            .withheld
+            .is_some_and(|rejected| read_all(rejected).next().is_some());
         produced.summary.notes.extend(notes);
         Ok(Produced { receipt: Some(Receipt { position, consumption, missed }), ..produced })
     }

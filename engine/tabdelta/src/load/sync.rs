@@ -130,7 +130,7 @@ impl<'a> TableSync<'a> {
         let key = if comparison.key.is_empty() { &own_key } else { &comparison.key };
         let source =
             from.open(Side::New, &key_names(key, Side::New, comparison), comparison, attempt)?;
-        if source.withheld().is_some() && !loader.options.mode.policy().compares() {
+        if source.derivation().withheld.is_some() && !loader.options.mode.policy().compares() {
             return Err(Error::InvalidOptions(
                 "a reload would delete the rows that --rejects keeps".into(),
             ));

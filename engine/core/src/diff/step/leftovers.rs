@@ -1,0 +1,164 @@
+//! What is left once the unchanged rows are sifted out.
+//!
+//! Each such row becomes an entry for the join. Its values are kept too while there is room, so
+//! that the table need not be read again for them.
+
+use std::collections::BinaryHeap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::Job;
+use super::align::{Marks, Meeting, Portion};
+use super::compare::Differences;
+use super::ledger::Ledger;
+use crate::fingerprint::{Hashes, Key, RowHasher};
+use crate::join::Partitions;
+use crate::pipeline::lock;
+use crate::{Result, RowId, Side};
+
+/// A side may keep this much, and for each row read half of what a hash join would hold.
+const KEPT_BYTES: usize = 32 << 20;
+const KEPT_BYTES_PER_ROW: usize = 6;
+
+/// Many threads add to it at once.
+pub(super) struct Leftovers<'a> {
+    job: &'a Job<'a>,
+    pub ledger: Ledger,
+    entries: [Partitions; 2],
+    rows_read: AtomicU64,
+    judged: Mutex<Judged>,
+    /// If only the sample needs updates, the earliest so far.
+    first_updates: Option<Mutex<BinaryHeap<RowId>>>,
+}
+
+/// What was found in the rows that met.
+#[derive(Default)]
+pub(super) struct Judged {
+    /// The updates that have entries.
+    pub listed: u64,
+    /// Their changes in each column, which the job's tally does not have yet.
+    pub listed_cells: Vec<u64>,
+    /// The updates that nobody looks at, and that are only counted.
+    pub unlisted: u64,
+    pub tolerated: u64,
+    /// Whether the updates are sure to come in the same order on both sides.
+    pub is_in_one_order: bool,
+}
+
+impl<'a> Leftovers<'a> {
+    pub fn new(job: &'a Job<'a>) -> Self {
+        let listed_cells = vec![0; job.plan.values.len()];
+        Leftovers {
+            job,
+            ledger: Ledger::new(job),
+            entries: [(); 2].map(|()| Partitions::new(job.join_memory / 16, job.options)),
+            rows_read: AtomicU64::new(0),
+            judged: Mutex::new(Judged { listed_cells, ..Judged::default() }),
+            first_updates: (job.sink.is_none() && job.scope.is_none()).then(Mutex::default),
+        }
+    }
+
+    /// Counts some differences. Returns each side's rows of the updates that need entries.
+    pub fn list(&self, found: Differences, firsts: [RowId; 2]) -> [Vec<u32>; 2] {
+        let Differences { mut updates, columns, tolerated } = found;
+        let all = updates.len();
+        if let Some(earliest) = self.first_updates.as_ref().filter(|_| all > 0) {
+            // Under a tolerance, updates come in OLD's order.
+            let side = usize::from(!self.job.plan.rules.has_tolerance());
+            let (mut earliest, most) = (lock(earliest), self.job.options.sample_rows);
+            let ids = updates
+                .iter()
+                .map(|rows| RowId { row: firsts[side].row + rows[side], ..firsts[side] });
+            let sampled = ids.take_while(|&id| {
+                earliest.push(id);
+                earliest.len() <= most || earliest.pop() != Some(id)
+            });
+            updates.truncate(sampled.count());
+        }
+        let last_listed = updates.last().map(|[_, new]| *new);
+        let mut judged = lock(&self.judged);
+        for (column, rows) in columns {
+            let listed = rows.partition_point(|&row| Some(row) <= last_listed);
+            judged.listed_cells[column] += listed as u64;
+            self.job.columns.add(column, (rows.len() - listed) as u64);
+        }
+        judged.listed += updates.len() as u64;
+        judged.unlisted += (all - updates.len()) as u64;
+        judged.tolerated += tolerated;
+        drop(judged);
+        [0, 1].map(|side| updates.iter().map(|rows| rows[side]).collect())
+    }
+
+    /// Adds entries for updated rows. The two sides' fingerprints are made to differ.
+    pub fn add_updates(&self, side: Side, first: RowId, keys: &[Key], rows: &[u32]) -> Result<()> {
+        let entry =
+            |&row: &u32| (RowId { row: first.row + row, ..first }, keys[row as usize], side as u64);
+        self.entries[side as usize].add(rows.iter().map(entry))
+    }
+
+    /// Without a key, equal rows pair up in the order of their entries. So those are made at once,
+    /// from each meeting in turn.
+    pub fn add_copies(&self, meeting: &Meeting) -> Result<()> {
+        let sides = meeting.portions.iter().zip(&meeting.unmatched).zip(&self.entries);
+        for ((portion, unmatched), entries) in sides.filter(|_| self.job.options.no_key) {
+            let Some(Portion { first, keys, .. }) = portion.as_deref() else { continue };
+            let entry =
+                |row: u32| (RowId { row: first.row + row, ..*first }, keys[row as usize], 0);
+            entries.add(unmatched.iter().cloned().flatten().map(entry))?;
+        }
+        Ok(())
+    }
+
+    /// Takes a portion after its last meeting. `hasher` gives fingerprints of whole rows.
+    pub fn add(&self, side: Side, portion: Portion, hasher: &mut RowHasher<'_>) -> Result<()> {
+        let (table, Portion { first, batch, keys, marks, .. }) = (self.job.table(side), portion);
+        let Marks { mut unmatched, updated } = std::mem::take(&mut *lock(&marks));
+        self.count_read(batch.num_rows());
+        self.add_updates(side, first, &keys, &updated)?;
+        let (is_kept, mut hashes) = (self.has_room(side, 0), Hashes::default());
+        unmatched.sort_unstable();
+        let mut rows = unmatched.clone();
+        rows.extend(updated.iter().filter(|_| is_kept && self.needs_updates(side)));
+        rows.sort();
+        let is_hashed = !unmatched.is_empty() && !self.job.options.no_key;
+        let Some(picked) = table.pick(&batch, if is_kept || is_hashed { &rows } else { &[] })?
+        else {
+            return Ok(());
+        };
+        if is_hashed {
+            hasher
+                .hash(&picked, &mut hashes)
+                .map_err(|bad| table.bad_value(first, &picked, &bad))?;
+            let own = rows
+                .iter()
+                .zip(&hashes.fingerprints)
+                .filter(|(row, _)| unmatched.binary_search(row).is_ok());
+            let entries = own.map(|(&row, &print)| {
+                (RowId { row: first.row + row, ..first }, keys[row as usize], print)
+            });
+            self.entries[side as usize].add(entries.collect::<Vec<_>>().iter().copied())?;
+        }
+        if is_kept {
+            table.kept.add(first, &rows, picked);
+        }
+        Ok(())
+    }
+
+    pub fn count_read(&self, rows: usize) {
+        self.rows_read.fetch_add(rows as u64, Relaxed);
+    }
+
+    /// Whether a side can keep rows beyond so many more bytes.
+    pub fn has_room(&self, side: Side, bytes: usize) -> bool {
+        let earned = KEPT_BYTES + KEPT_BYTES_PER_ROW / 2 * self.rows_read.load(Relaxed) as usize;
+        self.job.table(side).kept.bytes() + bytes < earned.min(self.job.join_memory / 8)
+    }
+
+    fn needs_updates(&self, side: Side) -> bool {
+        side == Side::New || self.job.plan.has_before || self.job.options.sample_rows > 0
+    }
+
+    pub fn finish(self) -> ([Partitions; 2], Ledger, Judged) {
+        (self.entries, self.ledger, std::mem::take(&mut *lock(&self.judged)))
+    }
+}

@@ -1,0 +1,79 @@
+//! The diff of two tables whose rows are in much the same order.
+//!
+//! It sifts out the rows that are plainly unchanged, in two passes. [`twins`] finds splits that are
+//! stored alike on both sides. [`lanes`] reads the others side by side, [`align`] finds the rows
+//! that meet, and [`compare`] looks at their values. What is [left over](leftovers) is joined by
+//! its hashes, so the answer never depends on how well the orders agreed.
+//!
+//! The sink gets nothing until the keys are [known to be unique](ledger). So up to then, the diff can
+//! start again as a hash join. It does when the orders part early, and whenever a table is at
+//! fault, so that the error is the same under every strategy.
+
+mod align;
+mod compare;
+mod lanes;
+mod ledger;
+mod leftovers;
+mod raw;
+mod trial;
+mod twins;
+
+use super::partitioned::Joined;
+use super::{Findings, Job, Strategy};
+use crate::join::Partitions;
+use crate::{Counts, Error, Result};
+use leftovers::{Judged, Leftovers};
+use trial::Trial;
+
+/// Returns `None` if a hash join has to do it.
+pub(super) fn run<'a>(job: &'a Job<'a>) -> Result<Option<(Counts, Findings<'a>)>> {
+    let (joined, judged) = match sift(job) {
+        Ok(Some(sifted)) => sifted,
+        Err(error @ (Error::Cancelled | Error::Internal(_))) => return Err(error),
+        Ok(None) | Err(_) => return Ok(None),
+    };
+    // An update that moved has yet to be compared, and so they all are, once more.
+    let are_all_judged = joined.counts().updates == judged.listed
+        && job.scope.is_none()
+        && !job.sink_wants_pairs()
+        && (judged.is_in_one_order || !job.plan.rules.has_tolerance());
+    let mut output = if are_all_judged { Findings::of_judged(job) } else { Findings::new(job) };
+    if are_all_judged {
+        judged.listed_cells.iter().enumerate().for_each(|(at, &cells)| job.columns.add(at, cells));
+    }
+    output.tolerated = judged.tolerated;
+    let found = joined.fetch(&mut output)?;
+    let (updates, unchanged) = (found.updates + judged.unlisted, found.unchanged - judged.unlisted);
+    Ok(Some((Counts { updates, unchanged, ..found }, output)))
+}
+
+fn sift<'a>(job: &'a Job<'a>) -> Result<Option<(Joined<'a>, Judged)>> {
+    let leftovers = Leftovers::new(job);
+    let twins = twins::sift(job, &leftovers)?;
+    if !twins.are_all() {
+        let trial = Trial::of(job, &twins)?;
+        if !trial.is_promising {
+            return Ok(None);
+        }
+        job.progress.choose(Strategy::InStep);
+        if !lanes::sift(job, &twins, trial.rows, &leftovers)? {
+            return Ok(None);
+        }
+    }
+    job.progress.choose(Strategy::InStep);
+    let (rows, ledger, judged) = leftovers.finish();
+    let joined = if job.options.no_key {
+        Joined::as_multisets(job, rows)?
+    } else {
+        let (memory, options) = (job.join_memory / 4, job.options);
+        let inserted = Partitions::new(memory / 2, options);
+        let (joined, repeats) = Joined::by_key(job, &rows, &inserted, memory)?;
+        drop(rows);
+        if repeats.iter().any(|some| !some.is_empty()) || !ledger.proves_unique(job, &inserted)? {
+            return Ok(None);
+        }
+        joined
+    };
+    job.progress.skip(twins.rows);
+    Ok(Some((joined, Judged { is_in_one_order: twins.rows == 0, ..judged })))
+}
