@@ -51,7 +51,11 @@ fn probe(criterion: &mut Criterion) {
         new.shuffle(&mut random);
         let batches: Vec<Hashes> = new
             .chunks(BATCH_ROWS)
-            .map(|keys| Hashes { keys: keys.into(), fingerprints: vec![0; keys.len()] })
+            .map(|keys| Hashes {
+                keys: keys.into(),
+                fingerprints: vec![0; keys.len()],
+                packed: Vec::new(),
+            })
             .collect();
         // A probe claims its entries, so each round needs a fresh table, which is not timed.
         let round = |_| {

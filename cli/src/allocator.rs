@@ -87,12 +87,15 @@ mod heap {
     /// From this size on, a block is a mapping of its own.
     const MAPPED: usize = 8 << 20;
 
-    /// Page faults are a tenth of a diff's time. So freed buffers stay in one heap, which grows in
-    /// steps large enough for huge pages.
+    /// Page faults are a tenth of a diff's time. So freed buffers stay in few heaps, of which the
+    /// first grows in steps large enough for huge pages.
     pub fn configure() {
         OWNS_HEAP.store(true, Relaxed);
+        /// With more cores to a heap, they would wait for its lock.
+        const CORES_PER_HEAP: usize = 4;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let settings = [
-            (libc::M_ARENA_MAX, 1),
+            (libc::M_ARENA_MAX, cores.div_ceil(CORES_PER_HEAP) as i32),
             (libc::M_MMAP_THRESHOLD, MAPPED as i32),
             (libc::M_TOP_PAD, 16 << 20),
             (libc::M_TRIM_THRESHOLD, 48 << 20),
@@ -110,6 +113,7 @@ mod heap {
             return;
         }
         let settings = [
+            (libc::M_ARENA_MAX, 1),
             // Batches of this size would leave holes in the heap that no later one fits.
             (libc::M_MMAP_THRESHOLD, 1 << 20),
             (libc::M_TOP_PAD, budget / 128),

@@ -60,7 +60,11 @@ fn json_is_one_object_and_timings_stay_off_it() {
         "notes": [],
     });
     assert_eq!(serde_json::from_str::<Value>(&ran.stdout).unwrap(), expected);
-    assert!(ran.stderr.contains("read NEW") && ran.stderr.contains("rows/s"), "{}", ran.stderr);
+    assert!(
+        ran.stderr.starts_with("strategy       in step\n") && ran.stderr.contains("rows/s"),
+        "{}",
+        ran.stderr
+    );
 }
 
 #[test]

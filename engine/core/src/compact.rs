@@ -2,6 +2,7 @@
 //! keeps a whole table in memory.
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array, make_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, DataType, SchemaRef};
@@ -32,6 +33,9 @@ pub(crate) fn conform(
     let columns = batch.columns().iter().zip(declared.fields()).map(|(column, field)| {
         match column.data_type() == field.data_type() {
             true => compact(column),
+            false if column.data_type().is_nested() && field.data_type().is_nested() => {
+                compact_children(&cast_with_options(&trimmed(column)?, field.data_type(), &exact)?)
+            }
             false => cast_with_options(column, field.data_type(), &exact),
         }
     });
@@ -59,8 +63,7 @@ pub(crate) fn variable_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(text_bytes).sum()
 }
 
-/// Views count in full, since many can point at
-/// one value that a copy would repeat.
+/// Views and keys count in full, since many can point at one value that a copy would repeat.
 fn text_bytes(array: &ArrayRef) -> usize {
     let viewed = |views: &[u128]| views.iter().map(|&view| view as u32 as usize).sum();
     // An item takes a cell of 16 bytes while it is hashed.
@@ -74,6 +77,23 @@ fn text_bytes(array: &ArrayRef) -> usize {
         DataType::BinaryView => viewed(array.as_binary_view().views()),
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary => {
             array.to_data().get_slice_memory_size().unwrap_or(0)
+        }
+        DataType::Dictionary(..)
+            if let Some(keyed) = array.as_dictionary_opt::<Int32Type>()
+                && let Some(texts) = keyed.values().as_string_opt::<i32>() =>
+        {
+            /// Up to this length, the longest value serves for all.
+            const SHORT: usize = 64;
+            let length = |key: usize| {
+                texts
+                    .value_offsets()
+                    .get(key..=key.saturating_add(1))
+                    .map_or(0, |ends| ends[1] - ends[0]) as usize
+            };
+            match texts.offsets().lengths().max().unwrap_or(0) {
+                longest @ ..=SHORT => longest * keyed.len(),
+                _ => keyed.keys_iter().flatten().map(length).sum(),
+            }
         }
         DataType::List(_) => {
             let (list, ends) = (array.as_list::<i32>(), array.as_list::<i32>().offsets());
@@ -108,14 +128,14 @@ fn compact(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         }
         DataType::ListView(item) => through(array, DataType::List(item.clone())),
         DataType::LargeListView(item) => through(array, DataType::LargeList(item.clone())),
-        // A slice of a nested array still has its parent's children; taking its rows trims them.
-        nested if nested.is_nested() => compact_children(&take(
-            array,
-            &UInt64Array::from_iter_values(0..array.len() as u64),
-            None,
-        )?),
+        nested if nested.is_nested() => compact_children(&trimmed(array)?),
         _ => Ok(array.clone()),
     }
+}
+
+/// A slice of a nested array still has its parent's children; taking its rows trims them.
+fn trimmed(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    take(array, &UInt64Array::from_iter_values(0..array.len() as u64), None)
 }
 
 /// Only a cast drops the items that no list view refers to.

@@ -54,12 +54,35 @@ pub struct Hashes {
     pub keys: Vec<Key>,
     /// The hash of each row's other compared values.
     pub fingerprints: Vec<u64>,
-    /// The first and the last key as packed words, if each key is packed and above the one before.
-    pub(crate) rising: Option<Span>,
+    /// If every key is packed, the packed words. They sort as the keys do.
+    pub packed: Vec<u64>,
 }
 
-/// The least and the greatest of some packed keys.
-pub(crate) type Span = [u64; 2];
+/// Where a batch's packed keys lie.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    pub least: u64,
+    pub greatest: u64,
+    /// Whether each is above the one before.
+    pub is_rising: bool,
+}
+
+impl Hashes {
+    /// Keys that are not all packed may lie anywhere.
+    pub(crate) fn span(&self) -> Span {
+        let words = &self.packed;
+        let (Some(&first), Some(&last), true) =
+            (words.first(), words.last(), words.len() == self.keys.len())
+        else {
+            return Span { least: 0, greatest: u64::MAX, is_rising: false };
+        };
+        let is_rising = words.is_sorted_by(|a, b| a < b);
+        let widen = |(least, greatest): (u64, u64), &word| (least.min(word), greatest.max(word));
+        let (least, greatest) =
+            if is_rising { (first, last) } else { words.iter().fold((first, first), widen) };
+        Span { least, greatest, is_rising }
+    }
+}
 
 /// Text that is no value of its column's domain.
 #[derive(Debug)]
@@ -94,6 +117,7 @@ struct Tile {
     /// Each column has a cache line to spare, so that a row's cells fall in different cache sets.
     cells: [[Cell; TILE + 4]; GROUP],
     hashes: [Cell; TILE],
+    words: [u64; TILE],
 }
 
 impl<'a> RowHasher<'a> {
@@ -122,7 +146,11 @@ impl<'a> RowHasher<'a> {
                 .map(column)
                 .map(|column| Column { encoder: column.encoder.for_values(&of_bytes), ..column })
                 .collect(),
-            tile: Box::new(Tile { cells: [[0; TILE + 4]; GROUP], hashes: [0; TILE] }),
+            tile: Box::new(Tile {
+                cells: [[0; TILE + 4]; GROUP],
+                hashes: [0; TILE],
+                words: [0; TILE],
+            }),
             seed,
         }
     }
@@ -161,7 +189,7 @@ impl<'a> RowHasher<'a> {
     pub fn hash(&mut self, batch: &RecordBatch, out: &mut Hashes) -> Result<(), BadText> {
         out.keys.clear();
         out.fingerprints.clear();
-        out.rising = None;
+        out.packed.clear();
         out.keys.reserve(if self.identity.is_empty() { 0 } else { batch.num_rows() });
         for start in (0..batch.num_rows()).step_by(TILE) {
             self.tile.identify(&mut self.identity, batch, start, self.seed, out)?;
@@ -195,7 +223,7 @@ impl Tile {
         batch: &RecordBatch,
         start: usize,
         seed: u64,
-        Hashes { keys, rising, .. }: &mut Hashes,
+        Hashes { keys, packed, .. }: &mut Hashes,
     ) -> Result<(), BadText> {
         let halves = |&hash: &Cell| [hash as u64, (hash >> 64) as u64];
         if columns.is_empty() {
@@ -206,38 +234,38 @@ impl Tile {
             return Ok(());
         }
         let rows = self.encode(columns, batch, start)?;
-        let (first, bits) = (keys.len(), 64 / columns.len() as u32);
-        keys.resize(first + rows, [0, 0]);
-        let keys = &mut keys[first..];
+        let (bits, words) = (64 / columns.len() as u32, &mut self.words[..rows]);
+        // The bias brings small negative numbers into range. What does not fit is the excess.
+        let fitted = |cell: Cell| {
+            let [low, high] = halves(&cell.wrapping_add(1 << (bits - 1)));
+            (low, high | low.unbounded_shr(bits))
+        };
+        let numbered = |cell: Cell| fitted(numeral(cell).unwrap_or(NULL));
+        let mut excess = 0;
+        words.fill(0);
         for (column, cells) in columns.iter().zip(&self.cells) {
-            let pack = |[packed, excess]: &mut Key, cell: Cell| {
-                // The bias brings small negative numbers into range.
-                let [low, high] = halves(&cell.wrapping_add(1 << (bits - 1)));
-                *packed = packed.unbounded_shl(bits) | low;
-                *excess |= high | low.unbounded_shr(bits);
+            let mut pack = |word: &mut u64, (own, over): (u64, u64)| {
+                (*word, excess) = (word.unbounded_shl(bits) | own, excess | over);
             };
-            let rows = keys.iter_mut().zip(cells);
+            let rows = words.iter_mut().zip(cells);
             match column.is_text {
-                true => rows.for_each(|(key, &cell)| pack(key, numeral(cell).unwrap_or(NULL))),
-                false => rows.for_each(|(key, &cell)| pack(key, cell)),
+                true => rows.for_each(|(word, &cell)| pack(word, numbered(cell))),
+                false => rows.for_each(|(word, &cell)| pack(word, fitted(cell))),
             }
         }
-        let are_packed = keys.iter().fold(0, |any, [_, excess]| any | excess) == 0;
-        if !are_packed {
-            self.hashes.fill(0);
-            self.fold_group(columns.len(), rows, seed);
+        if excess == 0 {
+            packed.extend_from_slice(words);
+            keys.extend(words.iter().map(|&word| [scramble(word, seed), 0]));
+            return Ok(());
         }
-        let [least, greatest] = [keys[0][0], keys[rows - 1][0]];
-        let rise = || keys.windows(2).fold(true, |all, pair| all & (pair[0][0] < pair[1][0]));
-        *rising = match *rising {
-            None if start == 0 => Some([least, greatest]),
-            Some([first, last]) if last < least => Some([first, greatest]),
-            _ => None,
-        }
-        .filter(|_| are_packed && rise());
-        for (key, hash) in keys.iter_mut().zip(&self.hashes) {
-            *key = if key[1] == 0 { [scramble(key[0] ^ seed), 0] } else { halves(hash) };
-        }
+        self.hashes.fill(0);
+        self.fold_group(columns.len(), rows, seed);
+        keys.extend((0..rows).map(|row| {
+            let fits = columns.iter().zip(&self.cells).all(|(column, cells)| {
+                (if column.is_text { numbered(cells[row]) } else { fitted(cells[row]) }).1 == 0
+            });
+            if fits { [scramble(self.words[row], seed), 0] } else { halves(&self.hashes[row]) }
+        }));
         Ok(())
     }
 
@@ -343,8 +371,8 @@ impl Tile {
 
 /// Spreads neighbouring words over all 64 bits. Each step can be undone, so none collide.
 #[inline(always)]
-fn scramble(word: u64) -> u64 {
+pub(crate) fn scramble(word: u64, seed: u64) -> u64 {
     let step = |word: u64, odd: u64| (word ^ word >> 32).wrapping_mul(odd);
-    let word = step(step(word, 0x9E37_79B9_7F4A_7C15), 0xD6E8_FEB8_6659_FD93);
+    let word = step(step(word ^ seed, 0x9E37_79B9_7F4A_7C15), 0xD6E8_FEB8_6659_FD93);
     word ^ word >> 32
 }

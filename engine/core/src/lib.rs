@@ -43,13 +43,14 @@ pub use cell::{DEEPEST_JSON, parse_boolean, parse_moment, parse_time, read_times
 pub use compact::{compact_batch, join_batches};
 pub use convert::convert_exactly;
 pub use diff::{
-    Diff, NONE_IN_SCOPE, Predicate, RowFilter, Strategy, first_difference, first_rows, key_of,
-    quoted, value_text,
+    Diff, NONE_IN_SCOPE, Predicate, RowFilter, RowSet, Strategy, first_difference, first_rows,
+    key_of, quoted, value_text,
 };
 pub use digest::{DigestInfo, DigestPlan, FINGERPRINT, FileContent};
 pub use error::{BoxError, Duplicate, Error, Place, ReadError, Result, TableName, catch_panic};
 pub use fingerprint::Hashes;
 pub use options::{Options, Tuning};
+pub use pipeline::{Emit, Pipeline};
 pub use printing::ValuePrinter;
 pub use progress::{CommitPoint, Interrupt, Progress, Stage};
 pub use reading::{Escape, Quote, Reading, Scoped};
@@ -63,7 +64,8 @@ pub use rules::{
 };
 pub use sink::{ChangeKind, ChangedCells, Pairs, Sink};
 pub use source::{
-    Batches, Derivation, RowId, Side, Source, Split, Splits, TextFormat, pick_rows, read_all,
+    Batches, Derivation, RowId, Side, Source, Split, Splits, TextFormat, declared_batches,
+    pick_rows, read_all, select_rows,
 };
 pub use spelling::{Author, DateOrder, Spelling, plainly_spelled};
 pub use spill::Rows;

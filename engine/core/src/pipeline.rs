@@ -5,23 +5,29 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use crate::{Error, Result, catch_panic};
+use crate::{Budget, Error, Result, catch_panic};
 
 /// How many items, per worker, may be under way or waiting for their turn.
 const ITEMS_PER_WORKER: usize = 4;
 
 /// Hands on one result of an item, with the bytes that it holds.
-pub(crate) type Emit<'a, Output> = &'a mut dyn FnMut(Output, usize) -> Result<()>;
+pub type Emit<'a, Output> = &'a mut dyn FnMut(Output, usize) -> Result<()>;
 
 /// How much of the machine a pass may take.
 #[derive(Clone, Copy)]
-pub(crate) struct Pipeline {
+pub struct Pipeline {
+    /// The most threads.
     pub workers: usize,
     /// The most bytes of results that wait for earlier items. Past it, their workers wait too.
     pub waiting_bytes: usize,
 }
 
 impl Pipeline {
+    /// For a pass in which each thread holds readers of this size.
+    pub fn within(budget: Budget, reader_bytes: usize) -> Self {
+        Pipeline { workers: budget.workers(reader_bytes), waiting_bytes: budget.buffer() }
+    }
+
     /// Runs `work` on each item, on threads of the current rayon pool.
     ///
     /// Each worker starts with a state from `new_state`, and calls `between` after each result.

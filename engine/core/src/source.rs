@@ -179,26 +179,43 @@ pub fn pick_rows<'a>(batch: RecordBatch, rows: Option<&[u32]>) -> Result<Batches
     Ok(Box::new(std::iter::once(Ok(picked))))
 }
 
-/// Reads a whole table on this thread, with its declared types.
-pub fn read_all(
-    source: &dyn Source,
-) -> impl Iterator<Item = Result<RecordBatch, ReadError>> + Send {
-    fn flatten<T>(
-        items: Result<impl IntoIterator<Item = Result<T, ReadError>>, ReadError>,
-    ) -> impl Iterator<Item = Result<T, ReadError>> {
-        let (items, error) =
-            items.map_or_else(|error| (None, Some(Err(error))), |items| (Some(items), None));
-        items.into_iter().flatten().chain(error)
-    }
-    let schema = source.schema();
-    let splits = flatten(source.splits(&(0..schema.fields().len()).collect::<Vec<_>>()));
-    let batches = splits.flat_map(|split| flatten(split.and_then(|split| split.read(None))));
+/// Serves a split whose batches can only be decoded whole.
+pub fn select_rows<'a>(batches: Batches<'a>, rows: Option<&[u32]>) -> Batches<'a> {
+    let Some(rows) = rows else { return batches };
+    let (mut rows, mut first) = (Vec::from(rows).into_iter().peekable(), 0);
+    Box::new(batches.map(move |batch| {
+        let (batch, start) = (batch?, first);
+        first += batch.num_rows() as u32;
+        let own = std::iter::from_fn(|| rows.next_if(|&row| row < first).map(|row| row - start));
+        Ok(take_record_batch(&batch, &UInt32Array::from(own.collect::<Vec<_>>()))?)
+    }))
+}
+
+/// Gives batches the types of `schema`, in pieces that are small enough to be copied.
+pub fn declared_batches<'a>(batches: Batches<'a>, schema: SchemaRef) -> Batches<'a> {
     /// Text per batch, which a loader then copies a few times over.
     const BATCH_BYTES: usize = 2 << 20;
     let bounded = batches.flat_map(|batch| {
         flatten(batch.map(|batch| slices(batch, BATCH_BYTES).into_iter().map(Ok)))
     });
-    let declared = bounded.map(move |batch| Ok(conform(&batch?, &schema)?));
+    Box::new(bounded.map(move |batch| Ok(conform(&batch?, &schema)?)))
+}
+
+/// Reads a whole table on this thread, with its declared types.
+pub fn read_all(
+    source: &dyn Source,
+) -> impl Iterator<Item = Result<RecordBatch, ReadError>> + Send {
+    let schema = source.schema();
+    let splits = flatten(source.splits(&(0..schema.fields().len()).collect::<Vec<_>>()));
+    let batches = splits.flat_map(|split| flatten(split.and_then(|split| split.read(None))));
     let intact = std::iter::once_with(|| source.confirm_intact().err()).flatten().map(Err);
-    declared.chain(intact)
+    declared_batches(Box::new(batches), schema).chain(intact)
+}
+
+fn flatten<T>(
+    items: Result<impl IntoIterator<Item = Result<T, ReadError>>, ReadError>,
+) -> impl Iterator<Item = Result<T, ReadError>> {
+    let (items, error) =
+        items.map_or_else(|error| (None, Some(Err(error))), |items| (Some(items), None));
+    items.into_iter().flatten().chain(error)
 }

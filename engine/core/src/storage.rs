@@ -1,11 +1,13 @@
 //! What a stored table can say of itself, so that the engine reads less of it.
 
+use std::any::Any;
+
 use arrow_array::{Array, RecordBatch};
 
 use crate::{Batches, FileContent, ReadError, Splits};
 
 /// The shortcuts of a repeatable source. None of them changes a result.
-pub trait Storage: Sync {
+pub trait Storage: Any + Sync {
     /// A description of each split, in order. There are none unless every split has one.
     fn contents(&self) -> Vec<Box<dyn Content + '_>> {
         Vec::new()

@@ -155,6 +155,12 @@ impl Input {
         Input { length, origin: Some(origin), ..self.clone() }
     }
 
+    /// The same file, opened once for several reads.
+    pub fn held_open(&self) -> io::Result<Input> {
+        let Store::Closed(_, stamp) = self.store else { return Ok(self.clone()) };
+        Ok(Input { store: Store::Open(self.file_with(0..0)?.0, stamp), ..self.clone() })
+    }
+
     /// The file that has these bytes by now, and the offset in it of this one's start.
     fn file_with(&self, bytes: Range<u64>) -> io::Result<(Arc<File>, u64)> {
         Ok(match &self.store {
@@ -220,13 +226,15 @@ impl Input {
 
     /// A hash of some bytes, and of all else that decides what they mean.
     pub fn identity(&self, bytes: Range<u64>, meaning: &[u8], seed: u64) -> io::Result<u128> {
-        let mut identity = xxh3_128_with_seed(meaning, seed);
-        for start in bytes.clone().step_by(BUFFER_BYTES) {
-            let piece = self.read(start, (bytes.end - start).min(BUFFER_BYTES as u64) as usize)?;
-            let both = [identity, xxh3_128_with_seed(&piece, seed)].map(u128::to_le_bytes);
-            identity = xxh3_128_with_seed(both.as_flattened(), seed);
-        }
-        Ok(identity)
+        bytes.clone().step_by(BUFFER_BYTES).try_fold(
+            xxh3_128_with_seed(meaning, seed),
+            |so_far, start| {
+                let piece =
+                    self.read(start, (bytes.end - start).min(BUFFER_BYTES as u64) as usize)?;
+                let both = [so_far, xxh3_128_with_seed(&piece, seed)].map(u128::to_le_bytes);
+                Ok(xxh3_128_with_seed(both.as_flattened(), seed))
+            },
+        )
     }
 
     /// A hash of the length of some bytes, and of a few from their middle.

@@ -33,4 +33,8 @@ pub use debezium::{EVENT_LINE, open_events};
 pub use digest::{DIGEST_VERSION, DigestWriter};
 pub use format::{is_folder, open, open_digest};
 pub use output::{ParquetWriter, PendingFile};
+pub use parquet::StoredGroup;
+#[cfg(target_arch = "x86_64")]
+#[doc(hidden)]
+pub use parquet::snappy_decoder;
 pub use remote::is_remote;

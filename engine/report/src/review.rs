@@ -252,12 +252,12 @@ impl Sink for Review {
                     self.text(&new, Side::New, column, row),
                 ];
                 if let Some(shown) = &mut shown {
-                    let [was, is] = around_difference(&values, self.characters);
+                    let [was, is] = around_difference(values.clone(), self.characters);
                     shown.old.insert(column, was);
                     shown.cells[column] = is;
                 }
                 if !self.columns[column].is_masked {
-                    gathered.count(column, around_difference(&values, PAIR_CHARACTERS));
+                    gathered.count(column, around_difference(values, PAIR_CHARACTERS));
                 }
             }
             shown.into_iter().for_each(|shown| gathered.keep(ChangeKind::Updates, shown));
@@ -267,7 +267,10 @@ impl Sink for Review {
 }
 
 /// Two versions of a value, cut so that their first difference shows.
-fn around_difference(values: &[Text; 2], characters: usize) -> [Text; 2] {
+fn around_difference(values: [Text; 2], characters: usize) -> [Text; 2] {
+    if values.iter().flatten().all(|text| text.len() + CONTEXT <= characters) {
+        return values;
+    }
     let [old, new] = values.each_ref().map(|text| text.as_deref().unwrap_or_default().chars());
     let equal = old.zip(new).take_while(|(old, new)| old == new).count();
     let skip = if equal + CONTEXT > characters { equal - CONTEXT } else { 0 };
@@ -275,10 +278,13 @@ fn around_difference(values: &[Text; 2], characters: usize) -> [Text; 2] {
 }
 
 fn cut(text: &str, skip: usize, characters: usize) -> String {
-    let mut rest = text.chars().skip(skip);
-    let shown: String =
-        (skip > 0).then_some('…').into_iter().chain(rest.by_ref().take(characters)).collect();
-    if rest.next().is_some() { shown + "…" } else { shown }
+    let after = |text: &str, characters: usize| match text.len() <= characters {
+        true => text.len(),
+        false => text.char_indices().nth(characters).map_or(text.len(), |(at, _)| at),
+    };
+    let rest = &text[after(text, skip)..];
+    let (shown, mark) = (&rest[..after(rest, characters)], |is_cut| if is_cut { "…" } else { "" });
+    [mark(skip > 0), shown, mark(shown.len() < rest.len())].concat()
 }
 
 impl TableReport {

@@ -16,6 +16,7 @@ mod kernels;
 mod names;
 mod origin;
 mod pending;
+mod per_batch;
 mod pool;
 mod query;
 mod row_by_row;

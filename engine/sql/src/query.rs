@@ -21,6 +21,7 @@ use crate::dialect::Dialect;
 use crate::input::{Copy, Input, Partition};
 use crate::names::Names;
 use crate::origin::Origin;
+use crate::per_batch::PerBatch;
 use crate::row_by_row::passed_columns;
 use crate::session::Session;
 use crate::typing::{Relation, Tables, Value};
@@ -35,6 +36,8 @@ pub(crate) struct Query {
     pub inputs: Vec<Arc<Input>>,
     /// See [`passed_columns`].
     pub passed: Option<Vec<Option<usize>>>,
+    /// The same query, if it can run on each batch of its only table.
+    pub per_batch: Option<PerBatch>,
     /// Only `Drop` takes it.
     runtime: Option<Runtime>,
 }
@@ -92,10 +95,13 @@ impl Query {
             columns,
             inputs,
             passed,
+            per_batch: None,
             runtime: Some(runtime),
         };
         // Some mistakes show only in the later steps, which also settle the layouts.
-        let planned = query.physical()?.schema();
+        let physical = query.physical()?;
+        query.per_batch = PerBatch::of(&physical).filter(|_| query.inputs.len() == 1);
+        let planned = physical.schema();
         let field = |(own, field): (&Arc<Field>, Field)| {
             Field::new(names.outer(own.name()), own.data_type().clone(), true)
                 .with_metadata(field.metadata().clone())

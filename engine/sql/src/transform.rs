@@ -9,10 +9,12 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
 use tabdelta_core::{
     Author, Derivation, Options, Predicate, ReadError, Relabelled, Rows, Side, Source, Split,
-    Splits, TableView, TextFormat, first_rows, fold_name, key_of, pick_rows,
+    Splits, TableView, TextFormat, declared_batches, first_rows, fold_name, key_of, pick_rows,
+    select_rows,
 };
 
 use crate::origin::{Origin, learn, learn_orders};
+use crate::per_batch::PerBatch;
 use crate::query::{Named, Query};
 use crate::session::Session;
 use crate::typing::{Role, Value};
@@ -42,6 +44,8 @@ pub struct Transformed {
     checks: Checks,
     key: Vec<String>,
     rejected: Option<Rows>,
+    /// Whether running it again gives the same splits.
+    can_rerun: bool,
     /// Rows that have to be read more than once, and whether they have been stored yet.
     stored: Option<(Rows, Mutex<bool>)>,
     notes: Mutex<Vec<String>>,
@@ -135,11 +139,15 @@ impl Transformed {
             Schema::new(Vec::from_iter(schema.fields().iter().cloned().chain([reason])));
         // Text has to be read once more, to learn how it spells numbers and dates.
         let is_text = query.inputs.iter().any(|input| input.source.text_format().is_some());
+        let can_rerun = query.per_batch.is_some()
+            && main.is_repeatable()
+            && !query.session.is_unsteady.load(Relaxed);
         Ok(Transformed {
             checks,
+            can_rerun,
             key: key.into(),
             rejected: transform.rejects.then(|| rows(Arc::new(with_reason))),
-            stored: (is_text || transform.rejects)
+            stored: ((is_text && !can_rerun) || transform.rejects)
                 .then(|| (rows(schema.clone()), Mutex::new(false))),
             notes: Mutex::new(notes),
             query,
@@ -202,6 +210,31 @@ impl Transformed {
         Ok((filter_record_batch(&rows, &BooleanArray::from(passed))?, failed.count_set_bits()))
     }
 
+    /// One split of the result for each of the table's.
+    fn splits_per_batch<'a>(
+        &'a self,
+        query: &'a PerBatch,
+        columns: Arc<[usize]>,
+    ) -> Result<Splits<'a>, ReadError> {
+        let source = &self.query.inputs[0].source;
+        let read = Arc::new(source.schema().project(&query.columns)?);
+        Ok(Box::new(source.splits(&query.columns)?.map(move |split| {
+            let (split, read, columns) = (split?, read.clone(), columns.clone());
+            Ok(Split::new(move |wanted| {
+                // After a filter, a row's place in the result does not tell its place in the table.
+                let is_direct = query.keeps_all_rows() || wanted.is_some_and(<[u32]>::is_empty);
+                let rows = declared_batches(split.read(wanted.filter(|_| is_direct))?, read);
+                let results = rows.map(move |rows| {
+                    let result = query.run(&rows?).map_err(explain)?;
+                    let result =
+                        RecordBatch::try_new(self.schema.clone(), result.columns().to_vec())?;
+                    Ok(self.checked(result)?.0.project(&columns)?)
+                });
+                Ok(select_rows(Box::new(results), wanted.filter(|_| !is_direct)))
+            }))
+        })))
+    }
+
     fn store(&self, rows: &Rows) -> Result<(), ReadError> {
         let mut rejected = 0;
         for batch in self.query.run()? {
@@ -234,6 +267,9 @@ impl Source for Transformed {
             return rows.splits(columns);
         }
         let columns = Arc::<[usize]>::from(columns);
+        if let Some(query) = &self.query.per_batch {
+            return self.splits_per_batch(query, columns);
+        }
         Ok(Box::new(self.query.run()?.map(move |batch| {
             let (batch, columns) = (batch?, columns.clone());
             Ok(Split::new(move |rows| pick_rows(self.checked(batch)?.0.project(&columns)?, rows)))
@@ -241,7 +277,20 @@ impl Source for Transformed {
     }
 
     fn is_repeatable(&self) -> bool {
-        self.stored.is_some()
+        self.stored.is_some() || self.can_rerun
+    }
+
+    fn row_count(&self) -> Option<u64> {
+        self.query
+            .per_batch
+            .as_ref()
+            .filter(|query| query.keeps_all_rows() && self.rejected.is_none())?;
+        self.query.inputs[0].source.row_count()
+    }
+
+    fn reader_bytes(&self) -> usize {
+        let is_read_in_parallel = self.query.per_batch.is_some() && self.stored.is_none();
+        if is_read_in_parallel { self.query.inputs[0].source.reader_bytes() } else { 0 }
     }
 
     fn confirm_intact(&self) -> Result<(), ReadError> {

@@ -8,13 +8,14 @@ use arrow_array::types::{ByteArrayType, ByteViewType};
 use arrow_array::{Array, GenericByteArray, GenericByteViewArray};
 use arrow_schema::DataType;
 
+use super::short_text::{ShortDecimal, short_date};
 use super::{Cell, Encoder, INVALID, NULL, float_text, hash_bytes, hash_cells, json, number, time};
 use crate::Spelling;
-use crate::rules::Domain;
+use crate::rules::{Domain, FloatWidth};
 use crate::syntax::Interval;
 
 /// Arrow's views hold this many bytes inline, in the very layout of a cell.
-const INLINE: usize = 12;
+pub(super) const INLINE: usize = 12;
 
 const EMPTY: Cell = 0;
 
@@ -88,7 +89,17 @@ impl Encoder<'_> {
                 self.bytes_cell(&self.folding.apply(&text[..end]))
             }),
             (&Domain::Number { scale, .. }, _) => {
-                self.parse(array, rows, out, |text| number::parse_exact(text, scale, seed))
+                let quick =
+                    |view| ShortDecimal::of(view)?.units_of(scale).map(|units| units as Cell);
+                self.parse_views(array, rows, out, quick, |text| {
+                    number::parse_exact(text, scale, seed)
+                })
+            }
+            (Domain::Float { text_as: FloatWidth::Double }, _) => {
+                let quick = |view| Some(number::float_cell(ShortDecimal::of(view)?.double()));
+                self.parse_views(array, rows, out, quick, |text| {
+                    float_text::parse(text, FloatWidth::Double, self.rounds_to_float, seed)
+                })
             }
             (&Domain::Float { text_as }, _) => self.parse(array, rows, out, |text| {
                 float_text::parse(text, text_as, self.rounds_to_float, seed)
@@ -97,7 +108,14 @@ impl Encoder<'_> {
                 self.parse(array, rows, out, |text| time::parse_time_of_day(text, seed))
             }
             (Domain::WallClock | Domain::Instant(_), _) => {
-                self.parse(array, rows, out, |text| time::parse_timestamp(text, self.domain, seed))
+                let has_no_zone = matches!(self.domain, Domain::WallClock);
+                let quick = |view| {
+                    let days = short_date(view).filter(|_| has_no_zone)?;
+                    Some((i128::from(days) * i128::from(time::DAY)) as Cell)
+                };
+                self.parse_views(array, rows, out, quick, |text| {
+                    time::parse_timestamp(text, self.domain, seed)
+                })
             }
             _ if self.folding != Folding::default() => {
                 map_bytes(array, rows, out, |text| self.bytes_cell(&self.folding.apply(text)))
@@ -136,6 +154,18 @@ impl Encoder<'_> {
         out: &mut [Cell],
         parse: impl Fn(&[u8]) -> Option<Cell>,
     ) {
+        self.parse_views(array, rows, out, |_| None, parse);
+    }
+
+    /// `quick` reads the usual short values straight from their views, just as `parse` would.
+    fn parse_views(
+        &self,
+        array: &dyn Array,
+        rows: Range<usize>,
+        out: &mut [Cell],
+        quick: impl Fn(u128) -> Option<Cell>,
+        parse: impl Fn(&[u8]) -> Option<Cell>,
+    ) {
         let as_text = |text: &[u8]| hash_cells(&[NULL, hash_bytes(text, self.seed)], self.seed);
         let unparsed = |text: &[u8]| {
             if self.is_loose { as_text(text) } else { INVALID }
@@ -143,14 +173,22 @@ impl Encoder<'_> {
         let respelled = |spelling: &Spelling, text: &[u8]| {
             parse(spelling.plain(str::from_utf8(text).ok()?)?.as_bytes())
         };
-        map_bytes(array, rows, out, |text| match (text.trim_ascii(), &self.spelling) {
+        let cell = |text: &[u8]| match (text.trim_ascii(), &self.spelling) {
             ([], _) if self.empty_is_null => NULL,
             (trimmed, _) if self.is_verbatim && is_code(trimmed) => as_text(text),
             (trimmed, None) => parse(trimmed).unwrap_or_else(|| unparsed(text)),
             (trimmed, Some(spelling)) => {
                 respelled(spelling, trimmed).unwrap_or_else(|| unparsed(text))
             }
-        });
+        };
+        let Some(texts) = array.as_string_view_opt().filter(|_| self.spelling.is_none()) else {
+            return map_bytes(array, rows, out, cell);
+        };
+        for ((out, &view), row) in out.iter_mut().zip(&texts.views()[rows.clone()]).zip(rows) {
+            *out = quick(view).unwrap_or_else(|| {
+                if texts.is_valid(row) { cell(texts.value(row).as_bytes()) } else { NULL }
+            });
+        }
     }
 
     /// An inline view is its own cell. The others are found first, because a branch on each
@@ -206,30 +244,6 @@ fn inline(bytes: &[u8]) -> Cell {
             .fold(0, |data, &at| data | Cell::from(bytes[at]) << (8 * at)),
     };
     data << 32 | length as Cell
-}
-
-/// The number that a cell of text spells, if it is only digits and has no leading zero. No two
-/// texts give one number.
-#[inline(always)]
-pub(crate) fn numeral(cell: Cell) -> Option<Cell> {
-    const BYTES: u128 = u128::MAX / 0xFF;
-    let length = cell as u32;
-    if !(1..=INLINE as u32).contains(&length) {
-        return None;
-    }
-    let unused_bits = 128 - 8 * length;
-    let digits = (cell >> 32) ^ ((BYTES * u128::from(b'0')) >> unused_bits);
-    let has_other = (digits.wrapping_add(BYTES * (0x7F - 9)) | digits) & (BYTES * 0x80) != 0;
-    let has_leading_zero = (digits as u8 == 0) & (length > 1);
-    // Neighbouring digits are joined in pairs, then in fours and in eights.
-    let value = |eight: u64| {
-        let pairs = (eight.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
-        let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
-        fours.wrapping_mul(10_000 << 32 | 1) >> 32
-    };
-    let digits = digits << unused_bits;
-    let number = value(digits as u64) * 100_000_000 + value((digits >> 64) as u64);
-    (!has_other & !has_leading_zero).then_some(number.into())
 }
 
 #[inline(always)]
@@ -297,20 +311,6 @@ mod tests {
     use arrow_array::BinaryViewArray;
 
     use super::*;
-
-    #[test]
-    fn only_a_number_s_own_spelling_is_a_numeral() {
-        for number in [0u64, 7, 10, 99_999_999, 100_000_000, 123_456_789_012, 999_999_999_999] {
-            assert_eq!(numeral(inline(number.to_string().as_bytes())), Some(number.into()));
-        }
-        for text in
-            ["00", "07", "-1", "+1", "1 ", " 1", "1.0", "1:", "/", "1\0", "12345678901é", "é1"]
-        {
-            let bytes = &text.as_bytes()[..text.len().min(INLINE)];
-            assert_eq!(numeral(inline(bytes)), None, "{text:?}");
-        }
-        assert_eq!([EMPTY, NULL].map(numeral), [None; 2]);
-    }
 
     #[test]
     fn short_bytes_have_the_layout_of_a_view() {

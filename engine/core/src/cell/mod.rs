@@ -33,6 +33,7 @@ mod nested;
 mod nh;
 mod number;
 mod ranges;
+mod short_text;
 mod time;
 
 use std::ops::Range;
@@ -46,10 +47,11 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::rules::{Compared, Domain, Literals};
 use crate::{Side, Spelling};
+pub(crate) use bytes::Folding;
 pub use bytes::parse_boolean;
-pub(crate) use bytes::{Folding, numeral};
 pub use json::DEEPEST_JSON;
 pub(crate) use nh::{BytesHasher, product};
+pub(crate) use short_text::{ShortDecimal, numeral, short_date};
 pub(crate) use time::DAY;
 pub use time::{parse_moment, parse_time, read_times};
 

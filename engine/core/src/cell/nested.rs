@@ -1,6 +1,7 @@
 //! Cells of arrays that are built from other arrays.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{
@@ -22,6 +23,7 @@ impl<'a> Encoder<'a> {
     ) {
         let values = array.as_any_dictionary().values();
         let cells = match self.dictionary.take() {
+            Some((known, cells)) if Arc::ptr_eq(&known, values) => cells,
             Some((known, cells)) if known.to_data().ptr_eq(&values.to_data()) => cells,
             _ => self.cells(values, 0..values.len()),
         };

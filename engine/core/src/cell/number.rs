@@ -17,7 +17,7 @@ use crate::rules::{Domain, FloatReading};
 const LITERAL_DIGITS: u32 = 38;
 const LITERAL_LIMIT: u128 = 10u128.pow(LITERAL_DIGITS);
 
-const POWERS_OF_TEN: [i128; 21] = {
+pub(super) const POWERS_OF_TEN: [i128; 21] = {
     let (mut powers, mut zeros) = ([1; 21], 1);
     while zeros < powers.len() {
         powers[zeros] = 10 * powers[zeros - 1];

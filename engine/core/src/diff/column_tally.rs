@@ -23,9 +23,11 @@ impl ColumnTally {
     pub fn new(plan: &Plan, sources: [&dyn Source; 2]) -> Self {
         let are_text_files = sources.iter().all(|source| source.text_format().is_some());
         let respelling = |column: &Compared| {
-            let is_text = matches!(column.domain, Domain::Bytes)
+            let is_weighed = plan.has_before
+                && are_text_files
+                && matches!(column.domain, Domain::Bytes)
                 && plan.fields(column).into_iter().all(is_untyped_text);
-            (plan.has_before && are_text_files && is_text).then(|| Mutex::new(Respelling::new()))
+            is_weighed.then(|| Mutex::new(Respelling::new()))
         };
         ColumnTally {
             changes: plan.values.iter().map(|_| AtomicU64::new(0)).collect(),

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use super::{Job, quoted, value_text};
 use crate::cell::Cell;
+use crate::fingerprint::Hashing;
 use crate::join::{Partitions, Repeat};
 use crate::table::{Fetched, Operand};
 use crate::{Duplicate, Error, Result, RowId, Stage};
@@ -25,6 +26,17 @@ pub(super) fn require_unique(
         repeats = job.part_join(memory.max(job.join_memory / 8)).repeats(unmatched)?;
     }
     if repeats.is_empty() { Ok(()) } else { Err(duplicates(table, repeats)) }
+}
+
+/// Reads a table's keys again, and fails if it repeats one.
+pub(super) fn require_all_unique(job: &Job<'_>, table: &Operand<'_>) -> Result<()> {
+    let all = Partitions::new(0, job.options);
+    table.scan(
+        Hashing::KeysOnly,
+        |rows, _| all.add(rows.all_entries()).map(|()| ((), 0)),
+        |()| Ok(ControlFlow::Continue(())),
+    )?;
+    require_unique(job, table, &all, Vec::new(), job.join_memory)
 }
 
 pub(super) fn duplicates(table: &Operand<'_>, mut repeats: Vec<Repeat>) -> Error {

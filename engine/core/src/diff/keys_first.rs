@@ -27,14 +27,7 @@ pub(super) fn run(job: &Job<'_>, output: &mut Findings<'_>) -> Result<Counts> {
     if job.old.rows() - deletes != job.new.rows() - inserts {
         // More rows of OLD found a key than keys were found, so OLD repeats one.
         drop(entries);
-        let all = Partitions::new(0, job.options);
-        job.old.scan(
-            Hashing::KeysOnly,
-            |rows, _| all.add(rows.all_entries()).map(|()| ((), 0)),
-            |()| Ok(ControlFlow::Continue(())),
-        )?;
-        return keys::require_unique(job, &job.old, &all, Vec::new(), job.join_memory)
-            .and(Err(job.old.changed()));
+        return keys::require_all_unique(job, &job.old).and(Err(job.old.changed()));
     }
     Ok(Counts { inserts, updates, deletes, unchanged: job.new.rows() - inserts - updates })
 }

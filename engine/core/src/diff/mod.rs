@@ -7,6 +7,8 @@ mod confirm;
 mod keyed;
 mod keys;
 mod keys_first;
+mod ledger;
+mod lookup;
 mod output;
 mod pairs;
 mod partitioned;
@@ -31,6 +33,7 @@ use crate::{
     Source, Summary, partners,
 };
 use column_tally::ColumnTally;
+pub use lookup::RowSet;
 use output::Findings;
 pub use scope::{NONE_IN_SCOPE, Predicate, RowFilter};
 pub(crate) use scope::{Renamed, Scope};

@@ -77,8 +77,7 @@ impl PartJoin<'_> {
         mut commit: impl FnMut(Found) -> Result<()> + Send,
     ) -> Result<()> {
         self.progress.expect_splits(FAN_OUT);
-        let pipeline =
-            Pipeline { workers: self.workers(), waiting_bytes: self.options.memory.buffer() };
+        let pipeline = Pipeline::within(self.options.memory, 0);
         let commit = |found: Found| {
             let has_repeats = found.repeats.iter().any(|repeats| !repeats.is_empty());
             commit(found).map(|()| {

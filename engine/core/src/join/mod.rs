@@ -11,4 +11,4 @@ pub use entries::Block;
 pub(crate) use entries::Fate;
 pub(crate) use index::Repeat;
 pub use index::{Index, Matches};
-pub(crate) use partitions::{FAN_OUT, Partitions, Unhashed};
+pub(crate) use partitions::{FAN_OUT, Gathered, Partitions, Unhashed};

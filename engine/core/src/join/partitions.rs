@@ -1,8 +1,10 @@
 //! Hashed rows, radix-partitioned by key, so that each part can be joined on its own.
 
 use std::hash::{BuildHasherDefault, Hasher};
+use std::sync::Mutex;
 
 use crate::fingerprint::Key;
+use crate::pipeline::lock;
 use crate::spill::{Buckets, Spill};
 use crate::{Options, Result, RowId};
 
@@ -89,6 +91,37 @@ impl Partitions {
         let finer = Partitions { depth: self.depth + 1, ..Partitions::new(0, options) };
         self.read(part, |rows| finer.add(rows.iter()).map(|()| true))?;
         Ok(finer)
+    }
+}
+
+/// Partitions for rows that come a few at a time. Adding to a part has a fixed cost, so they are
+/// gathered first. Those that are added in turn stay in order.
+pub(crate) struct Gathered {
+    waiting: Mutex<Vec<Row>>,
+    partitions: Partitions,
+}
+
+impl Gathered {
+    const ROWS: usize = 32 * FAN_OUT;
+
+    pub fn new(memory: usize, options: &Options) -> Self {
+        Gathered { waiting: Mutex::default(), partitions: Partitions::new(memory, options) }
+    }
+
+    pub fn add(&self, rows: impl IntoIterator<Item = Row>) -> Result<()> {
+        let mut waiting = lock(&self.waiting);
+        waiting.extend(rows);
+        if waiting.len() < Self::ROWS {
+            return Ok(());
+        }
+        let full = std::mem::take(&mut *waiting);
+        drop(waiting);
+        self.partitions.add(full.iter().copied())
+    }
+
+    pub fn finish(self) -> Result<Partitions> {
+        self.partitions.add(lock(&self.waiting).iter().copied())?;
+        Ok(self.partitions)
     }
 }
 

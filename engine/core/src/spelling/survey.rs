@@ -2,10 +2,12 @@
 
 use std::ops::ControlFlow;
 
+use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_schema::{DataType, Field};
 
 use super::{Author, DateOrder, Spelling, currency, date, number};
+use crate::cell::{ShortDecimal, short_date};
 use crate::diff::abridged;
 use crate::pipeline::{Emit, Pipeline};
 use crate::{Budget, Error, ReadError, Result, RowId, Source, Split, TableName};
@@ -183,8 +185,12 @@ fn gather(
             {
                 let texts = arrow_cast::cast(column, &DataType::Utf8View)
                     .map_err(|cause| failed(cause.into()))?;
-                for (text, row) in texts.as_string_view().iter().zip(first..) {
-                    let text = text.unwrap_or_default();
+                let texts = texts.as_string_view();
+                for ((at, &view), row) in texts.views().iter().enumerate().zip(first..) {
+                    if found.learns_nothing_from(view, question) || texts.is_null(at) {
+                        continue;
+                    }
+                    let text = texts.value(at);
                     let is_money =
                         question.may_be_money && found.of(Sign::Money).is_none() && is_money(text);
                     let has_zero = question.is_number && has_leading_zero(text);
@@ -224,9 +230,7 @@ fn gather(
         }
         Ok(ControlFlow::Continue(()))
     };
-    let pipeline =
-        Pipeline { workers: budget.workers(source.reader_bytes()), waiting_bytes: budget.buffer() };
-    pipeline.run(splits, || (), work, merge, || Ok(()))
+    Pipeline::within(budget, source.reader_bytes()).run(splits, || (), work, merge, || Ok(()))
 }
 
 fn is_money(text: &str) -> bool {
@@ -301,6 +305,17 @@ fn weigh_date(text: &str, note: &mut impl FnMut(Sign)) {
 }
 
 impl Evidence {
+    /// Whether a value is one of the usual ones that say nothing new.
+    #[inline(always)]
+    fn learns_nothing_from(&self, view: u128, question: &Question) -> bool {
+        let is_settled = question.given.is_some() || self.of(Sign::OnlyFirst).is_some();
+        match question.is_number {
+            true => ShortDecimal::of(view)
+                .is_some_and(|number| number.places == 0 || (is_settled && number.places != 3)),
+            false => short_date(view).is_some(),
+        }
+    }
+
     fn of(&self, sign: Sign) -> Option<&Example> {
         self.examples[sign as usize].as_ref()
     }

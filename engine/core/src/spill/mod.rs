@@ -101,12 +101,6 @@ impl Spill {
         }
     }
 
-    /// Words that were put aside as bytes.
-    pub fn words(&self, stored: &Stored) -> Result<Vec<u64>> {
-        let mut words = vec![0; stored.len() / 8];
-        self.get_into(stored, bytemuck::cast_slice_mut(&mut words)).map(|()| words)
-    }
-
     /// Fills `bytes`, which has the stored length.
     pub fn get_into(&self, stored: &Stored, bytes: &mut [u8]) -> Result<()> {
         match *stored {

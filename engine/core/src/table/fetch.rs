@@ -54,7 +54,9 @@ impl<'a> Operand<'a> {
                 notes.push(note[0]);
             })?;
             let batches = match (reader, self.spool.get()) {
-                _ if let Some(kept) = self.kept.take(split, &rows, columns) => {
+                _ if columns.len() == self.schema().fields().len()
+                    && let Some(kept) = self.kept.take(split, &rows) =>
+                {
                     self.bounded(kept.into_iter().map(Ok))
                 }
                 (Some(reader), _) => self.read(reader, Some(&rows))?,
@@ -76,13 +78,11 @@ impl<'a> Operand<'a> {
             progress.finish_split(split_rows[split as usize]);
             if done == rows.len() { Ok(()) } else { Err(self.changed()) }
         };
-        self.conclude(self.pipeline().run(
-            splits.take(split_rows.len()),
-            || self.hasher(),
-            work,
-            &mut commit,
-            || self.help_sinks(),
-        ))
+        let splits = splits.take(split_rows.len());
+        let pass =
+            self.pipeline().run(splits, || self.hasher(), work, &mut commit, || self.help_sinks());
+        // The table is confirmed once more when the diff ends.
+        pass.or_else(|error| self.conclude(Err(error)))
     }
 
     /// A fetched batch of the given columns, with their declared types.

@@ -17,7 +17,7 @@ pub(crate) struct KeptRows {
     bytes: AtomicUsize,
 }
 
-/// Whole rows with their declared types, and the place of each in its split.
+/// Whole rows or their records, and the place of each in its split.
 type Piece = (Vec<u32>, RecordBatch);
 
 impl KeptRows {
@@ -33,8 +33,8 @@ impl KeptRows {
         lock(&self.splits).entry(first.split).or_default().push((rows, batch));
     }
 
-    /// Forgets a split, and returns some of its rows and columns if it has them all.
-    pub fn take(&self, split: u32, wanted: &[u32], columns: &[usize]) -> Option<Vec<RecordBatch>> {
+    /// Forgets a split, and returns some of its rows if it has them all.
+    pub fn take(&self, split: u32, wanted: &[u32]) -> Option<Vec<RecordBatch>> {
         let mut pieces = lock(&self.splits).remove(&split)?;
         pieces.sort_unstable_by_key(|(rows, _)| rows.first().copied());
         let (mut wanted, mut batches) = (wanted.iter().peekable(), Vec::new());
@@ -42,7 +42,6 @@ impl KeptRows {
             let places = (0..).zip(&rows).filter(|(_, row)| wanted.next_if_eq(row).is_some());
             let places =
                 UInt32Array::from_iter_values(places.map(|(at, _)| at).collect::<Vec<_>>());
-            let batch = batch.project(columns).ok()?;
             match places.len() {
                 0 => {}
                 all if all == rows.len() => batches.push(batch),

@@ -10,7 +10,7 @@ use arrow_array::{RecordBatch, UInt32Array};
 use arrow_schema::{DataType, SchemaRef};
 use arrow_select::take::take_record_batch;
 
-use crate::compact::{conform, slices};
+use crate::compact::{compact_batch, conform, slices};
 use crate::diff::Scope;
 use crate::digest::Digester;
 use crate::fingerprint::RowHasher;
@@ -97,6 +97,15 @@ impl<'a> Operand<'a> {
         conform(&picked, self.schema()).map(Some).map_err(|cause| self.failed(cause))
     }
 
+    /// As `pick`, but records stay records, which is faster where they are picked again.
+    pub fn copy(&self, batch: &RecordBatch, rows: &[u32]) -> Result<Option<RecordBatch>> {
+        if rows.is_empty() || self.records().is_none() {
+            return self.pick(batch, rows);
+        }
+        let taken = take_record_batch(batch, &UInt32Array::from(rows.to_vec()));
+        taken.and_then(|taken| compact_batch(&taken)).map(Some).map_err(|cause| self.failed(cause))
+    }
+
     /// An empty set of notes on the rows that the first pass found.
     pub fn notes(&self, note_words: usize) -> ByRow {
         let rows = lock(&self.split_rows);
@@ -176,11 +185,7 @@ impl<'a> Operand<'a> {
     }
 
     fn pipeline(&self) -> Pipeline {
-        let budget = self.context.options.memory;
-        Pipeline {
-            workers: budget.workers(self.source.reader_bytes()),
-            waiting_bytes: budget.buffer(),
-        }
+        Pipeline::within(self.context.options.memory, self.source.reader_bytes())
     }
 
     /// A file that changed under a pass is the cause of whatever else went wrong in it.

@@ -140,6 +140,10 @@ impl Source for Parts {
         self.files.iter().try_for_each(Source::confirm_intact)
     }
 
+    fn row_count(&self) -> Option<u64> {
+        self.files.iter().map(Source::row_count).sum()
+    }
+
     fn reader_bytes(&self) -> usize {
         self.files.iter().map(Source::reader_bytes).max().unwrap_or(0)
     }

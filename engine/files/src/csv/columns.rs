@@ -11,6 +11,8 @@ use super::scan::{Records, undouble};
 /// A view holds this many bytes itself. Past that it holds four, and an offset.
 const INLINE: usize = 12;
 
+const TILE_ROWS: usize = 128;
+
 /// For each length, the bits of a view that its first bytes fill. The last serves longer values.
 const DATA_BITS: [u128; INLINE + 2] = {
     let mut masks = [(u32::MAX as u128) << 32; INLINE + 2];
@@ -42,28 +44,32 @@ pub(super) unsafe fn build(
     rows: &[u32],
     columns: &[Column],
 ) -> Vec<ArrayRef> {
-    let mut undoubled = Vec::new();
-    let mut build_views = |Column { position, nulls }: &Column| {
-        let marks = &records.marks[*position..];
-        let (views, empty) = match records.has_doubled_quotes {
-            true => views::<true>(text, &mut undoubled, marks, rows),
-            false => views::<false>(text, &mut undoubled, marks, rows),
+    let (mut undoubled, mut has_empty) = (Vec::new(), vec![false; columns.len()]);
+    let mut views: Vec<Vec<u128>> =
+        columns.iter().map(|_| Vec::with_capacity(rows.len())).collect();
+    // Every column is cut from a few rows while their text is in the first cache.
+    for tile in rows.chunks(TILE_ROWS) {
+        for ((column, views), has_empty) in columns.iter().zip(&mut views).zip(&mut has_empty) {
+            let marks = &records.marks[column.position..];
+            *has_empty |= match records.has_doubled_quotes {
+                true => add_views::<true>(text, &mut undoubled, marks, tile, views),
+                false => add_views::<false>(text, &mut undoubled, marks, tile, views),
+            };
+        }
+    }
+    let nulls = columns.iter().zip(has_empty).map(|(Column { position, nulls }, has_empty)| {
+        let field = |at: usize| {
+            let mark = rows[at] as usize + position;
+            records.span(mark..mark + 1)
         };
-        let is_value = |at: usize| {
-            let field =
-                &text[marks[rows[at] as usize] as usize..marks[rows[at] as usize + 1] as usize - 1];
-            nulls.iter().all(|null| null.as_bytes() != field)
-        };
-        (
-            views,
-            if nulls.is_empty() {
-                empty
-            } else {
-                Some(BooleanBuffer::collect_bool(rows.len(), is_value).into())
-            },
-        )
-    };
-    let built: Vec<_> = columns.iter().map(&mut build_views).collect();
+        let is_value = |at: usize| nulls.iter().all(|null| *null.as_bytes() != text[field(at)]);
+        match nulls.is_empty() {
+            true => has_empty
+                .then(|| BooleanBuffer::collect_bool(rows.len(), |at| !field(at).is_empty())),
+            false => Some(BooleanBuffer::collect_bool(rows.len(), is_value)),
+        }
+        .map(NullBuffer::from)
+    });
     let buffers: Arc<[Buffer]> = Arc::new([text.clone(), undoubled.into()]);
     let array = |(views, nulls): (Vec<u128>, _)| {
         // SAFETY: each view covers one field's value, and its unused bytes are zero.
@@ -71,20 +77,22 @@ pub(super) unsafe fn build(
         Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers.clone(), nulls) })
             as ArrayRef
     };
-    built.into_iter().map(array).collect()
+    views.into_iter().zip(nulls).map(array).collect()
 }
 
-fn views<const UNDOUBLE: bool>(
+/// Returns whether any of the fields is empty.
+fn add_views<const UNDOUBLE: bool>(
     padded: &[u8],
     undoubled: &mut Vec<u8>,
     marks: &[u32],
     rows: &[u32],
-) -> (Vec<u128>, Option<NullBuffer>) {
-    let bounds = |row: u32| (marks[row as usize] as usize, marks[row as usize + 1] as usize - 1);
-    let mut has_null = false;
+    views: &mut Vec<u128>,
+) -> bool {
+    let mut has_empty = false;
     let view = |&row: &u32| {
-        let (start, end) = bounds(row);
-        has_null |= start == end;
+        let ends = &marks[row as usize..row as usize + 2];
+        let (start, end) = (ends[0] as usize, ends[1] as usize - 1);
+        has_empty |= start == end;
         let quoted = usize::from(padded[start] == b'"');
         let (start, length) = (start + quoted, end - start - 2 * quoted);
         if UNDOUBLE && quoted == 1 && padded[start..start + length].contains(&b'"') {
@@ -96,18 +104,25 @@ fn views<const UNDOUBLE: bool>(
         }
         view_of(padded, start, length)
     };
-    let views = rows.iter().map(view).collect();
-    let is_filled = |at: usize| {
-        let (start, end) = bounds(rows[at]);
-        start != end
-    };
-    (views, has_null.then(|| BooleanBuffer::collect_bool(rows.len(), is_filled).into()))
+    views.extend(rows.iter().map(view));
+    has_empty
 }
 
 /// The view of some bytes of the first buffer, without `make_view`'s branches and calls.
 #[inline(always)]
 pub(super) fn view_of(padded: &[u8], start: usize, length: usize) -> u128 {
-    let data = padded[start..].first_chunk().map_or(0, |&bytes| u128::from_le_bytes(bytes));
-    let offset = std::hint::select_unpredictable(length > INLINE, start, 0);
-    (data << 32) & DATA_BITS[length.min(INLINE + 1)] | (offset as u128) << 96 | length as u128
+    // The text starts at byte 4 of a view. Two words are far cheaper to shift than one of 128 bits.
+    let bytes = &padded[start..start + INLINE];
+    let (head, tail) = (
+        bytes.first_chunk().map_or(0, |&own| u32::from_le_bytes(own)),
+        bytes.last_chunk().map_or(0, |&own| u64::from_le_bytes(own)),
+    );
+    let kept = DATA_BITS[length.min(INLINE + 1)];
+    let low = u64::from(head) << 32 & kept as u64 | length as u64;
+    let high = std::hint::select_unpredictable(
+        length > INLINE,
+        (start as u64) << 32,
+        tail & (kept >> 64) as u64,
+    );
+    u128::from(high) << 64 | u128::from(low)
 }

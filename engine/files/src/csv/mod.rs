@@ -181,11 +181,26 @@ impl CsvSource {
         Ok(outcome.ok_or("the lines before these could not be read")?.next_seam)
     }
 
+    fn text_of(&self, number: usize) -> Result<Text<'_>, ReadError> {
+        let Range { start, end } = self.bytes_of(number);
+        Text::read(&self.input, start, (end - start) as usize)
+    }
+
+    fn chunk(&self, number: usize, wanted: Option<&[u32]>) -> Result<Chunk<'_>, ReadError> {
+        match wanted {
+            Some(wanted) => self.read_rows(number, wanted),
+            None => self.read_chunk(number),
+        }
+    }
+
     fn read_chunk(&self, number: usize) -> Result<Chunk<'_>, ReadError> {
-        let (promise, Range { start: offset, end }) =
-            (self.slots[number].start(), self.bytes_of(number));
+        let _until_it_has_failed = self.slots[number].start();
+        self.scan_chunk(number, self.text_of(number)?)
+    }
+
+    fn scan_chunk<'a>(&'a self, number: usize, mut text: Text<'a>) -> Result<Chunk<'a>, ReadError> {
+        let (promise, offset) = (self.slots[number].start(), text.offset);
         let stop = (self.input.len().min(self.edge(number + 1)) - offset) as usize;
-        let mut text = Text::read(&self.input, offset, (end - offset) as usize)?;
         // All work is done on the guess, so that the chunks wait for each other only for a moment.
         let is_unknown = number > 0 && self.slots[number - 1].outcome.get().is_none();
         let guess = is_unknown.then(|| self.guess(&text, stop)).flatten();
@@ -305,18 +320,10 @@ impl CsvSource {
 
     fn batches(
         &self,
-        number: usize,
+        Chunk { text, records, rows }: Chunk<'_>,
         columns: &[Column],
         schema: SchemaRef,
-        wanted: Option<&[u32]>,
     ) -> Result<Batches<'_>, ReadError> {
-        if wanted.is_some_and(<[u32]>::is_empty) {
-            return Ok(Box::new(std::iter::empty()));
-        }
-        let Chunk { text, records, rows } = match wanted {
-            Some(wanted) => self.read_rows(number, wanted)?,
-            None => self.read_chunk(number)?,
-        };
         if rows.is_empty() {
             return Ok(Box::new(std::iter::empty()));
         }
@@ -342,7 +349,10 @@ impl CsvSource {
         let columns: Arc<[Column]> = columns.iter().map(|&at| self.columns[at].clone()).collect();
         Box::new((0..self.slots.len()).map(move |number| {
             let (columns, schema) = (columns.clone(), schema.clone());
-            Ok(Split::new(move |wanted| self.batches(number, &columns, schema, wanted)))
+            Ok(Split::new(move |wanted| match wanted {
+                Some([]) => Ok(Box::new(std::iter::empty())),
+                _ => self.batches(self.chunk(number, wanted)?, &columns, schema),
+            }))
         }))
     }
 }
@@ -389,9 +399,7 @@ impl RecordSource for CsvSource {
 
 impl Storage for CsvSource {
     fn contents(&self) -> Vec<Box<dyn Content + '_>> {
-        (0..self.slots.len())
-            .map(|number| Box::new(StoredChunk { source: self, number }) as _)
-            .collect()
+        (0..self.slots.len()).map(|number| Box::new(StoredChunk::new(self, number)) as _).collect()
     }
 
     fn file_content(&self, length: Option<u64>) -> Result<Option<FileContent>, ReadError> {

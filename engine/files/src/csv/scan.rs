@@ -78,10 +78,19 @@ pub(super) fn scan(padded: &[u8], starts: Range<usize>, delimiter: u8) -> Record
         let first_mark = records.marks.len() as u32;
         push_marks(&mut records.marks, offset as u32 + 1, separators);
         let mut line_ends = line_ends & sound;
+        let end_at = |line_ends: u64| {
+            first_mark + (separators & line_ends.wrapping_sub(1) & !line_ends).count_ones()
+        };
+        if offset + 64 < starts.end {
+            // Most blocks end one record or none, and a branch would often guess wrong which.
+            let records_so_far = records.ends.len() + usize::from(line_ends != 0);
+            records.ends.push(end_at(line_ends));
+            records.ends.truncate(records_so_far);
+            line_ends &= line_ends.wrapping_sub(1);
+        }
         while line_ends != 0 {
-            let bit = line_ends.trailing_zeros();
-            records.ends.push(first_mark + (separators & ((1 << bit) - 1)).count_ones());
-            if offset + bit as usize + 1 >= starts.end {
+            records.ends.push(end_at(line_ends));
+            if offset + line_ends.trailing_zeros() as usize + 1 >= starts.end {
                 return records;
             }
             line_ends &= line_ends - 1;
@@ -105,6 +114,7 @@ struct Quoting {
     after_separator: u64,
     after_closing: u64,
     doubled: u64,
+    seen: u64,
     /// Whether a quoted field has had no separator so far, and whether such a one has just closed.
     is_plain: bool,
     after_plain: u64,
@@ -116,7 +126,9 @@ impl Quoting {
     fn advance(&mut self, mut quotes: u64, separators: u64) -> [u64; 3] {
         let field_starts =
             separators << 1 | std::mem::replace(&mut self.after_separator, separators >> 63);
-        if quotes | self.inside | self.after_closing == 0 {
+        // Once quotes have been seen, a branch on each block's would often be mispredicted.
+        self.seen |= quotes;
+        if self.seen == 0 {
             return [0; 3];
         }
         let all_quotes = quotes;

@@ -1,17 +1,26 @@
 //! A chunk of CSV, described by its bytes.
 
+use std::sync::{Mutex, PoisonError};
+
 use tabdelta_core::{Batches, Chained, Content, Extent, ReadError};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::landmarks::Landmarks;
+use super::text::Text;
 use super::{CsvSource, Outcome};
 
 pub(super) struct StoredChunk<'a> {
-    pub source: &'a CsvSource,
-    pub number: usize,
+    source: &'a CsvSource,
+    number: usize,
+    /// What was read for its identities, in case its rows are wanted next.
+    text: Mutex<Option<Box<Text<'a>>>>,
 }
 
-impl StoredChunk<'_> {
+impl<'a> StoredChunk<'a> {
+    pub fn new(source: &'a CsvSource, number: usize) -> Self {
+        StoredChunk { source, number, text: Mutex::default() }
+    }
+
     fn reaches_end(&self) -> bool {
         self.source.bytes_of(self.number).end == self.source.input.len()
     }
@@ -24,15 +33,16 @@ impl Content for StoredChunk<'_> {
 
     fn identities(&self, columns: &[usize], seed: u64) -> Result<Vec<u128>, ReadError> {
         let (source, header) = (self.source, &self.source.header);
-        let bytes = source.bytes_of(self.number);
+        let text = source.text_of(self.number)?;
         let meaning = format!(
             "{:?}",
             (
                 (header.delimiter, header.width, &header.unnamed, source.keeps_empty_rows),
-                (source.edge(self.number) - bytes.start, source.chunk_bytes, self.reaches_end()),
+                (source.edge(self.number) - text.offset, source.chunk_bytes, self.reaches_end()),
             )
         );
-        let of_text = source.input.identity(bytes, meaning.as_bytes(), seed)?;
+        let of_text = [meaning.as_bytes(), text.bytes()].map(|part| xxh3_128_with_seed(part, seed));
+        *self.text.lock().unwrap_or_else(PoisonError::into_inner) = Some(text.into());
         let of_column = |&at: &usize| {
             let column = &source.columns[at];
             let meaning = format!("{:?}", (of_text, column.position, &column.nulls));
@@ -43,7 +53,11 @@ impl Content for StoredChunk<'_> {
 
     fn read(&self, columns: &[usize], rows: Option<&[u32]>) -> Result<Batches<'_>, ReadError> {
         let own: Vec<_> = columns.iter().map(|&at| self.source.columns[at].clone()).collect();
-        self.source.batches(self.number, &own, self.source.batch_schema(columns, &[]), rows)
+        let chunk = match (rows, self.text.lock().unwrap_or_else(PoisonError::into_inner).take()) {
+            (None, Some(text)) => self.source.scan_chunk(self.number, *text)?,
+            _ => self.source.chunk(self.number, rows)?,
+        };
+        self.source.batches(chunk, &own, self.source.batch_schema(columns, &[]))
     }
 
     fn chain(&self) -> Option<&dyn Chained> {

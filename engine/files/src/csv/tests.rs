@@ -56,7 +56,6 @@ fn refusal(text: &[u8], key: &[&str], chunk_bytes: usize) -> (Option<Place>, Str
 
 fn reference(text: &[u8]) -> Result<Vec<Vec<String>>, ::csv::Error> {
     ::csv::Reader::from_reader(text)
-        .storage()
         .records()
         .map(|record| Ok(record?.iter().map(String::from).collect()))
         .collect()
@@ -211,4 +210,28 @@ fn without_a_key_empty_rows_are_data_and_only_a_sure_title_is_skipped() {
     let (place, cause) = refusal(b"name\nBerg, A\nLund, B\n", &[], 100);
     assert_eq!(place, Some(Place::Line(1)));
     assert!(cause.contains("--skip-rows"), "{cause}");
+}
+
+#[test]
+fn an_image_has_just_the_quotes_that_its_values_need() {
+    let mut random = StdRng::seed_from_u64(9);
+    for _ in 0..500 {
+        let text = random_csv(&mut random);
+        let source = source(text.as_bytes(), &[], random.random_range(5..400)).unwrap();
+        let least = |value: String| match value.contains([',', '"', '\r', '\n']) {
+            true => format!("\"{}\"", value.replace('"', "\"\"")),
+            false => value,
+        };
+        let rows = without_nulls(rows_of(&source).unwrap()).into_iter();
+        let expected: Vec<_> =
+            rows.map(|row| row.into_iter().map(least).collect::<Vec<_>>().join(",")).collect();
+        let mut images = Vec::new();
+        for split in source.splits_with_records(&[]).unwrap() {
+            for batch in split.unwrap().read(None).unwrap().map(Result::unwrap) {
+                let own = batch.column(0).as_binary_view().iter().flatten();
+                images.extend(own.map(|image| String::from_utf8(image.to_vec()).unwrap()));
+            }
+        }
+        assert_eq!(images, expected, "{text:?}");
+    }
 }

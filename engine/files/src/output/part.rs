@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
-
+use std::num::NonZeroU64;
 use std::sync::Mutex;
 
 use arrow_array::RecordBatch;
@@ -18,11 +18,13 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use rayon::prelude::*;
-use tabdelta_core::{BoxError, Budget, FINGERPRINT, FileContent, TooLarge, join_batches};
+use rustix::fs::{Advice, fadvise};
+use tabdelta_core::{BoxError, Budget, FINGERPRINT, FileContent, Source, TooLarge, join_batches};
 
 use super::checksum::Checksummed;
 
 use super::storable::{stored_column, stored_schema};
+use crate::StoredGroup;
 
 /// A row group ends at this many rows, or at its share of the budget.
 const GROUP_ROWS: usize = 1 << 17;
@@ -67,7 +69,12 @@ struct Intake {
 struct PartFile {
     file: SerializedFileWriter<Checksummed<File>>,
     /// Encoded row groups that wait for earlier ones.
-    encoded: BTreeMap<usize, Vec<ArrowColumnChunk>>,
+    encoded: BTreeMap<usize, Encoded>,
+}
+
+enum Encoded {
+    Chunks(Vec<Vec<ArrowColumnChunk>>),
+    Copy(StoredGroup),
 }
 
 impl PartWriter {
@@ -80,6 +87,8 @@ impl PartWriter {
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .set_column_dictionary_enabled(FINGERPRINT.into(), false)
             .set_column_compression(FINGERPRINT.into(), Compression::UNCOMPRESSED)
+            // Copied row groups have none, and readers expect it of all or of none.
+            .set_offset_index_disabled(true)
             .set_statistics_enabled(EnabledStatistics::Chunk);
         // The least and greatest text cost a tenth of the encoding, and seldom let a reader skip.
         let texts = schema.fields().iter().filter(|field| field.data_type().is_string());
@@ -124,12 +133,32 @@ impl PartWriter {
         Ok(())
     }
 
+    /// The row groups of a source that could be copied into this file. See [`StoredGroup::all`].
+    pub fn copyable(
+        &self,
+        source: &dyn Source,
+        columns: &[usize],
+    ) -> Result<Vec<StoredGroup>, BoxError> {
+        let output = self.output.lock().map_err(|_| POISONED)?;
+        Ok(StoredGroup::all(source, columns, output.file.schema_descr()))
+    }
+
+    /// Adds one of those after the rows so far.
+    pub fn copy(&self, group: StoredGroup) -> Result<(), BoxError> {
+        let mut intake = self.intake.lock().map_err(|_| POISONED)?;
+        intake.close_group();
+        let number = intake.groups;
+        intake.groups += 1;
+        drop(intake);
+        self.append(number, Encoded::Copy(group))
+    }
+
     /// Encodes the row groups that are full, on this thread.
     pub fn work(&self) -> Result<(), BoxError> {
         while let Some((number, batches)) = self.take_group()? {
             let columns = self.column_writers(number)?.into_iter().enumerate();
             let chunks = columns.map(|(column, writers)| self.encode(&batches, column, writers));
-            self.append(number, chunks.collect::<Result<_, _>>()?)?;
+            self.append(number, Encoded::Chunks(chunks.collect::<Result<_, _>>()?))?;
         }
         Ok(())
     }
@@ -144,7 +173,7 @@ impl PartWriter {
         while let Some((number, batches)) = self.take_group()? {
             let columns = self.column_writers(number)?.into_par_iter().enumerate();
             let chunks = columns.map(|(column, writers)| self.encode(&batches, column, writers));
-            self.append(number, chunks.collect::<Result<_, _>>()?)?;
+            self.append(number, Encoded::Chunks(chunks.collect::<Result<_, _>>()?))?;
         }
         let mut file = self.output.into_inner().map_err(|_| POISONED)?.file;
         file.flush()?;
@@ -180,17 +209,26 @@ impl PartWriter {
         Ok(writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?)
     }
 
-    fn append(&self, number: usize, columns: Vec<Vec<ArrowColumnChunk>>) -> Result<(), BoxError> {
+    fn append(&self, number: usize, group: Encoded) -> Result<(), BoxError> {
         let PartFile { file, encoded } = &mut *self.output.lock().map_err(|_| POISONED)?;
         admit(self.budget, file.schema_descr().num_columns(), number + 1)?;
-        encoded.insert(number, columns.into_iter().flatten().collect());
-        while let Some(chunks) = encoded.remove(&file.flushed_row_groups().len()) {
+        encoded.insert(number, group);
+        let start = file.bytes_written() as u64;
+        while let Some(next) = encoded.remove(&file.flushed_row_groups().len()) {
             let mut group = file.next_row_group().map_err(plain)?;
-            chunks
-                .into_iter()
-                .try_for_each(|chunk| chunk.append_to_row_group(&mut group))
-                .map_err(plain)?;
+            match next {
+                Encoded::Chunks(columns) => columns
+                    .into_iter()
+                    .flatten()
+                    .try_for_each(|chunk| chunk.append_to_row_group(&mut group)),
+                Encoded::Copy(stored) => stored.append_to(&mut group),
+            }
+            .map_err(plain)?;
             group.close().map_err(plain)?;
+        }
+        // This has the disk start on the new bytes, so that the final flush finds little left to do.
+        if let Some(length) = NonZeroU64::new(file.bytes_written() as u64 - start) {
+            let _ = fadvise(&file.inner().inner, start, Some(length), Advice::DontNeed);
         }
         Ok(())
     }

@@ -2,9 +2,10 @@
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
-use tabdelta_core::{Budget, Result};
+use tabdelta_core::{Budget, Result, Source};
 
 use super::{PartWriter, PendingFile};
+use crate::StoredGroup;
 
 /// Writes rows to a hidden file, with the types that a change set would give them.
 pub struct ParquetWriter<'a> {
@@ -22,12 +23,29 @@ impl<'a> ParquetWriter<'a> {
         })
     }
 
-    /// Adds rows at the end.
+    /// Adds rows at the end, and encodes them on this thread once they fill a row group.
     pub fn write(&self, rows: RecordBatch) -> Result<()> {
-        self.part
-            .push(rows)
-            .and_then(|()| self.part.work())
-            .map_err(|cause| self.file.failed(cause))
+        self.push(rows).and_then(|()| self.work())
+    }
+
+    /// Adds rows at the end, and leaves them for [`ParquetWriter::work`].
+    pub fn push(&self, rows: RecordBatch) -> Result<()> {
+        self.part.push(rows).map_err(|cause| self.file.failed(cause))
+    }
+
+    /// Encodes the row groups that are full. Many threads can call this at once.
+    pub fn work(&self) -> Result<()> {
+        self.part.work().map_err(|cause| self.file.failed(cause))
+    }
+
+    /// The row groups of `source` whose bytes could be this file's, if its columns are those.
+    pub fn copyable(&self, source: &dyn Source, columns: &[usize]) -> Result<Vec<StoredGroup>> {
+        self.part.copyable(source, columns).map_err(|cause| self.file.failed(cause))
+    }
+
+    /// Adds one of those at the end.
+    pub fn copy(&self, group: StoredGroup) -> Result<()> {
+        self.part.copy(group).map_err(|cause| self.file.failed(cause))
     }
 
     /// Ends the file.

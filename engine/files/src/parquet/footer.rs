@@ -99,6 +99,11 @@ impl Footer {
         self.whole.file_metadata()
     }
 
+    /// Whether it is small enough to be held whole.
+    pub fn is_whole(&self) -> bool {
+        self.left.is_none()
+    }
+
     pub fn group_count(&self) -> usize {
         self.left.as_ref().map_or(self.whole.num_row_groups(), |left| left.groups.len())
     }

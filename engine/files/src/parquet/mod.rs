@@ -1,10 +1,15 @@
 //! Reads Parquet: each row group is a split, unless it is too large to be one.
 
+mod copy;
 mod footer;
 mod pages;
 mod piece;
 mod shared_group;
 mod sizes;
+#[cfg(target_arch = "x86_64")]
+mod snappy;
+#[cfg(target_arch = "x86_64")]
+mod snappy_pages;
 mod thrift;
 mod types;
 
@@ -12,17 +17,19 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection};
-use ::parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use arrow_schema::SchemaRef;
 use tabdelta_core::{
     Batches, Content, FileContent, Place, ReadError, Source, Split, Splits, Storage,
 };
 
 use crate::input::Input;
+pub use copy::StoredGroup;
 use footer::{Footer, Group};
 use pages::RowGroupPages;
 use piece::Piece;
 use sizes::Pace;
+#[cfg(target_arch = "x86_64")]
+pub use snappy::decoder as snappy_decoder;
 use types::Types;
 
 /// A row group with more rows than this is shared among threads when groups are few.
@@ -49,14 +56,14 @@ impl ParquetSource {
             format!("its footer can't be read, so the file is cut short or damaged ({cause})")
         };
         let footer = Footer::read(&input).map_err(unreadable)?;
-        let schema = footer.file().schema_descr();
+        let (schema, open) = (footer.file().schema_descr(), input.held_open()?);
         let (mut groups, mut largest) = (Vec::new(), None::<Group>);
         let mut column_bytes = vec![0.0; schema.root_schema().get_fields().len()];
         for at in 0..footer.group_count() {
             let group = footer.group(at).map_err(unreadable)?;
             u32::try_from(group.num_rows())
                 .map_err(|_| "a row group's count of rows is damaged")?;
-            groups.push(Pace::of(&input, &group));
+            groups.push(Pace::of(&open, &group));
             for (leaf, chunk) in group.columns().iter().enumerate() {
                 column_bytes[schema.get_column_root_idx(leaf)] += chunk.uncompressed_size() as f64;
             }
@@ -70,7 +77,7 @@ impl ParquetSource {
         if in_footer > in_groups {
             return Err(format!("its footer counts {in_footer} rows but its row groups hold {in_groups}, so it is damaged").into());
         }
-        let reader_bytes = largest.map_or(0, |group| sizes::reader_bytes(&input, &group));
+        let reader_bytes = largest.map_or(0, |group| sizes::reader_bytes(&open, &group));
         input.budget.admit("a set of pages, one for each column,", reader_bytes)?;
         let types = Types::of(&input, &footer)?;
         let roots: Vec<usize> =
@@ -116,25 +123,22 @@ impl ParquetSource {
             || self.groups[group].is_heavy
     }
 
-    fn levels(&self, columns: &[usize]) -> Result<FieldLevels, ReadError> {
-        let mask = ProjectionMask::roots(&self.types.stored, columns.iter().copied());
-        Ok(parquet_to_arrow_field_levels(&self.types.stored, mask, Some(&self.types.decoded))?)
-    }
-
     fn metadata(&self, group: usize) -> Result<Group, ReadError> {
         self.footer.group(group).map_err(|cause| damaged(group, cause))
     }
 
     fn reader(
         &self,
+        input: &Input,
         group: usize,
         metadata: &Group,
-        levels: &FieldLevels,
+        columns: &[usize],
         selection: Option<RowSelection>,
     ) -> Result<ParquetRecordBatchReader, ReadError> {
-        let pages = RowGroupPages { input: &self.input, group: metadata };
+        let levels = self.types.levels(columns, metadata, |column| self.leaves_of(column))?;
+        let pages = RowGroupPages { input, group: metadata };
         ParquetRecordBatchReader::try_new_with_row_groups(
-            levels,
+            &levels,
             &pages,
             self.groups[group].batch_rows,
             selection,
@@ -155,8 +159,13 @@ impl ParquetSource {
             )
         });
         let mut missing = rows.map_or(self.rows_in(group), <[u32]>::len);
-        let mut reader =
-            self.reader(group, &self.metadata(group)?, &self.levels(columns)?, selection)?;
+        let mut reader = self.reader(
+            &self.input.held_open()?,
+            group,
+            &self.metadata(group)?,
+            columns,
+            selection,
+        )?;
         Ok(Box::new(std::iter::from_fn(move || {
             let batch = match pages::next_batch(&mut reader, group) {
                 Ok(None) if missing == 0 => return None,

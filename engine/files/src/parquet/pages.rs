@@ -52,12 +52,26 @@ pub(super) struct RowGroupPages<'a> {
 impl RowGroupPages<'_> {
     pub fn pages(&self, leaf: usize) -> Result<Box<dyn PageReader>> {
         let chunk = self.group.column(leaf);
-        Ok(Box::new(SerializedPageReader::new(
-            Arc::new(self.input.clone()),
-            chunk,
-            self.num_rows(),
-            None,
-        )?))
+        let pages = |chunk: &_| {
+            SerializedPageReader::new(Arc::new(self.input.clone()), chunk, self.num_rows(), None)
+        };
+        #[cfg(target_arch = "x86_64")]
+        if chunk.compression() == parquet::basic::Compression::SNAPPY
+            && let Some(decompress) = super::snappy::decoder()
+        {
+            let as_stored = chunk
+                .clone()
+                .into_builder()
+                .set_compression(parquet::basic::Compression::UNCOMPRESSED)
+                .build()?;
+            let (stored, most_bytes) = (pages(&as_stored)?, self.input.budget.bytes());
+            return Ok(Box::new(super::snappy_pages::SnappyPages {
+                stored,
+                decompress,
+                most_bytes,
+            }));
+        }
+        Ok(Box::new(pages(chunk)?))
     }
 }
 

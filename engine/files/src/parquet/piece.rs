@@ -1,7 +1,6 @@
 //! One split of a Parquet file: a row group, or one batch of a shared one.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
 
 use parquet::file::metadata::ColumnChunkMetaData;
 use tabdelta_core::{Batches, Content, ReadError, pick_rows};
@@ -10,24 +9,20 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 use super::footer::Group;
 use super::shared_group::{SharedGroup, Turn};
 use super::{ParquetSource, damaged};
+use crate::input::Input;
 
 pub(super) struct Piece<'a> {
     source: &'a ParquetSource,
-    group: usize,
+    pub group: usize,
     turn: Option<Turn<'a>>,
 }
 
 impl<'a> Piece<'a> {
     /// In order. Each pass needs its own.
     pub fn all(source: &'a ParquetSource) -> impl Iterator<Item = Piece<'a>> {
-        let levels = OnceLock::new();
         (0..source.groups.len()).flat_map(move |group| {
             let turns = match source.is_shared(group) {
-                true => {
-                    let columns = 0..source.types.declared.fields().len();
-                    let levels = levels.get_or_init(|| columns.map(|_| OnceLock::new()).collect());
-                    SharedGroup::turns(source, group, Arc::clone(levels)).map(Some).collect()
-                }
+                true => SharedGroup::turns(source, group).map(Some).collect(),
                 false => vec![None],
             };
             turns.into_iter().map(move |turn| Piece { source, group, turn })
@@ -79,7 +74,13 @@ impl<'a> Piece<'a> {
     }
 
     /// The identity of a column in the whole row group.
-    fn identity(&self, group: &Group, column: usize, seed: u64) -> Result<u128, ReadError> {
+    fn identity(
+        &self,
+        input: &Input,
+        group: &Group,
+        column: usize,
+        seed: u64,
+    ) -> Result<u128, ReadError> {
         let types = &self.source.types;
         let meaning = format!(
             "{:?} {} {}",
@@ -90,7 +91,7 @@ impl<'a> Piece<'a> {
         let mut identity = xxh3_128_with_seed(meaning.as_bytes(), seed);
         for (chunk, bytes) in self.chunks(group, column)? {
             let meaning = format!("{identity} {:?} {}", chunk.compression(), chunk.num_values());
-            identity = self.source.input.identity(bytes, meaning.as_bytes(), seed)?;
+            identity = input.identity(bytes, meaning.as_bytes(), seed)?;
         }
         Ok(identity)
     }
@@ -108,8 +109,8 @@ impl Content for Piece<'_> {
     }
 
     fn identities(&self, columns: &[usize], seed: u64) -> Result<Vec<u128>, ReadError> {
-        let (group, rows) = (self.metadata()?, self.rows());
-        let of_group = |column: usize| self.identity(&group, column, seed);
+        let (input, group, rows) = (self.source.input.held_open()?, self.metadata()?, self.rows());
+        let of_group = |column: usize| self.identity(&input, &group, column, seed);
         let whole: Vec<u128> = match &self.turn {
             // Writers give a chunk without values any offset at all.
             _ if rows.is_empty() => vec![0; columns.len()],

@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow_array::RecordBatch;
-use parquet::arrow::FieldLevels;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use tabdelta_core::ReadError;
 
@@ -21,9 +20,8 @@ pub(super) struct SharedGroup<'a> {
     source: &'a ParquetSource,
     group: usize,
     batch_rows: usize,
-    /// These are made when they are first needed. The levels are each column's, for all groups.
+    /// These are made when they are first needed.
     metadata: OnceLock<Group>,
-    levels: Arc<[OnceLock<FieldLevels>]>,
     columns: OnceLock<Vec<Mutex<Column>>>,
     /// For each batch, whether its split is gone.
     is_over: Vec<AtomicBool>,
@@ -62,11 +60,7 @@ impl Turn<'_> {
 }
 
 impl<'a> SharedGroup<'a> {
-    pub fn turns(
-        source: &'a ParquetSource,
-        group: usize,
-        levels: Arc<[OnceLock<FieldLevels>]>,
-    ) -> impl Iterator<Item = Turn<'a>> {
+    pub fn turns(source: &'a ParquetSource, group: usize) -> impl Iterator<Item = Turn<'a>> {
         let batch_rows = source.groups[group].batch_rows;
         let batches = 0..source.rows_in(group).div_ceil(batch_rows);
         let shared = Arc::new(SharedGroup {
@@ -74,7 +68,6 @@ impl<'a> SharedGroup<'a> {
             group,
             batch_rows,
             metadata: OnceLock::new(),
-            levels,
             columns: OnceLock::new(),
             is_over: batches.clone().map(|_| AtomicBool::new(false)).collect(),
         });
@@ -82,7 +75,10 @@ impl<'a> SharedGroup<'a> {
     }
 
     pub fn metadata(&self) -> Result<&Group, ReadError> {
-        cached(&self.metadata, || self.source.metadata(self.group))
+        match self.metadata.get() {
+            Some(known) => Ok(known),
+            None => self.source.metadata(self.group).map(|own| self.metadata.get_or_init(|| own)),
+        }
     }
 
     /// Has `of` work out each column's identity once, for all splits.
@@ -103,8 +99,9 @@ impl<'a> SharedGroup<'a> {
         columns: &[usize],
         visit: impl Fn(usize, &mut Column) -> Result<T, ReadError>,
     ) -> Result<Vec<T>, ReadError> {
-        let all =
-            self.columns.get_or_init(|| self.levels.iter().map(|_| Mutex::default()).collect());
+        let all = self.columns.get_or_init(|| {
+            self.source.types.declared.fields().iter().map(|_| Mutex::default()).collect()
+        });
         let free =
             columns.iter().map(|&at| all[at].try_lock().ok().map(|mut own| visit(at, &mut own)));
         let results = columns.iter().zip(free.collect::<Vec<_>>()).map(|(&at, done)| {
@@ -129,8 +126,7 @@ impl<'a> SharedGroup<'a> {
         let mut reader = match column.reader.take() {
             Some(reader) => reader,
             None if column.decoded == 0 => {
-                let levels = cached(&self.levels[at], || self.source.levels(&[at]))?;
-                self.source.reader(self.group, self.metadata()?, levels, None)?
+                self.source.reader(&self.source.input, self.group, self.metadata()?, &[at], None)?
             }
             None => return Err("the rows before these could not be read".into()),
         };
@@ -144,15 +140,5 @@ impl<'a> SharedGroup<'a> {
             return Err(miscounted(self.group));
         }
         Ok(part)
-    }
-}
-
-fn cached<T>(
-    cell: &OnceLock<T>,
-    make: impl FnOnce() -> Result<T, ReadError>,
-) -> Result<&T, ReadError> {
-    match cell.get() {
-        Some(known) => Ok(known),
-        None => make().map(|made| cell.get_or_init(|| made)),
     }
 }

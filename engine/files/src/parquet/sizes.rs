@@ -12,7 +12,7 @@ use crate::input::Input;
 const BATCH_BYTES: usize = 2 << 20;
 const MOST_BATCH_ROWS: usize = 8192;
 /// With fewer rows per batch, a wide table's time goes to each column's fixed costs.
-const WIDE_BATCH_ROWS: usize = 2048;
+const WIDE_BATCH_ROWS: usize = 4096;
 
 /// A column's reader, apart from its pages.
 const READER_BYTES: usize = 12 << 10;

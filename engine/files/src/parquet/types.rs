@@ -1,14 +1,19 @@
 //! The Arrow types of a Parquet file, where the parquet crate's choice is slow or loses data.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
+use parquet::arrow::{
+    ARROW_SCHEMA_META_KEY, FieldLevels, ProjectionMask, parquet_to_arrow_field_levels,
+    parquet_to_arrow_schema,
+};
 use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::Int96Type;
-use parquet::schema::types::{SchemaDescriptor, Type};
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::schema::types::SchemaDescriptor;
 use rayon::prelude::*;
 use tabdelta_core::{BoxError, PACKED_INTERVAL, ReadError};
 
@@ -23,8 +28,6 @@ pub(super) struct Types {
     pub stored: SchemaDescriptor,
     /// The types that the file's rows have.
     pub declared: SchemaRef,
-    /// The same in the layouts that decode fastest.
-    pub decoded: Fields,
 }
 
 impl Types {
@@ -64,21 +67,53 @@ impl Types {
                 _ => field.clone(),
             }
         });
-        let decoded = declared
-            .iter()
-            .zip(stored.root_schema().get_fields())
-            .map(|(field, stored)| fastest_layout(field, stored))
-            .collect();
-        Ok(Types { stored, declared: Arc::new(Schema::new(declared)), decoded })
+        Ok(Types { stored, declared: Arc::new(Schema::new(declared)) })
+    }
+
+    /// How to decode some columns of a row group, in the layouts that are fastest for it.
+    pub fn levels(
+        &self,
+        columns: &[usize],
+        group: &RowGroupMetaData,
+        leaves_of: impl Fn(usize) -> Range<usize>,
+    ) -> Result<FieldLevels, ReadError> {
+        let mut fields = self.declared.fields().to_vec();
+        for &column in columns.iter().filter(|&&at| casts_back(self.declared.field(at).data_type()))
+        {
+            let (own, chunks) =
+                (Fields::from([fields[column].clone()]), &group.columns()[leaves_of(column)]);
+            let fastest = |leaf: usize, field: &Field| fastest_layout(field, chunks.get(leaf));
+            fields[column] = map_arrow_leaves(&own, fastest)[0].clone();
+        }
+        let mask = ProjectionMask::roots(&self.stored, columns.iter().copied());
+        Ok(parquet_to_arrow_field_levels(&self.stored, mask, Some(&fields.into()))?)
     }
 }
 
-fn fastest_layout(field: &Field, stored: &Type) -> Field {
-    let is_integer = || matches!(stored.get_physical_type(), Physical::INT32 | Physical::INT64);
+/// Whether a column can be cast back from other layouts of its leaves.
+fn casts_back(data_type: &DataType) -> bool {
+    use DataType::*;
+    match data_type {
+        List(inner) | LargeList(inner) | Map(inner, _) => casts_back(inner.data_type()),
+        Struct(members) => members.iter().all(|member| casts_back(member.data_type())),
+        Dictionary(..) | RunEndEncoded(..) => false,
+        other => !other.is_nested(),
+    }
+}
+
+fn fastest_layout(field: &Field, chunk: Option<&ColumnChunkMetaData>) -> Field {
+    let Some(chunk) = chunk else { return field.clone() };
+    let is_integer = matches!(chunk.column_type(), Physical::INT32 | Physical::INT64);
+    // Plain text takes four bytes a value and more, so a smaller chunk is keys into a small dictionary.
+    let is_keyed = chunk.dictionary_page_offset().is_some()
+        && chunk.column_type() == Physical::BYTE_ARRAY
+        && chunk.uncompressed_size() / 5 < chunk.num_values() / 2;
+    let keyed = |values: DataType| DataType::Dictionary(DataType::Int32.into(), values.into());
     field.clone().with_data_type(match *field.data_type() {
+        DataType::Utf8 | DataType::LargeUtf8 if is_keyed => keyed(DataType::Utf8),
         DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
         DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-        DataType::Decimal128(precision @ ..=18, scale) if is_integer() => {
+        DataType::Decimal128(precision @ ..=18, scale) if is_integer => {
             DataType::Decimal64(precision, scale)
         }
         ref other => other.clone(),

@@ -10,5 +10,8 @@ mod model;
 mod oracle;
 mod pairs;
 mod parquet_types;
+mod rebuilds;
+mod snapshots;
+mod strategies;
 mod support;
 mod values;

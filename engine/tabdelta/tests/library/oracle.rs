@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
 use rand::prelude::*;
-use tabdelta::{ChangeKind, ChangeSet, ColumnChanges, Diff, Options, Summary, Table, Tuning};
+use tabdelta::{
+    ChangeKind, ChangeSet, ColumnChanges, Diff, Options, Strategy, Summary, Table, Tuning,
+};
 
 use crate::model::{Kind, Value};
 use crate::support::{counts, on_threads, save, stream, texts};
@@ -121,7 +123,8 @@ impl Case {
             tuning,
             ..key
         };
-        let diff = Diff::new(old, new, options).runtime(on_threads(random.random_range(1..6)));
+        let diff = Diff::new(old, new, options)
+            .runtime(on_threads(*[1, 2, 3, 5, 64].choose(random).unwrap()));
         let (summary, rows) = if random.random() {
             let changes = diff.collect().unwrap();
             (changes.summary, [changes.inserts, changes.updates, changes.deletes, changes.before])
@@ -231,6 +234,7 @@ fn keyed_changes_are_the_naive_ones_and_turn_old_into_new() {
 /// With nothing ignored and no old versions wanted, the engine reads keys first or hashes records.
 #[test]
 fn the_shortcuts_find_the_same_rows_as_the_plain_path() {
+    let mut keys_first = 0;
     for seed in 2000..2120 {
         println!("seed {seed}");
         let (mut case, folder) = (Case::new(seed, true), tempfile::tempdir().unwrap());
@@ -255,12 +259,15 @@ fn the_shortcuts_find_the_same_rows_as_the_plain_path() {
             .unwrap();
         }
         let [shortcut, plain] = [true, false].map(|shortcuts| {
-            let tuning = Tuning { shortcuts, ..Tuning::default() };
+            let tuning = Tuning { shortcuts, in_step: false, ..Tuning::default() };
+            let runtime = on_threads(2);
             let options =
                 Options { no_before: seed % 16 != 0, tuning, ..Options::keyed(&names[..case.key]) };
             let changes = Diff::new(Table::file(&paths[0]), Table::file(&paths[1]), options)
+                .runtime(runtime.clone())
                 .collect()
                 .unwrap();
+            keys_first += usize::from(runtime.progress.strategies() == [Strategy::KeysFirst]);
             (
                 changes.summary,
                 [changes.inserts, changes.updates, changes.deletes, changes.before]
@@ -269,6 +276,7 @@ fn the_shortcuts_find_the_same_rows_as_the_plain_path() {
         });
         assert_eq!(shortcut, plain);
     }
+    assert!(keys_first > 20, "keys were read first only {keys_first} times");
 }
 
 #[test]

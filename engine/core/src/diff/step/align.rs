@@ -21,7 +21,7 @@ pub(super) struct Portion {
     pub first: RowId,
     pub batch: RecordBatch,
     pub keys: Vec<Key>,
-    pub rising: Option<Span>,
+    pub span: Span,
     pub bytes: usize,
     pub marks: Mutex<Marks>,
 }
@@ -106,13 +106,14 @@ impl Aligner {
                 || (8 * passed > self.all_rows && is_mostly_unmatched))
     }
 
-    /// The next meeting, unless it is finished or a window is short.
+    /// The next meeting, unless it is finished or lost, or a window is short.
     pub fn advance(&mut self) -> Option<Meeting> {
         loop {
             for window in &mut self.windows {
                 window.is_short = window.portions.is_empty() && !window.has_ended;
             }
-            if self.is_finished() || self.windows.iter().any(|window| window.is_short) {
+            let is_short = self.windows.iter().any(|window| window.is_short);
+            if is_short || self.is_finished() || self.is_lost() {
                 return None;
             }
             self.pass_unmatched();
@@ -160,9 +161,11 @@ impl Aligner {
                 continue;
             }
             // Where keys rise, the side with the lower ones has yet to catch up.
-            return Some(match [old, new].map(|window| window.portions[0].rising) {
-                [Some([_, a]), Some([_, b])] if a < b => [old.ahead.len(), 0],
-                [Some(_), Some(_)] => [0, new.ahead.len()],
+            return Some(match [old, new].map(|window| window.portions[0].span) {
+                [a, b] if a.is_rising && b.is_rising && a.greatest < b.greatest => {
+                    [old.ahead.len(), 0]
+                }
+                [a, b] if a.is_rising && b.is_rising => [0, new.ahead.len()],
                 _ => [old.ahead.len(), new.ahead.len()],
             });
         }

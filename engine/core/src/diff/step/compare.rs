@@ -6,6 +6,7 @@ use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow_select::take::take;
 
 use super::align::Run;
+use super::raw::Translations;
 use super::{Job, raw};
 use crate::cell::{Cell, Encoder, INVALID};
 use crate::diff::confirm::judge;
@@ -33,6 +34,7 @@ struct Column<'a> {
     trusts_bytes: bool,
     may_fail: bool,
     encoders: [Encoder<'a>; 2],
+    translations: Translations,
 }
 
 impl<'a> Comparer<'a> {
@@ -41,6 +43,7 @@ impl<'a> Comparer<'a> {
         let columns = plan.values.iter().map(|column| Column {
             trusts_bytes: plan.reads_alike(column) && !plan.may_fail(column),
             may_fail: plan.may_fail(column),
+            translations: Translations::default(),
             encoders: [Side::Old, Side::New]
                 .map(|side| Encoder::of_column(column, side, plan.seed)),
         });
@@ -58,9 +61,13 @@ impl<'a> Comparer<'a> {
             return self.compare_whole(batches, runs);
         }
         let [old, new] = batches.map(|batch| batch.column(batch.num_columns() - 2));
-        let suspects = raw::unequal(old, new, runs)
+        let suspects = raw::unequal(old, new, runs, &mut Translations::default())
             .ok_or_else(|| Error::Internal("records have no images".into()))?;
         let rows = [partners(&suspects, runs), suspects];
+        if !job.counts_columns() {
+            let updates = rows[0].iter().zip(&rows[1]).map(|(&old, &new)| [old, new]).collect();
+            return Ok(Differences { updates, ..Differences::default() });
+        }
         let (Some(old), Some(new)) =
             (job.old.pick(batches[0], &rows[0])?, job.new.pick(batches[1], &rows[1])?)
         else {
@@ -136,8 +143,9 @@ impl<'a> Comparer<'a> {
 
     /// The new rows, in order, outside which a column is the same.
     fn suspects(&mut self, at: usize, arrays: [&ArrayRef; 2], runs: &[Run]) -> Result<Vec<u32>> {
-        let Column { trusts_bytes, may_fail, encoders } = &mut self.columns[at];
-        if *trusts_bytes && let Some(rows) = raw::unequal(arrays[0], arrays[1], runs) {
+        let Column { trusts_bytes, may_fail, encoders, translations } = &mut self.columns[at];
+        if *trusts_bytes && let Some(rows) = raw::unequal(arrays[0], arrays[1], runs, translations)
+        {
             return Ok(rows);
         }
         let (first, last) = (runs[0], runs[runs.len() - 1]);

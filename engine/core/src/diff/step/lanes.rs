@@ -12,10 +12,10 @@ use arrow_array::RecordBatch;
 use super::Job;
 use super::align::{Aligner, Meeting, Portion};
 use super::compare::Comparer;
-use super::ledger::KeyBlock;
 use super::leftovers::Leftovers;
 use super::twins::Twins;
 use crate::compact::variable_bytes;
+use crate::diff::ledger::KeyBlock;
 use crate::fingerprint::{Hashes, Hashing, RowHasher};
 use crate::pipeline::{Monitor, on_workers};
 use crate::table::{Guarded, Operand};
@@ -250,7 +250,8 @@ impl<'a, 'b> Worker<'a, 'b> {
             job,
             leftovers,
             key_hashers: tables.map(|table| table.hasher().narrowed(keys)),
-            value_hashers: tables.map(|table| table.hasher().narrowed(Hashing::ValuesOnly)),
+            value_hashers: tables
+                .map(|table| table.hasher().narrowed(table.hashing(Hashing::Whole))),
             comparer: Comparer::new(job),
             hashes: Hashes::default(),
         }
@@ -294,9 +295,7 @@ impl<'a, 'b> Worker<'a, 'b> {
 
     fn align(&self, aligner: &mut Aligner) -> Result<Vec<Meeting>> {
         let mut meetings = Vec::new();
-        while !aligner.is_lost()
-            && let Some(meeting) = aligner.advance()
-        {
+        while let Some(meeting) = aligner.advance() {
             self.leftovers.add_copies(&meeting)?;
             meetings.push(meeting);
         }
@@ -319,14 +318,15 @@ impl<'a, 'b> Worker<'a, 'b> {
         if let Some(scope) = job.scope.filter(|_| side == Side::New) {
             scope.count_new(&batch)?;
         }
+        let span = self.hashes.span();
         match side {
             _ if job.options.no_key => {}
-            Side::Old => self.leftovers.ledger.add_old(KeyBlock::of(&self.hashes))?,
-            Side::New => self.leftovers.ledger.add_new(self.hashes.rising),
+            Side::Old => self.leftovers.ledger.add_old(KeyBlock::of(&self.hashes, span))?,
+            Side::New => self.leftovers.ledger.add_new(span),
         }
         let bytes = 16 * batch.num_rows() * (1 + batch.num_columns()) + variable_bytes(&batch);
-        let (keys, rising) = (std::mem::take(&mut self.hashes.keys), self.hashes.rising);
-        Ok(Some(Portion { first, batch, keys, rising, bytes, marks: Default::default() }))
+        let keys = std::mem::take(&mut self.hashes.keys);
+        Ok(Some(Portion { first, batch, keys, span, bytes, marks: Default::default() }))
     }
 
     /// Returns the bytes of the portions that this was the last meeting of.

@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::Job;
 use super::align::{Marks, Meeting, Portion};
 use super::compare::Differences;
-use super::ledger::Ledger;
+use crate::diff::ledger::Ledger;
 use crate::fingerprint::{Hashes, Key, RowHasher};
-use crate::join::Partitions;
+use crate::join::{Gathered, Partitions};
 use crate::pipeline::lock;
 use crate::{Result, RowId, Side};
 
@@ -24,7 +24,7 @@ const KEPT_BYTES_PER_ROW: usize = 6;
 pub(super) struct Leftovers<'a> {
     job: &'a Job<'a>,
     pub ledger: Ledger,
-    entries: [Partitions; 2],
+    entries: [Gathered; 2],
     rows_read: AtomicU64,
     judged: Mutex<Judged>,
     /// If only the sample needs updates, the earliest so far.
@@ -51,7 +51,7 @@ impl<'a> Leftovers<'a> {
         Leftovers {
             job,
             ledger: Ledger::new(job),
-            entries: [(); 2].map(|()| Partitions::new(job.join_memory / 16, job.options)),
+            entries: [(); 2].map(|()| Gathered::new(job.join_memory / 16, job.options)),
             rows_read: AtomicU64::new(0),
             judged: Mutex::new(Judged { listed_cells, ..Judged::default() }),
             first_updates: (job.sink.is_none() && job.scope.is_none()).then(Mutex::default),
@@ -109,7 +109,7 @@ impl<'a> Leftovers<'a> {
         Ok(())
     }
 
-    /// Takes a portion after its last meeting. `hasher` gives fingerprints of whole rows.
+    /// Takes a portion after its last meeting. `hasher` gives its rows' fingerprints.
     pub fn add(&self, side: Side, portion: Portion, hasher: &mut RowHasher<'_>) -> Result<()> {
         let (table, Portion { first, batch, keys, marks, .. }) = (self.job.table(side), portion);
         let Marks { mut unmatched, updated } = std::mem::take(&mut *lock(&marks));
@@ -121,7 +121,7 @@ impl<'a> Leftovers<'a> {
         rows.extend(updated.iter().filter(|_| is_kept && self.needs_updates(side)));
         rows.sort();
         let is_hashed = !unmatched.is_empty() && !self.job.options.no_key;
-        let Some(picked) = table.pick(&batch, if is_kept || is_hashed { &rows } else { &[] })?
+        let Some(picked) = table.copy(&batch, if is_kept || is_hashed { &rows } else { &[] })?
         else {
             return Ok(());
         };
@@ -136,7 +136,7 @@ impl<'a> Leftovers<'a> {
             let entries = own.map(|(&row, &print)| {
                 (RowId { row: first.row + row, ..first }, keys[row as usize], print)
             });
-            self.entries[side as usize].add(entries.collect::<Vec<_>>().iter().copied())?;
+            self.entries[side as usize].add(entries.collect::<Vec<_>>())?;
         }
         if is_kept {
             table.kept.add(first, &rows, picked);
@@ -158,7 +158,8 @@ impl<'a> Leftovers<'a> {
         side == Side::New || self.job.plan.has_before || self.job.options.sample_rows > 0
     }
 
-    pub fn finish(self) -> ([Partitions; 2], Ledger, Judged) {
-        (self.entries, self.ledger, std::mem::take(&mut *lock(&self.judged)))
+    pub fn finish(self) -> Result<([Partitions; 2], Ledger, Judged)> {
+        let [old, new] = self.entries.map(Gathered::finish);
+        Ok(([old?, new?], self.ledger, std::mem::take(&mut *lock(&self.judged))))
     }
 }

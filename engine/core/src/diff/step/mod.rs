@@ -5,14 +5,13 @@
 //! that meet, and [`compare`] looks at their values. What is [left over](leftovers) is joined by
 //! its hashes, so the answer never depends on how well the orders agreed.
 //!
-//! The sink gets nothing until the keys are [known to be unique](ledger). So up to then, the diff can
+//! The sink gets nothing until the keys are [known to be unique](super::ledger). So up to then, the diff can
 //! start again as a hash join. It does when the orders part early, and whenever a table is at
 //! fault, so that the error is the same under every strategy.
 
 mod align;
 mod compare;
 mod lanes;
-mod ledger;
 mod leftovers;
 mod raw;
 mod trial;
@@ -61,7 +60,7 @@ fn sift<'a>(job: &'a Job<'a>) -> Result<Option<(Joined<'a>, Judged)>> {
         }
     }
     job.progress.choose(Strategy::InStep);
-    let (rows, ledger, judged) = leftovers.finish();
+    let (rows, ledger, judged) = leftovers.finish()?;
     let joined = if job.options.no_key {
         Joined::as_multisets(job, rows)?
     } else {

@@ -2,20 +2,32 @@
 //!
 //! Such rows may still be equal, as 0.0 and -0.0 are. All others are certain to be.
 
+use std::collections::{HashMap, VecDeque};
+
 use arrow_array::cast::AsArray;
-use arrow_array::types::{ByteArrayType, ByteViewType};
-use arrow_array::{Array, GenericByteArray, GenericByteViewArray};
+use arrow_array::types::{ByteArrayType, ByteViewType, Int32Type};
+use arrow_array::{
+    Array, ArrayRef, GenericByteArray, GenericByteViewArray, StringArray, downcast_primitive_array,
+};
 use arrow_buffer::bit_chunk_iterator::BitChunks;
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer};
 use arrow_schema::DataType;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::align::Run;
+use crate::join::Unhashed;
 
 /// A view holds this many bytes itself.
 const INLINE: u32 = 12;
 
 /// Those of the runs' new rows, in order. `None` for a layout that it does not know.
-pub(super) fn unequal(old: &dyn Array, new: &dyn Array, runs: &[Run]) -> Option<Vec<u32>> {
+pub(super) fn unequal(
+    old: &dyn Array,
+    new: &dyn Array,
+    runs: &[Run],
+    known: &mut Translations,
+) -> Option<Vec<u32>> {
     use DataType::*;
     if old.data_type() != new.data_type() {
         return None;
@@ -41,29 +53,55 @@ pub(super) fn unequal(old: &dyn Array, new: &dyn Array, runs: &[Run]) -> Option<
         }
         List(_) => {
             let lists = [old, new].map(|array| array.as_list::<i32>());
-            sides
-                .lists(lists.map(|list| list.value_offsets()), lists.map(|list| &**list.values()))?
+            sides.lists(
+                lists.map(|list| list.value_offsets()),
+                lists.map(|list| &**list.values()),
+                known,
+            )?
         }
         LargeList(_) => {
             let lists = [old, new].map(|array| array.as_list::<i64>());
-            sides
-                .lists(lists.map(|list| list.value_offsets()), lists.map(|list| &**list.values()))?
+            sides.lists(
+                lists.map(|list| list.value_offsets()),
+                lists.map(|list| &**list.values()),
+                known,
+            )?
         }
         Map(..) => {
             let maps = [old, new].map(|array| array.as_map());
-            sides.lists(maps.map(|map| map.value_offsets()), maps.map(|map| map.entries() as _))?
+            sides.lists(
+                maps.map(|map| map.value_offsets()),
+                maps.map(|map| map.entries() as _),
+                known,
+            )?
+        }
+        Dictionary(..) => {
+            let (old, new) =
+                (old.as_dictionary_opt::<Int32Type>()?, new.as_dictionary_opt::<Int32Type>()?);
+            let in_new = known.between([old.values(), new.values()])?;
+            let (old, new) = (old.keys().values(), new.keys().values());
+            sides.find(|run| {
+                let pairs = old[run.old..][..run.rows].iter().zip(&new[run.new..][..run.rows]);
+                // The key under a NULL may be out of range.
+                let differ = |(&old, new): (&i32, &i32)| in_new.get(old as usize) != Some(new);
+                if pairs.clone().fold(false, |any, pair| any | differ(pair)) {
+                    mask(pairs.map(differ))
+                } else {
+                    0
+                }
+            })
         }
         Struct(_) => {
             let members = old.as_struct().columns().iter().zip(new.as_struct().columns());
             let mut rows = sides.find(|_| 0);
             for (old, new) in members {
-                rows.extend(unequal(old, new, runs)?);
+                rows.extend(unequal(old, new, runs, known)?);
             }
             in_order(rows)
         }
         other => {
-            let (width, data) = (other.primitive_width()?, [old, new].map(Array::to_data));
-            let values = data.each_ref().map(|data| &data.buffers()[0][width * data.offset()..]);
+            let (width, values) =
+                (other.primitive_width()?, [primitive_bytes(old)?, primitive_bytes(new)?]);
             match width {
                 1 => sides.fixed::<1>(values),
                 2 => sides.fixed::<2>(values),
@@ -75,6 +113,44 @@ pub(super) fn unequal(old: &dyn Array, new: &dyn Array, runs: &[Run]) -> Option<
             }
         }
     })
+}
+
+fn primitive_bytes(array: &dyn Array) -> Option<&[u8]> {
+    downcast_primitive_array! {
+        array => Some(array.values().inner().as_slice()),
+        _ => None
+    }
+}
+
+/// For the pairs of dictionaries that a column has lately had, where the new one has each old value.
+#[derive(Default)]
+pub(super) struct Translations(VecDeque<([ArrayRef; 2], Vec<i32>)>);
+
+impl Translations {
+    /// A column can have this many dictionaries inside it before they push each other out.
+    const MOST: usize = 16;
+
+    fn between(&mut self, values: [&ArrayRef; 2]) -> Option<&[i32]> {
+        let [Some(old), Some(new)] = values
+            .map(|values| values.as_string_opt::<i32>().filter(|texts| texts.null_count() == 0))
+        else {
+            return None;
+        };
+        let is_same = |known: &ArrayRef, texts: &StringArray| {
+            let known = known.as_string::<i32>();
+            known.offsets().ptr_eq(texts.offsets()) && known.values().ptr_eq(texts.values())
+        };
+        let known = self.0.iter().position(|([a, b], _)| is_same(a, old) && is_same(b, new));
+        if known.is_none() {
+            let hash = |text: Option<&str>| xxh3_64(text.unwrap_or_default().as_bytes());
+            let places: HashMap<u64, usize, Unhashed> = new.iter().map(hash).zip(0..).collect();
+            let place = |text| places.get(&hash(text)).filter(|&&at| Some(new.value(at)) == text);
+            let in_new = old.iter().map(|text| place(text).map_or(-1, |&at| at as i32));
+            self.0.truncate(Self::MOST - 1);
+            self.0.push_front((values.map(ArrayRef::clone), in_new.collect()));
+        }
+        Some(&self.0[known.unwrap_or(0)].1)
+    }
 }
 
 struct Sides<'a> {
@@ -168,6 +244,7 @@ impl Sides<'_> {
         &self,
         offsets: [&[O]; 2],
         items: [&dyn Array; 2],
+        known: &mut Translations,
     ) -> Option<Vec<u32>> {
         let mut item_runs = Vec::<Run>::new();
         let mut rows = self.find(|run| {
@@ -190,7 +267,7 @@ impl Sides<'_> {
         let holder = |item: u32| {
             offsets[1].partition_point(|start| start.as_usize() <= item as usize) as u32 - 1
         };
-        rows.extend(unequal(items[0], items[1], &item_runs)?.into_iter().map(holder));
+        rows.extend(unequal(items[0], items[1], &item_runs, known)?.into_iter().map(holder));
         Some(in_order(rows))
     }
 }

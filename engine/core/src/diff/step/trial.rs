@@ -65,7 +65,7 @@ impl Start {
             splits_read += 1;
             for batch in table.read(split?, None)? {
                 hasher.hash(&batch?, &mut hashes).map_err(|_| table.changed())?;
-                is_rising &= hashes.rising.is_some();
+                is_rising &= hashes.span().is_rising;
                 keys.extend(&hashes.keys);
                 if keys.len() >= ROWS {
                     break 'reading;

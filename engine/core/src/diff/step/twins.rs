@@ -13,8 +13,8 @@ use rayon::prelude::*;
 use super::Job;
 use super::align::Run;
 use super::compare::Comparer;
-use super::ledger::KeyBlock;
 use super::leftovers::Leftovers;
+use crate::diff::ledger::KeyBlock;
 use crate::fingerprint::{Hashes, Hashing, RowHasher};
 use crate::pipeline::{Emit, Pipeline};
 use crate::rules::Compared;
@@ -96,7 +96,7 @@ pub(super) fn sift<'a>(job: &'a Job<'a>, leftovers: &Leftovers<'a>) -> Result<Tw
         match reading {
             Some(Reading { candidate, keys, rows }) if candidate.start_alike(job)? => {
                 for block in keys {
-                    leftovers.ledger.add_new(block.rising);
+                    leftovers.ledger.add_new(block.span);
                     leftovers.ledger.add_old(block)?;
                 }
                 for (side, split) in [Side::Old, Side::New].into_iter().zip(candidate.splits) {
@@ -110,8 +110,7 @@ pub(super) fn sift<'a>(job: &'a Job<'a>, leftovers: &Leftovers<'a>) -> Result<Tw
         let is_futile = misses > MOST_MISSES + twins.pairs;
         Ok(if is_futile { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     };
-    let budget = job.options.memory;
-    Pipeline { workers: budget.workers(job.reader_bytes()), waiting_bytes: budget.buffer() }.run(
+    Pipeline::within(job.options.memory, job.reader_bytes()).run(
         candidates.into_iter().map(Ok),
         || TwinReader::new(job, leftovers),
         work,
@@ -245,7 +244,7 @@ impl<'a, 'b> TwinReader<'a, 'b> {
             let own = old.project(&key_places).map_err(|cause| job.old.failed(cause))?;
             let hashed = self.hasher.hash(&own, &mut self.hashes);
             hashed.map_err(|bad| job.old.bad_value(firsts[0], &own, &bad))?;
-            keys.push(KeyBlock::of(&self.hashes));
+            keys.push(KeyBlock::of(&self.hashes, self.hashes.span()));
             let Some(new) = new else { continue };
             let batches = [&old, &new];
             let arrays = values().map(|column| {

@@ -1,0 +1,93 @@
+//! A snapshot, rebuilt from the one before it.
+
+use std::path::Path;
+
+use parquet::file::metadata::ParquetMetaDataReader;
+use rand::prelude::*;
+use tabdelta::{Diff, Error, Options, Rebuild, Table, Tuning};
+
+use crate::snapshots::{Format, Key, parts, place, store};
+use crate::support::on_threads;
+
+/// The stored bytes of each row group.
+fn row_groups(path: &Path) -> Vec<Vec<u8>> {
+    let bytes = std::fs::read(path).unwrap();
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&std::fs::File::open(path).unwrap());
+    let chunk = |(start, length): (u64, u64)| &bytes[start as usize..][..length as usize];
+    let groups = footer.unwrap().row_groups().to_vec();
+    groups
+        .iter()
+        .map(|group| {
+            group.columns().iter().flat_map(|own| chunk(own.byte_range())).copied().collect()
+        })
+        .collect()
+}
+
+#[test]
+fn the_result_equals_new_and_has_the_bytes_of_untouched_row_groups() {
+    for seed in 0..50 {
+        println!("seed {seed}");
+        let (mut random, folder) = (StdRng::seed_from_u64(seed), tempfile::tempdir().unwrap());
+        let (key, format) = (
+            Key::ALL[seed as usize / 10],
+            [Format::RowGroups, Format::ALL[seed as usize % 5]][seed as usize % 2],
+        );
+        let mut sides = [parts(8, 40), parts(8, 40)];
+        let [(edited, row), (shrunk, deleted), (grown, inserted)] =
+            [(); 3].map(|()| place(&sides[0], &mut random));
+        sides[1][edited][row].edits[random.random_range(0..2)] += 1;
+        sides[1][shrunk].remove(deleted);
+        sides[0][grown].remove(inserted);
+        let [old, new] = [0, 1].map(|side| {
+            store(&sides[side], key, format, seed / 2, &folder.path().join(format!("side{side}")))
+        });
+        let tuning =
+            Tuning { spill_after: [0, usize::MAX][seed as usize / 4 % 2], ..Tuning::default() };
+        let options = match seed % 3 {
+            0 => Options { no_key: true, ..Options::default() },
+            rest => Options { no_before: rest == 1, ..Options::keyed(key.names().iter().copied()) },
+        };
+        let (changes, result) =
+            (folder.path().join("changes"), folder.path().join("result.parquet"));
+        Diff::new(Table::file(&old), Table::file(&new), options.clone()).write(&changes).unwrap();
+        let runtime = on_threads(*[1, 3, 64].choose(&mut random).unwrap());
+        let rebuild = Rebuild {
+            base: Table::file(&old),
+            options: Options { tuning, ..Options::default() },
+            overwrite: false,
+            runtime,
+        };
+        rebuild.write(&changes, &result).unwrap();
+        assert!(
+            Diff::new(Table::file(&result), Table::file(&new), options)
+                .summarise()
+                .unwrap()
+                .is_same()
+        );
+        if format == Format::RowGroups {
+            let (before, after) = (row_groups(&old), row_groups(&result));
+            assert!((0..8).all(|at| [edited, shrunk].contains(&at) || after.contains(&before[at])));
+        }
+    }
+}
+
+#[test]
+fn a_base_that_repeats_an_untouched_key_is_refused() {
+    let (folder, mut sides) =
+        (tempfile::tempdir().unwrap(), [parts(3, 40), parts(3, 40), parts(3, 40)]);
+    sides[1][0][0].edits[1] += 1;
+    sides[2][2][5] = sides[2][1][5];
+    let [old, new, base] = [0, 1, 2].map(|at| {
+        store(&sides[at], Key::Rising, Format::RowGroups, 0, &folder.path().join(at.to_string()))
+    });
+    let (changes, result) = (folder.path().join("changes"), folder.path().join("result.parquet"));
+    Diff::new(Table::file(old), Table::file(new), Options::keyed(["id"])).write(&changes).unwrap();
+    let rebuild = Rebuild {
+        base: Table::file(base),
+        options: Options::default(),
+        overwrite: false,
+        runtime: on_threads(2),
+    };
+    assert!(matches!(rebuild.write(&changes, &result), Err(Error::DuplicateKeys { .. })));
+    assert!(!result.exists());
+}
