@@ -55,7 +55,7 @@ def sides(pair: Path, job: Job) -> list[Path]:
     return [pair / f"{side}.{job['ext']}" for side in ("old", "new")]
 
 
-def run_once(who: str, pair: Path, job: Job) -> Run:
+def run_once(who: str, pair: Path, job: Job, flags: list[str]) -> Run:
     """Runs a contestant and checks the rows that it wrote."""
     inputs: Command = [*sides(pair, job), "-k", ",".join(job["key"])]
     if who == "floor":
@@ -63,7 +63,7 @@ def run_once(who: str, pair: Path, job: Job) -> Run:
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "out")
         if who == "tabdelta":
-            run, _ = measure([TABDELTA, "diff", *inputs, "-o", out, "--no-before"], 1)
+            run, _ = measure([TABDELTA, "diff", *inputs, "-o", out, *flags], 1)
             counts = [pq.read_metadata(out / f"{kind}.parquet").num_rows for kind in KINDS]
         elif who == "compara":
             compara = Path(sys.executable).with_name("compara")
@@ -97,12 +97,12 @@ def prepared(folder: Path, name: str) -> tuple[Path, Job]:
     return pair, job
 
 
-def race(pair: Path, job: Job, peers: list[str], runs: int) -> dict[str, Run]:
+def race(pair: Path, job: Job, peers: list[str], runs: int, flags: list[str]) -> dict[str, Run]:
     # As installed, only Polars reads Arrow IPC, and compara reads no JSON Lines.
     readers = {"arrow": ("polars",), "jsonl": ("duckdb", "polars")}.get(job["ext"], ("",))
     field = ["floor"] * bool(FLOOR) + peers
     field = ["tabdelta", *(who for who in field if who.startswith(readers))]
-    rounds = [{who: run_once(who, pair, job) for who in field} for _ in range(runs)]
+    rounds = [{who: run_once(who, pair, job, flags) for who in field} for _ in range(runs)]
     results = {who: typical([each[who] for each in rounds]) for who in field}
     ours = results["tabdelta"]
     print(pair.name)
@@ -118,11 +118,12 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--no-before", action="store_true", help="as the peers, write no old versions")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw")
     args = parser.parse_args()
     speedups, memory, panels = [], [], {}
     for name in args.names or STANDARD:
-        results = race(*prepared(args.dir, name), args.peers, args.runs)
+        results = race(*prepared(args.dir, name), args.peers, args.runs, ["--no-before"] * args.no_before)
         panels[name] = {who: run.seconds for who, run in results.items()}
         ours, peers = results["tabdelta"], [run for who, run in results.items() if who in PEERS]
         speedups.append(min(run.seconds for run in peers) / ours.seconds)

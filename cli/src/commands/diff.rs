@@ -24,7 +24,7 @@ Examples:
   tabdelta diff 'postgresql://etl@dw/main#stage.orders' 'mysql://etl@shop/shop#orders'
 
 Exit status: 0 if the tables are the same, 1 if they differ, 2 on trouble.
-Memory: 24 to 32 bytes for each row, however wide the rows are, up to --memory.")]
+Memory: at most 32 bytes for each row, however wide the rows are, up to --memory.")]
 pub struct Args {
     /// The earlier snapshot: a file, a folder, a glob, a digest, a database's URL with #table, or - for standard input
     old: OsString,

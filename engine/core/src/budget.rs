@@ -87,7 +87,8 @@ impl Budget {
 
     /// The batches, and the readers beyond one a side, that reading in step holds ahead of its place.
     pub(crate) fn read_ahead(self, workers: usize) -> usize {
-        (self.0 / 8).min(workers * 2 * Self::PER_WORKER)
+        let cores = std::thread::available_parallelism().map_or(workers, usize::from);
+        (self.0 / 8).min(workers.min(cores) * 2 * Self::PER_WORKER)
     }
 
     /// What is left for the join's table.

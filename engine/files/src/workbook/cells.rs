@@ -128,7 +128,7 @@ pub(super) fn visit_rows(
     mut visit: impl FnMut(u32, Vec<Cell>) -> Result<bool, ReadError>,
 ) -> Result<(), ReadError> {
     let (mut row, mut cells) = (0, Vec::<Cell>::new());
-    let mut add = |at: Option<(u32, u32)>, value: &Data| {
+    let mut add = |at: Option<(u32, u32)>, value: Data| {
         let is_in_order = at.is_none_or(|(next, column)| {
             next > row
                 || (next == row && cells.last().is_none_or(|last| last.column < column as usize))
@@ -137,7 +137,7 @@ pub(super) fn visit_rows(
             return Err(unreadable("its cells are out of order"));
         } else if at.is_none_or(|(next, _)| next > row)
             && !cells.is_empty()
-            && !visit(row, std::mem::take(&mut cells))?
+            && !visit(row, cells.split_off(0))?
         {
             return Ok(false);
         }
@@ -166,7 +166,7 @@ pub(super) fn visit_rows(
                     place,
                     "a formula here has no saved result, or only a placeholder; open the workbook in a spreadsheet, recalculate it and save it",
                 ));
-            } else if !add(Some(cell.pos), &cell.value.into())? {
+            } else if !add(Some(cell.pos), cell.value.into())? {
                 return Ok(());
             }
         }
@@ -174,21 +174,23 @@ pub(super) fn visit_rows(
         let range = book.worksheet_range(sheet).map_err(unreadable)?;
         let (top, left) = range.start().unwrap_or_default();
         for (row, column, value) in range.used_cells() {
-            if !add(Some((top + row as u32, left + column as u32)), value)? {
+            if !add(Some((top + row as u32, left + column as u32)), value.clone())? {
                 return Ok(());
             }
         }
     }
-    add(None, &Data::Empty).map(drop)
+    add(None, Data::Empty).map(drop)
 }
 
-fn read(value: &Data) -> Option<(Kind, String)> {
+fn read(value: Data) -> Option<(Kind, String)> {
     /// Past this, a double no longer holds every integer.
     const EXACT: f64 = (1u64 << 53) as f64;
+    if let Data::String(text) = value {
+        return (!text.is_empty()).then_some((Kind::Text, text));
+    }
     let text = || (Kind::Text, value.to_string());
-    Some(match value {
+    Some(match &value {
         Data::Empty => return None,
-        Data::String(text) if text.is_empty() => return None,
         Data::Int(integer) => (Kind::Integer, integer.to_string()),
         Data::Float(float) if float.fract() == 0.0 && float.abs() < EXACT => {
             (Kind::Integer, (*float as i64).to_string())

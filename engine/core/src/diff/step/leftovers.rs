@@ -16,9 +16,12 @@ use crate::join::{Gathered, Partitions};
 use crate::pipeline::lock;
 use crate::{Result, RowId, Side};
 
-/// A side may keep this much, and for each row read half of what a hash join would hold.
-const KEPT_BYTES: usize = 32 << 20;
+/// A side may keep this much, and for each row read a quarter of what a hash join would hold.
+const KEPT_BYTES: usize = 16 << 20;
 const KEPT_BYTES_PER_ROW: usize = 6;
+
+/// Past this, a side's entries go to a temporary file.
+const ENTRY_BYTES: usize = 16 << 20;
 
 /// Many threads add to it at once.
 pub(super) struct Leftovers<'a> {
@@ -51,7 +54,8 @@ impl<'a> Leftovers<'a> {
         Leftovers {
             job,
             ledger: Ledger::new(job),
-            entries: [(); 2].map(|()| Gathered::new(job.join_memory / 16, job.options)),
+            entries: [(); 2]
+                .map(|()| Gathered::new(ENTRY_BYTES.min(job.join_memory / 16), job.options)),
             rows_read: AtomicU64::new(0),
             judged: Mutex::new(Judged { listed_cells, ..Judged::default() }),
             first_updates: (job.sink.is_none() && job.scope.is_none()).then(Mutex::default),
@@ -115,16 +119,19 @@ impl<'a> Leftovers<'a> {
         let Marks { mut unmatched, updated } = std::mem::take(&mut *lock(&marks));
         self.count_read(batch.num_rows());
         self.add_updates(side, first, &keys, &updated)?;
-        let (is_kept, mut hashes) = (self.has_room(side, 0), Hashes::default());
+        // Where most rows are wanted, reading them again wastes little.
+        let are_few = 2 * (unmatched.len() + updated.len()) <= batch.num_rows();
+        let (is_kept, mut hashes) = (are_few && self.has_room(side, 0), Hashes::default());
         unmatched.sort_unstable();
         let mut rows = unmatched.clone();
         rows.extend(updated.iter().filter(|_| is_kept && self.needs_updates(side)));
         rows.sort();
         let is_hashed = !unmatched.is_empty() && !self.job.options.no_key;
-        let Some(picked) = table.copy(&batch, if is_kept || is_hashed { &rows } else { &[] })?
-        else {
-            return Ok(());
+        let picked = match () {
+            _ if is_hashed && rows.len() == batch.num_rows() => Some(batch),
+            _ => table.copy(&batch, if is_kept || is_hashed { &rows } else { &[] })?,
         };
+        let Some(picked) = picked else { return Ok(()) };
         if is_hashed {
             hasher
                 .hash(&picked, &mut hashes)
