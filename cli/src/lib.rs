@@ -76,15 +76,15 @@ fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     allow_many_files();
     let cli = Cli::try_parse_from(arguments).unwrap_or_else(|error| {
         let message = error.to_string();
-        if error.use_stderr() && tabdelta::without_secrets(&message) != message {
-            let _ = write!(anstream::stderr(), "{}", tabdelta::without_secrets(&message));
+        if error.use_stderr() && tabdelta::internal::without_secrets(&message) != message {
+            let _ = write!(anstream::stderr(), "{}", tabdelta::internal::without_secrets(&message));
             std::process::exit(TROUBLE.into());
         }
         error.exit()
     });
     // Every panic is caught and reported as an error, such as a decoder's on a damaged file.
     std::panic::set_hook(Box::new(|_| {}));
-    let ended = tabdelta::catch_panic(|| match cli.command {
+    let ended = tabdelta::internal::catch_panic(|| match cli.command {
         Command::Diff(args) => diff::run(args),
         Command::Show(args) => show::run(args),
         Command::Digest(args) => commands::digest::run(args),

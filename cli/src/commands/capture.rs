@@ -92,7 +92,7 @@ pub fn run(args: Args) -> Result<u8, Failure> {
 fn setups(args: &Args, runtime: &Runtime) -> Result<Vec<(String, CaptureSetup)>, Error> {
     match (&args.subject, &args.from, &args.to, args.method.method()?) {
         (Some(job), ..) => {
-            tabdelta::job_captures(job, matches!(args.action, Action::Remove), runtime)
+            tabdelta::internal::job_captures(job, matches!(args.action, Action::Remove), runtime)
         }
         (_, Some(from), Some(to), Some(method)) => {
             let setup = CaptureSetup::new(

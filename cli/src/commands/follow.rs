@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use chrono::{SecondsFormat, Utc};
 use serde_json::{Value, json};
-use tabdelta::{Error, Progress, Summary, backoff, without_secrets};
+use tabdelta::internal::{backoff, without_secrets};
+use tabdelta::{Error, Progress, Summary};
 
 use super::Failure;
 use crate::{render, signals};

@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 pub fn run(Args { from, to, output }: Args) -> Result<u8, Failure> {
-    let job = tabdelta::first_job_file(&from, &to)?;
+    let job = tabdelta::internal::first_job_file(&from, &to)?;
     File::create_new(&output).and_then(|mut file| file.write_all(job.as_bytes())).map_err(
         |cause| match cause.kind() {
             ErrorKind::AlreadyExists => {

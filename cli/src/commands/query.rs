@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use tabdelta::flags::ResourceFlags;
-use tabdelta::{Error, RowFormat, RowWriter, Source, first_rows, read_all};
+use tabdelta::internal::{RowWriter, first_rows};
+use tabdelta::{Error, RowFormat, Source, read_all};
 
 use super::{Failure, print};
 use crate::render;
@@ -41,7 +42,7 @@ enum Format {
 pub fn run(args: Args) -> Result<u8, Failure> {
     let result = tabdelta::query(&args.dir, &args.sql, &args.resources.options())?;
     let mut batches = read_all(&result)
-        .map(|batch| batch.map_err(|error| Error::InvalidOptions(error.cause.to_string())));
+        .map(|batch| batch.map_err(|error| Error::Sql { place: None, cause: error.cause }));
     let Some(format) = args.format else {
         let (mut first, mut rows) = (Vec::new(), 0);
         for batch in batches {

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tabdelta::{Error, JobFlags, JobRounds, Outcome, Progress, Status, TimeTolerance};
+use tabdelta::internal::JobRounds;
+use tabdelta::{Error, JobFlags, Outcome, Progress, Status, TimeTolerance};
 
 use super::follow::{Journal, Remarks, follow};
 use super::{Failure, print};

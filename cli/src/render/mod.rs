@@ -13,7 +13,8 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use indicatif::HumanCount;
-use tabdelta::{Progress, Summary, without_secrets};
+use tabdelta::internal::without_secrets;
+use tabdelta::{Progress, Summary};
 
 #[cfg(feature = "db")]
 pub use job::{finished, job};
@@ -39,7 +40,7 @@ pub fn error(message: &str) -> String {
 
 /// What a person should know, although nothing has failed.
 pub fn notice(message: &str) -> String {
-    paint(UPDATE, escaped(&tabdelta::without_secrets(message)))
+    paint(UPDATE, escaped(&tabdelta::internal::without_secrets(message)))
 }
 
 pub fn written_to(what: &str, path: &Path) -> String {

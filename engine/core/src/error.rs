@@ -81,6 +81,15 @@ pub enum Error {
     #[error("{0}")]
     InvalidOptions(String),
 
+    #[error("{}{cause}", place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default())]
+    Sql { place: Option<String>, cause: BoxError },
+
+    #[error("{base} is not the table that the changes were computed from: {why}")]
+    WrongBase { base: String, why: String },
+
+    #[error("cannot {doing}: {cause}")]
+    Failed { doing: String, cause: BoxError },
+
     #[error("cannot write {}: {cause}", path.display())]
     Write { path: PathBuf, cause: BoxError },
 
@@ -123,6 +132,11 @@ impl Error {
     /// A failure to write `path`.
     pub fn write(path: impl Into<PathBuf>, cause: impl Into<BoxError>) -> Self {
         Error::Write { path: path.into(), cause: cause.into() }
+    }
+
+    /// A failure of a step that reads and writes no rows. `doing` follows "cannot".
+    pub fn failed(doing: impl Into<String>, cause: impl Into<BoxError>) -> Self {
+        Error::Failed { doing: doing.into(), cause: cause.into() }
     }
 }
 

@@ -46,7 +46,7 @@ pub fn list_tables(
         };
         tables.iter().map(describe).collect()
     };
-    patience.persist(&format!("a lock on {address}"), list).map_err(|cause| {
-        Error::InvalidOptions(format!("cannot list the tables of {address}: {cause}"))
-    })
+    patience
+        .persist(&format!("a lock on {address}"), list)
+        .map_err(|cause| Error::failed(format!("list the tables of {address}"), cause))
 }

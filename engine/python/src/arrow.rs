@@ -9,7 +9,8 @@ use arrow_schema::{ArrowError, SchemaRef};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use tabdelta::{BufferedTable, Error, Options, Side, Table, TableName};
+use tabdelta::internal::BufferedTable;
+use tabdelta::{Error, Options, Side, Table, TableName};
 
 use crate::job::raise;
 

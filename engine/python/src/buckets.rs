@@ -7,7 +7,8 @@ use arrow_array::{ArrayRef, Int32Array, Int64Array, RecordBatch, RecordBatchRead
 use pyo3::prelude::*;
 use serde_json::json;
 use tabdelta::flags::Comparison;
-use tabdelta::{BufferedTable, Error, Options, Side, Tuning};
+use tabdelta::internal::{BufferedTable, Tuning};
+use tabdelta::{Error, Options, Side};
 use tabdelta_core::Diff;
 
 use crate::arrow::{Stream, import, unreadable};
@@ -115,7 +116,7 @@ impl Hasher {
 
 #[pyfunction]
 pub fn clear_for_parts(python: Python<'_>, folder: PathBuf, overwrite: bool) -> PyResult<()> {
-    python.detach(|| tabdelta::clear_for_parts(&folder, overwrite)).map_err(raise)
+    python.detach(|| tabdelta::internal::clear_for_parts(&folder, overwrite)).map_err(raise)
 }
 
 /// Returns the whole manifest.
@@ -130,7 +131,7 @@ pub fn join_parts(
         manifests.iter().map(|json| serde_json::from_str(json)).collect::<Result<_, _>>();
     let manifests = manifests.map_err(|cause| raise(Error::Internal(cause.to_string())))?;
     python
-        .detach(|| tabdelta::join_parts(&folder, manifests, unchanged))
+        .detach(|| tabdelta::internal::join_parts(&folder, manifests, unchanged))
         .map(|whole| json!(whole).to_string())
         .map_err(raise)
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use pyo3::import_exception;
 use pyo3::prelude::*;
-use tabdelta::{Error, Progress, catch_panic};
+use tabdelta::internal::catch_panic;
+use tabdelta::{Error, Progress};
 
 import_exception!(tabdelta.errors, TabdeltaError);
 import_exception!(tabdelta.errors, OptionsError);
@@ -20,11 +21,14 @@ import_exception!(tabdelta.errors, CommitError);
 const POLL: Duration = Duration::from_millis(50);
 
 pub fn raise(error: Error) -> PyErr {
-    let message = tabdelta::without_secrets(&error.to_string());
+    let message = tabdelta::internal::without_secrets(&error.to_string());
     match error {
-        Error::InvalidOptions(_) | Error::NoKey { .. } | Error::NeedsTimezone { .. } => {
-            OptionsError::new_err(message)
-        }
+        Error::InvalidOptions(_)
+        | Error::Sql { .. }
+        | Error::WrongBase { .. }
+        | Error::Failed { .. }
+        | Error::NoKey { .. }
+        | Error::NeedsTimezone { .. } => OptionsError::new_err(message),
         Error::Read { .. }
         | Error::BadValue { .. }
         | Error::Spelling { .. }

@@ -37,7 +37,7 @@ mod _tabdelta {
         std::panic::set_hook(Box::new(|_| {}));
         tabdelta_cli::allow_many_files();
         // SAFETY: this module's SQLite is its own, and no job can have run before the import.
-        unsafe { tabdelta::share_process_with_another_sqlite() };
+        unsafe { tabdelta::internal::share_process_with_another_sqlite() };
         module.add("VERSION", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -46,6 +46,7 @@
 mod attempt;
 mod diff;
 mod digest;
+#[cfg(feature = "flags")]
 pub mod flags;
 #[cfg(feature = "db")]
 mod job;
@@ -68,9 +69,7 @@ pub use {arrow_array, arrow_schema};
 pub use diff::{Changes, Diff};
 pub use digest::digest;
 #[cfg(feature = "db")]
-pub use job::{
-    JobFlags, JobRounds, Outcome, Status, backoff, first_job_file, job_captures, run_job,
-};
+pub use job::{JobFlags, Outcome, Status, run_job};
 #[cfg(feature = "db")]
 pub use load::{
     CaptureSetup, FullEvery, LoadSummary, Loader, Output, State, captures_on, remove_capture,
@@ -78,29 +77,37 @@ pub use load::{
 pub use net::Net;
 pub use rebuild::Rebuild;
 pub use runtime::Runtime;
-pub use secrets::without_secrets;
 pub use show::show;
 pub use stored::StoredDiff;
 pub use tabdelta_core::{
-    Batches, BoxError, Budget, BufferedTable, CellChange, ChangeKind, ChangedCells, ChangedRow,
-    ColumnChanges, ColumnRule, Convention, Counts, DateOrder, Duplicate, Error, Escape, Kind,
-    Options, Pairs, Place, Predicate, Progress, Quote, ReadError, Reading, Result, Retyped,
-    RowFilter, RowId, Rows, Rules, Sample, SchemaChanges, Scoped, Side, Sink, Source, Spelling,
-    Split, Splits, Stage, Strategy, Summary, TableName, TableView, TextFormat, TimeTolerance,
-    Tolerance, Tuning, catch_panic, first_rows, read_all,
+    Batches, BoxError, Budget, CellChange, ChangeKind, ChangedCells, ChangedRow, ColumnChanges,
+    ColumnRule, Convention, Counts, DateOrder, Duplicate, Error, Escape, Kind, Options, Pairs,
+    Place, Predicate, Progress, Quote, ReadError, Reading, Result, Retyped, RowFilter, RowId,
+    Rules, Sample, SchemaChanges, Scoped, Side, Sink, Source, Spelling, Split, Splits, Stage,
+    Strategy, Summary, TableName, TableView, TextFormat, TimeTolerance, Tolerance, read_all,
 };
-#[cfg(feature = "db")]
-#[doc(hidden)]
-pub use tabdelta_db::share_process_with_another_sqlite;
 #[cfg(feature = "db")]
 pub use tabdelta_db::{Capture, CaptureStatus, Installed, SetupChange};
 pub use tabdelta_files::{
-    ChangeSet, Column, DIGEST_VERSION, FORMAT_VERSION, Manifest, Part, Schemas, clear_for_parts,
-    join_parts,
+    ChangeSet, Column, DIGEST_VERSION, FORMAT_VERSION, Manifest, Part, Schemas,
 };
 #[cfg(feature = "db")]
 pub use tabdelta_load::{LoadOptions, MaxDeletes, Mode, Refusal};
-pub use tabdelta_report::{FeedFormat, RowFormat, RowWriter};
+pub use tabdelta_report::{FeedFormat, RowFormat};
 pub use table::Table;
 #[cfg(feature = "sql")]
 pub use transform::{Transform, condition, query};
+
+/// What the command, the Python package and the tests are built on. Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use tabdelta_core::{BufferedTable, Rows, Tuning, catch_panic, first_rows};
+    #[cfg(feature = "db")]
+    pub use tabdelta_db::share_process_with_another_sqlite;
+    pub use tabdelta_files::{clear_for_parts, join_parts};
+    pub use tabdelta_report::RowWriter;
+
+    #[cfg(feature = "db")]
+    pub use crate::job::{JobRounds, backoff, first_job_file, job_captures};
+    pub use crate::secrets::without_secrets;
+}

@@ -55,7 +55,7 @@ impl StoredDiff {
         .publish(&self.summary, progress)
     }
 
-    /// Writes them as one part of a change set, for [`join_parts`](crate::join_parts). No other part may have its name.
+    /// Writes them as one part of a change set, for [`join_parts`](crate::internal::join_parts). No other part may have its name.
     pub fn write_part(&self, folder: &Path, name: &str, progress: &Progress) -> Result<Manifest> {
         self.fill(
             ChangeSetWriter::for_part(folder, name, &self.schemas(), &self.options)?,

@@ -44,7 +44,7 @@ pub fn query(
         .filter_map(|kind| Some((kind.name().into(), changes.shared(kind)?)));
     let transform = tabdelta_sql::Transform { sql: Some(sql.into()), ..Default::default() };
     Transformed::new(tables.collect(), &transform, Side::New, &[], options)
-        .map_err(|error| Error::InvalidOptions(error.cause.to_string()))
+        .map_err(|error| Error::Sql { place: None, cause: error.cause })
 }
 
 impl Table<'static> {

@@ -113,7 +113,7 @@ impl Scope {
 }
 
 fn failed(side: Side, cause: BoxError) -> Error {
-    Error::InvalidOptions(format!("--where, on {side}: {cause}"))
+    Error::Sql { place: Some(format!("--where, on {side}")), cause }
 }
 
 pub(super) fn only(rows: &RecordBatch, kept: &BooleanBuffer) -> Result<RecordBatch> {

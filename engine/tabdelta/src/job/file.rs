@@ -58,9 +58,8 @@ type Value<'a> = Spanned<DeValue<'a>>;
 impl JobFile {
     /// Addresses and paths come back whole: with their connections, variables and the file's folder.
     pub fn read(path: &Path) -> Result<JobFile> {
-        let text = std::fs::read_to_string(path).map_err(|cause| {
-            Error::InvalidOptions(format!("cannot read {}: {cause}", path.display()))
-        })?;
+        let text = std::fs::read_to_string(path)
+            .map_err(|cause| Error::failed(format!("read {}", path.display()), cause))?;
         let mut file = JobFile { path: path.into(), text: text.clone(), ..JobFile::default() };
         let document = DeTable::parse(&text).map_err(|error| {
             file.error(file.line_at(error.span().map_or(0, |span| span.start)), error.message())

@@ -10,7 +10,8 @@ use tabdelta_load::Setback;
 
 use super::rounds::Pace;
 use super::{Job, Outcome, Status, entry, moments, order};
-use crate::{Error, Progress, Table, catch_panic};
+use crate::internal::catch_panic;
+use crate::{Error, Progress, Table};
 
 /// How often a job takes a later snapshot because a table was rebuilt after the last.
 const MOST_RERUNS: usize = 3;

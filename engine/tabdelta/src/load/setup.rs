@@ -98,5 +98,5 @@ fn address_of<'a>(database: &'a Table<'_>) -> Result<&'a Address> {
 }
 
 fn failed(doing: &str, source: &Address, cause: BoxError) -> Error {
-    Error::InvalidOptions(format!("cannot {doing} {source}: {cause}"))
+    Error::failed(format!("{doing} {source}"), cause)
 }

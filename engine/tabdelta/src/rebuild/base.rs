@@ -118,10 +118,7 @@ impl<'a> Base<'a> {
     }
 
     fn misfit(&self, why: String) -> Error {
-        let name = self.rows.name();
-        Error::InvalidOptions(format!(
-            "{name} is not the table that the changes were computed from: {why}"
-        ))
+        Error::WrongBase { base: self.rows.name().into(), why }
     }
 
     /// Plans a diff of some of the base's rows and one kind of changed ones. New versions are

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
-use tabdelta::{Diff, Duplicate, Error, Options, Place, Side, Summary, Table, Tuning};
+use tabdelta::internal::Tuning;
+use tabdelta::{Diff, Duplicate, Error, Options, Place, Side, Summary, Table};
 
 use crate::support::{counts, ids, save, stream};
 

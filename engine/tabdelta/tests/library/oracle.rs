@@ -8,9 +8,8 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
 use rand::prelude::*;
-use tabdelta::{
-    ChangeKind, ChangeSet, ColumnChanges, Diff, Options, Strategy, Summary, Table, Tuning,
-};
+use tabdelta::internal::Tuning;
+use tabdelta::{ChangeKind, ChangeSet, ColumnChanges, Diff, Options, Strategy, Summary, Table};
 
 use crate::model::{Kind, Value};
 use crate::support::{counts, on_threads, save, stream, texts};

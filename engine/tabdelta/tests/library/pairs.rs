@@ -10,9 +10,8 @@ use arrow_array::{
     StructArray,
 };
 use rand::prelude::*;
-use tabdelta::{
-    ChangeKind, ColumnRule, Diff, FeedFormat, Options, Pairs, RowFormat, Sink, Table, Tuning,
-};
+use tabdelta::internal::Tuning;
+use tabdelta::{ChangeKind, ColumnRule, Diff, FeedFormat, Options, Pairs, RowFormat, Sink, Table};
 
 use crate::support::{counts, numbered, on_threads, stream};
 

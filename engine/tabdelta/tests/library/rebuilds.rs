@@ -4,7 +4,8 @@ use std::path::Path;
 
 use parquet::file::metadata::ParquetMetaDataReader;
 use rand::prelude::*;
-use tabdelta::{Diff, Error, Options, Rebuild, Table, Tuning};
+use tabdelta::internal::Tuning;
+use tabdelta::{Diff, Error, Options, Rebuild, Table};
 
 use crate::snapshots::{Format, Key, parts, place, store};
 use crate::support::on_threads;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use rand::prelude::*;
 use tabdelta::Strategy::{HashJoin, InStep, KeysFirst, Partitioned};
-use tabdelta::{Budget, ColumnRule, Diff, Error, Kind, Options, Strategy, Table, Tuning};
+use tabdelta::internal::Tuning;
+use tabdelta::{Budget, ColumnRule, Diff, Error, Kind, Options, Strategy, Table};
 use tempfile::TempDir;
 
 use crate::snapshots::{Format, Key, Parts, Row, VALUES, parts, place, store};
