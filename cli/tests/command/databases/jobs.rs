@@ -255,3 +255,35 @@ fn a_condition_keeps_the_sources_names_and_takes_a_uuid() {
         [1, 0, 0]
     );
 }
+
+#[test]
+fn a_pattern_refuses_the_copy_of_a_masked_table_until_it_is_named() {
+    let shop = Database::new(
+        Sqlite,
+        "CREATE TABLE customers (id INTEGER PRIMARY KEY, email TEXT);
+         CREATE TABLE customers_notes (id INTEGER PRIMARY KEY, note TEXT);
+         CREATE TABLE _Customers_old (id INTEGER PRIMARY KEY, email TEXT)",
+    );
+    let (url, mask) = (&shop.url, "sql = 'SELECT id, md5(email) AS email FROM input'");
+    let pattern =
+        format!("[tables.all]\nfrom = '{url}#*'\nto = 'sqlite://dw.db#*'\ncreate = true\n");
+    let apart = format!("from = '{url}#customers'\nto = 'sqlite://dw.db#customers'\ncreate = true");
+    for job in [
+        format!("{pattern}[tables.customers]\n{mask}"),
+        format!("{pattern}except = ['customers']\n[tables.safe]\n{apart}\nexclude = ['email']"),
+    ] {
+        warehouse(&job)
+            .run("run job.toml")
+            .assert_refused(&["_Customers_old", "copy of customers"]);
+    }
+    for (job, loaded) in [
+        (format!("{pattern}except = ['_*']\n[tables.customers]\n{mask}"), ""),
+        (
+            format!("{pattern}[tables._customers_old]\n[tables.customers]\n{mask}"),
+            "_Customers_old:created ",
+        ),
+    ] {
+        let ran = warehouse(&job).run("run job.toml --json");
+        assert_eq!(statuses(&ran), format!("{loaded}customers:created customers_notes:created"));
+    }
+}

@@ -3,6 +3,7 @@
 mod entry;
 mod file;
 mod init;
+mod lookalikes;
 mod moments;
 mod order;
 mod outcome;

@@ -8,6 +8,7 @@ use tabdelta_db::{Address, Listed, list_tables};
 use tabdelta_load::Patience;
 
 use super::file::{Item, JobFile, Section};
+use super::lookalikes::refuse_lookalikes;
 use crate::flags::column_names;
 use crate::flags::named::{Setting, unknown};
 use crate::{Result, Table};
@@ -154,6 +155,10 @@ fn matches(
     }
     if found.is_empty() {
         return Err(failed(format!("no table matches {new}")));
+    }
+    if is_sync {
+        let sources: Vec<&Listed> = found.iter().flat_map(|[_, source]| source).collect();
+        refuse_lookalikes(file, pattern, new, &sources, patience)?;
     }
     let has = |tables: &[Option<Listed>; 2], column: &String| {
         tables
