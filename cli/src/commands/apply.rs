@@ -26,7 +26,7 @@ pub struct Args {
     #[cfg(feature = "db")]
     #[arg(long, value_name = "TABLE", group = "destination")]
     to: Option<OsString>,
-    /// Rebuild NEW from this table, which was OLD, and leave it as it is
+    /// Rebuild NEW from this table, which was OLD
     #[arg(long, value_name = "TABLE", group = "destination", requires = "output")]
     #[cfg_attr(feature = "db", arg(conflicts_with = "Loading"))]
     base: Option<OsString>,

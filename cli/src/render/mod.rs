@@ -58,7 +58,8 @@ pub fn digest(summary: &Summary, file: &Path) -> String {
 
 pub fn rebuilt(summary: &Summary, file: &Path) -> String {
     let table = format!("table of {}", summary::counted(summary.counts.new_rows(), "row"));
-    format!("{}\n{}", summary::counts(&summary.counts), written_to(&table, file))
+    let notes: String = summary.notes.iter().map(|note| escaped(note) + "\n").collect();
+    format!("{}\n{notes}{}", summary::counts(&summary.counts), written_to(&table, file))
 }
 
 /// The first rows of a query's result.
@@ -77,7 +78,10 @@ pub fn timings(progress: &Progress, rows: u64) -> String {
     let chosen: Vec<String> = progress.strategies().iter().map(ToString::to_string).collect();
     let skipped = match progress.skipped_rows() {
         0 => String::new(),
-        rows => format!(", skipping the equal bytes of {}", summary::counted(rows, "row")),
+        rows => format!(
+            ", skipping the columns that are stored alike in {}",
+            summary::counted(rows, "row")
+        ),
     };
     let strategy = match &chosen[..] {
         [] => String::new(),

@@ -80,3 +80,27 @@ fn another_base_is_refused() {
         .assert_refused(&["--overwrite"]);
     assert_eq!(scratch.file_count(), 4);
 }
+
+#[cfg(feature = "sql")]
+#[test]
+fn changes_under_a_condition_still_know_the_size_of_their_base() {
+    let scratch = Scratch::with_pair("id,v\n1,a\n2,b\n3,c\n4,d\n", "id,v\n1,A\n2,b\n3,c\n4,D\n");
+    scratch.run("diff old.csv new.csv -k id --where id<3 -o out");
+    scratch.write("cut.csv", "id,v\n1,a\n2,b\n3,c\n");
+    scratch.run("apply out --base cut.csv -o t.csv").assert_refused(&["3 rows, and that had 4"]);
+    let ran = scratch.run("apply out --base old.csv -o t.csv");
+    assert!(
+        ran.stdout.contains("4 rows") && ran.stdout.contains("outside --where"),
+        "{}",
+        ran.stdout
+    );
+    assert_eq!(scratch.read("t.csv"), "id,v\n2,b\n3,c\n4,d\n1,A\n");
+}
+
+#[cfg(feature = "sql")]
+#[test]
+fn a_table_that_was_read_through_sql_is_no_base() {
+    let scratch = Scratch::with_pair("id,v\n1,a\n2,B\n", "id,v\n1,x\n2,B\n");
+    scratch.run("diff old.csv new.csv -k id --sql SELECT/**/id,lower(v)v/**/FROM/**/input -o out");
+    scratch.run("apply out --base old.csv -o t.csv").assert_refused(&["not the table", "--sql"]);
+}

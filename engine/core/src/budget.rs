@@ -88,7 +88,7 @@ impl Budget {
     /// The batches, and the readers beyond one a side, that reading in step holds ahead of its place.
     pub(crate) fn read_ahead(self, workers: usize) -> usize {
         let cores = std::thread::available_parallelism().map_or(workers, usize::from);
-        (self.0 / 8).min(workers.min(cores) * 2 * Self::PER_WORKER)
+        (self.0 / 16).min(workers.min(cores) * 2 * Self::PER_WORKER)
     }
 
     /// What is left for the join's table.

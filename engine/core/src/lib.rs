@@ -72,8 +72,8 @@ pub use spill::Rows;
 pub use storage::{Chained, Content, Extent, RecordSource, Storage};
 pub use stream::StreamSource;
 pub use summary::{
-    CellChange, ChangedRow, ColumnChanges, Convention, Counts, Retyped, Rules, Sample,
-    SchemaChanges, Summary,
+    CellChange, ChangedRow, ColumnChanges, Convention, Counts, READ_THROUGH, Retyped, Rules,
+    Sample, SchemaChanges, Summary,
 };
 pub use syntax::{array_items, parse_interval};
 pub use texts::{interval_texts, json_texts};

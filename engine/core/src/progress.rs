@@ -26,6 +26,8 @@ pub enum Stage {
     Join,
     /// The second pass over a table, for its changed rows.
     Fetch(Side),
+    /// Writing a rebuilt table.
+    Write,
     /// Finishing the output.
     Publish,
     /// Waiting for other loads of the same tables.
@@ -48,6 +50,7 @@ impl fmt::Display for Stage {
             Stage::Read(side) => write!(f, "read {side}"),
             Stage::Join => f.write_str("join"),
             Stage::Fetch(side) => write!(f, "fetch from {side}"),
+            Stage::Write => f.write_str("write"),
             Stage::Publish => f.write_str("publish"),
             Stage::Lock => f.write_str("wait for lock"),
             Stage::Load => f.write_str("load"),

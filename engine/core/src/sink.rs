@@ -61,7 +61,7 @@ pub struct ChangedCells {
 /// They are provisional: a sink must publish nothing until the diff has returned `Ok`.
 pub trait Sink: Sync {
     /// Takes the next rows of a kind. Calls come one at a time, in the order of the rows' table;
-    /// under a tolerance, updates come in OLD's order.
+    /// under a tolerance or a condition, updates come in OLD's order.
     /// Other threads wait meanwhile, so slow work belongs in [`Sink::work`].
     fn write(&self, kind: ChangeKind, rows: RecordBatch) -> Result<()>;
 

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ColumnRule, Reading, Side, Spelling};
 
+/// How the note starts that gives the query through which a side was read.
+pub const READ_THROUGH: &str = "read through";
+
 /// The outcome of a diff, apart from the changed rows themselves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
@@ -23,6 +26,9 @@ pub struct Summary {
     /// The unchanged rows that are so only by a tolerance.
     #[serde(default, skip_serializing_if = "is_default")]
     pub within_tolerance: u64,
+    /// Under a condition, the rows of OLD with those that the counts leave out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub all_old_rows: Option<u64>,
     /// The rules that were in force.
     pub rules: Rules,
     /// What the readers want a person to know.

@@ -129,7 +129,7 @@ impl Review {
         // A cell of a workbook holds 32,767 UTF-16 units, and a character can take two.
         let (rows, bytes, characters) = match format {
             ReportFormat::Html => (5_000, 8 << 20, 500),
-            ReportFormat::Xlsx => (100_000, diff.options().memory.bytes() / 40, 16_000),
+            ReportFormat::Xlsx => (100_000, diff.options().memory.bytes() / 80, 16_000),
         };
         let share = tables.div_ceil(4).max(1);
         let gathered = Gathered {

@@ -8,9 +8,9 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
 use tabdelta_core::{
-    Author, Derivation, Options, Predicate, ReadError, Relabelled, Rows, Side, Source, Split,
-    Splits, TableView, TextFormat, declared_batches, first_rows, fold_name, key_of, pick_rows,
-    select_rows,
+    Author, Derivation, Options, Predicate, READ_THROUGH, ReadError, Relabelled, Rows, Side,
+    Source, Split, Splits, TableView, TextFormat, declared_batches, first_rows, fold_name, key_of,
+    pick_rows, select_rows,
 };
 
 use crate::origin::{Origin, learn, learn_orders};
@@ -132,7 +132,7 @@ impl Transformed {
         let sql =
             transform.sql.iter().map(|sql| sql.split_whitespace().collect::<Vec<_>>().join(" "));
         let readings = tables.iter().flat_map(|table| &table.origins).flat_map(Origin::notes);
-        let notes = sql.map(|sql| format!("read through {sql}")).chain(readings).collect();
+        let notes = sql.map(|sql| format!("{READ_THROUGH} {sql}")).chain(readings).collect();
         let rows = |schema| Rows::new(main.name(), schema, main.empty_is_null(), options);
         let reason = Arc::new(Field::new(REASON, DataType::Utf8, true));
         let with_reason =

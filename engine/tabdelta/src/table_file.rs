@@ -79,13 +79,15 @@ pub(crate) enum TableWriter<'a> {
 pub(crate) enum Piece {
     Rows(RecordBatch),
     Text(Vec<u8>),
+    /// Those columns of the next copy that can't be copied.
+    Recoded(RecordBatch),
     Copy(StoredGroup),
 }
 
 impl Piece {
     pub fn bytes(&self) -> usize {
         match self {
-            Piece::Rows(rows) => rows.get_array_memory_size(),
+            Piece::Rows(rows) | Piece::Recoded(rows) => rows.get_array_memory_size(),
             Piece::Text(text) => text.len(),
             Piece::Copy(_) => 0,
         }
@@ -103,6 +105,7 @@ impl TableWriter<'_> {
     pub fn append(&self, piece: Piece) -> Result<()> {
         match (self, piece) {
             (TableWriter::Parquet(writer), Piece::Rows(rows)) => writer.push(rows),
+            (TableWriter::Parquet(writer), Piece::Recoded(rows)) => writer.push_recoded(rows),
             (TableWriter::Parquet(writer), Piece::Copy(group)) => writer.copy(group),
             (TableWriter::Text { out, file, .. }, Piece::Text(text)) => {
                 (&*out).write_all(&text).map_err(|cause| file.failed(cause))

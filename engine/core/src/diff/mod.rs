@@ -236,6 +236,7 @@ impl<'a> Diff<'a> {
             new: self.sources[1].name().into(),
             counts,
             schema: self.plan.changes.clone(),
+            all_old_rows: job.scope.map(|_| job.old.rows()),
             within_tolerance: output.within_tolerance(),
             changed_columns: job.counts_columns().then(|| job.columns.changed_columns(job.plan)),
             rules: self.plan.rules.clone(),

@@ -40,13 +40,6 @@ impl<'a> Joined<'a> {
         Ok((joined, repeats))
     }
 
-    pub fn as_multisets(job: &'a Job<'a>, rows: [Partitions; 2]) -> Result<Self> {
-        let joined = Joined::new(job);
-        job.part_join(job.join_memory / 2)
-            .multisets(rows.each_ref(), |found| joined.note(found))?;
-        Ok(joined)
-    }
-
     fn note(&self, Found { unmatched, updated, .. }: Found) -> Result<()> {
         let [deleted, inserted] = unmatched.map(|rows| rows.into_iter().map(|id| (id, NO_PARTNER)));
         self.old.add(deleted.chain(updated.iter().map(|[old, _]| (*old, 0))))?;
@@ -71,7 +64,10 @@ pub(super) fn run<'a>(job: &'a Job<'a>, output: &mut Findings<'a>) -> Result<Cou
         return keyed_after(job, in_any_order(job, &job.old)?, output);
     }
     let rows = [in_order(job, &job.old, Hashing::Whole)?, in_order(job, &job.new, Hashing::Whole)?];
-    Joined::as_multisets(job, rows)?.fetch(output)
+    let joined = Joined::new(job);
+    job.part_join(job.join_memory / 2).multisets(rows.each_ref(), |found| joined.note(found))?;
+    drop(rows);
+    joined.fetch(output)
 }
 
 /// Goes on from a pass over OLD.

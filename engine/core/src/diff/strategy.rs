@@ -37,19 +37,12 @@ impl fmt::Display for Strategy {
 impl Job<'_> {
     /// Whether reading in step could give the answer. Whether it pays is for the rows to show.
     pub(super) fn allows_step(&self) -> bool {
-        let (plan, sources) = (self.plan, [self.old.source, self.new.source]);
-        // Without a key it may pair other copies of a row than a join would, so copies must be alike.
-        let has_alike_copies = || {
-            plan.carried.iter().all(|carried| carried.len() == plan.identity.len())
-                && plan.rules.columns.is_empty()
-                && self.scope.is_none()
-        };
         self.options.tuning.in_step
-            && sources.iter().all(|source| source.is_repeatable())
+            && self.old.source.is_repeatable()
+            && self.new.source.is_repeatable()
             && self.reader_bytes() <= self.options.memory.bytes() / 4
-            && !plan.old_is_digest
+            && !self.plan.old_is_digest
             && self.new.digester.is_none()
-            && (!self.options.no_key || has_alike_copies())
     }
 
     /// The join for rows in any order.

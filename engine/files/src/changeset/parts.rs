@@ -61,6 +61,7 @@ fn joined(mut whole: Manifest, part: Manifest) -> Manifest {
         deletes: deletes + some.counts.deletes,
         unchanged: unchanged + some.counts.unchanged,
     };
+    all.all_old_rows = all.all_old_rows.zip(some.all_old_rows).map(|(a, b)| a + b);
     all.within_tolerance += some.within_tolerance;
     if let (Some(columns), Some(more)) = (&mut all.changed_columns, some.changed_columns) {
         for changes in more {

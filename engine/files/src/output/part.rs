@@ -61,19 +61,29 @@ struct Intake {
     open_bytes: usize,
     /// How many of the last batches are small.
     small: usize,
-    /// Row groups that wait for a thread, with their numbers.
-    full: VecDeque<(usize, Vec<RecordBatch>)>,
+    /// The recoded columns of a row group that is about to be copied.
+    recoded: Vec<RecordBatch>,
+    full: VecDeque<FullGroup>,
     groups: usize,
+}
+
+/// A row group that waits for a thread.
+struct FullGroup {
+    number: usize,
+    /// Beside a stored group, they have only its recoded columns.
+    batches: Vec<RecordBatch>,
+    stored: Option<StoredGroup>,
 }
 
 struct PartFile {
     file: SerializedFileWriter<Checksummed<File>>,
     /// Encoded row groups that wait for earlier ones.
-    encoded: BTreeMap<usize, Encoded>,
+    encoded: BTreeMap<usize, Vec<Encoded>>,
 }
 
+/// One column of a row group.
 enum Encoded {
-    Chunks(Vec<Vec<ArrowColumnChunk>>),
+    Chunks(Vec<ArrowColumnChunk>),
     Copy(StoredGroup),
 }
 
@@ -137,28 +147,38 @@ impl PartWriter {
     pub fn copyable(
         &self,
         source: &dyn Source,
-        columns: &[usize],
+        columns: &[(usize, bool)],
     ) -> Result<Vec<StoredGroup>, BoxError> {
         let output = self.output.lock().map_err(|_| POISONED)?;
-        Ok(StoredGroup::all(source, columns, output.file.schema_descr()))
+        Ok(StoredGroup::all(
+            source,
+            columns,
+            output.file.schema_descr(),
+            2 * self.budget.row_group(),
+        ))
     }
 
-    /// Adds one of those after the rows so far.
+    /// Takes the next rows of the recoded columns of one of those, before it is copied.
+    pub fn push_recoded(&self, columns: RecordBatch) -> Result<(), BoxError> {
+        self.intake.lock().map_err(|_| POISONED)?.recoded.push(columns);
+        Ok(())
+    }
+
+    /// Adds it after the rows so far.
     pub fn copy(&self, group: StoredGroup) -> Result<(), BoxError> {
         let mut intake = self.intake.lock().map_err(|_| POISONED)?;
         intake.close_group();
-        let number = intake.groups;
-        intake.groups += 1;
-        drop(intake);
-        self.append(number, Encoded::Copy(group))
+        let batches = std::mem::take(&mut intake.recoded);
+        intake.enqueue(batches, Some(group));
+        Ok(())
     }
 
     /// Encodes the row groups that are full, on this thread.
     pub fn work(&self) -> Result<(), BoxError> {
-        while let Some((number, batches)) = self.take_group()? {
-            let columns = self.column_writers(number)?.into_iter().enumerate();
-            let chunks = columns.map(|(column, writers)| self.encode(&batches, column, writers));
-            self.append(number, Encoded::Chunks(chunks.collect::<Result<_, _>>()?))?;
+        while let Some(group) = self.take_group()? {
+            let columns = self.column_writers(group.number)?.into_iter().enumerate();
+            let chunks = columns.map(|(column, writers)| self.encode(&group, column, writers));
+            self.append(group.number, chunks.collect::<Result<_, _>>()?)?;
         }
         Ok(())
     }
@@ -170,10 +190,10 @@ impl PartWriter {
         describe: impl FnOnce(FileContent) -> Result<Option<KeyValue>, BoxError>,
     ) -> Result<(u64, FileContent), BoxError> {
         self.intake.lock().map_err(|_| POISONED)?.close_group();
-        while let Some((number, batches)) = self.take_group()? {
-            let columns = self.column_writers(number)?.into_par_iter().enumerate();
-            let chunks = columns.map(|(column, writers)| self.encode(&batches, column, writers));
-            self.append(number, Encoded::Chunks(chunks.collect::<Result<_, _>>()?))?;
+        while let Some(group) = self.take_group()? {
+            let columns = self.column_writers(group.number)?.into_par_iter().enumerate();
+            let chunks = columns.map(|(column, writers)| self.encode(&group, column, writers));
+            self.append(group.number, chunks.collect::<Result<_, _>>()?)?;
         }
         let mut file = self.output.into_inner().map_err(|_| POISONED)?.file;
         file.flush()?;
@@ -186,7 +206,7 @@ impl PartWriter {
         Ok((rows, written.content()))
     }
 
-    fn take_group(&self) -> Result<Option<(usize, Vec<RecordBatch>)>, BoxError> {
+    fn take_group(&self) -> Result<Option<FullGroup>, BoxError> {
         Ok(self.intake.lock().map_err(|_| POISONED)?.full.pop_front())
     }
 
@@ -197,33 +217,41 @@ impl PartWriter {
 
     fn encode(
         &self,
-        batches: &[RecordBatch],
+        group: &FullGroup,
         column: usize,
         mut writers: Vec<ArrowColumnWriter>,
-    ) -> Result<Vec<ArrowColumnChunk>, BoxError> {
+    ) -> Result<Encoded, BoxError> {
+        let place = match &group.stored {
+            None => column,
+            Some(stored) => match stored.recoded().binary_search(&column) {
+                Ok(place) => place,
+                Err(_) => return Ok(Encoded::Copy(stored.clone())),
+            },
+        };
         let field = self.schema.field(column);
-        for batch in batches {
-            let leaves = compute_leaves(field, &stored_column(batch.column(column), field)?)?;
+        for batch in &group.batches {
+            let leaves = compute_leaves(field, &stored_column(batch.column(place), field)?)?;
             writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
         }
-        Ok(writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?)
+        Ok(Encoded::Chunks(
+            writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?,
+        ))
     }
 
-    fn append(&self, number: usize, group: Encoded) -> Result<(), BoxError> {
+    fn append(&self, number: usize, group: Vec<Encoded>) -> Result<(), BoxError> {
         let PartFile { file, encoded } = &mut *self.output.lock().map_err(|_| POISONED)?;
         admit(self.budget, file.schema_descr().num_columns(), number + 1)?;
         encoded.insert(number, group);
         let start = file.bytes_written() as u64;
         while let Some(next) = encoded.remove(&file.flushed_row_groups().len()) {
             let mut group = file.next_row_group().map_err(plain)?;
-            match next {
-                Encoded::Chunks(columns) => columns
-                    .into_iter()
-                    .flatten()
-                    .try_for_each(|chunk| chunk.append_to_row_group(&mut group)),
-                Encoded::Copy(stored) => stored.append_to(&mut group),
-            }
-            .map_err(plain)?;
+            let appended = next.into_iter().enumerate().try_for_each(|(at, column)| match column {
+                Encoded::Chunks(chunks) => {
+                    chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))
+                }
+                Encoded::Copy(stored) => stored.append_to(at, &mut group),
+            });
+            appended.map_err(plain)?;
             group.close().map_err(plain)?;
         }
         // This has the disk start on the new bytes, so that the final flush finds little left to do.
@@ -248,9 +276,15 @@ impl Intake {
 
     fn close_group(&mut self) {
         if !self.open.is_empty() {
-            self.full.push_back((self.groups, std::mem::take(&mut self.open)));
-            (self.groups, self.open_rows, self.open_bytes, self.small) = (self.groups + 1, 0, 0, 0);
+            let batches = std::mem::take(&mut self.open);
+            self.enqueue(batches, None);
+            (self.open_rows, self.open_bytes, self.small) = (0, 0, 0);
         }
+    }
+
+    fn enqueue(&mut self, batches: Vec<RecordBatch>, stored: Option<StoredGroup>) {
+        self.full.push_back(FullGroup { number: self.groups, batches, stored });
+        self.groups += 1;
     }
 }
 

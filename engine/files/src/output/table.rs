@@ -38,12 +38,22 @@ impl<'a> ParquetWriter<'a> {
         self.part.work().map_err(|cause| self.file.failed(cause))
     }
 
-    /// The row groups of `source` whose bytes could be this file's, if its columns are those.
-    pub fn copyable(&self, source: &dyn Source, columns: &[usize]) -> Result<Vec<StoredGroup>> {
+    /// The row groups of `source` whose bytes could be this file's. `columns` gives the position in it
+    /// of each of this file's, and whether that has the same type.
+    pub fn copyable(
+        &self,
+        source: &dyn Source,
+        columns: &[(usize, bool)],
+    ) -> Result<Vec<StoredGroup>> {
         self.part.copyable(source, columns).map_err(|cause| self.file.failed(cause))
     }
 
-    /// Adds one of those at the end.
+    /// Takes the next rows of the recoded columns of one of those, before it is copied.
+    pub fn push_recoded(&self, columns: RecordBatch) -> Result<()> {
+        self.part.push_recoded(columns).map_err(|cause| self.file.failed(cause))
+    }
+
+    /// Adds it at the end.
     pub fn copy(&self, group: StoredGroup) -> Result<()> {
         self.part.copy(group).map_err(|cause| self.file.failed(cause))
     }

@@ -14,10 +14,11 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaD
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
-use tabdelta_core::Source;
+use tabdelta_core::{ReadError, Source, catch_panic};
 
-use super::ParquetSource;
+use super::pages::stored_pages;
 use super::piece::Piece;
+use super::{ParquetSource, damaged};
 use crate::input::{Input, Reader};
 
 /// One row group of a Parquet file, ready to be copied into another.
@@ -32,17 +33,21 @@ pub struct StoredGroup {
 struct Route {
     input: Input,
     footer: ParquetMetaData,
-    /// Each leaf of the new file, with the number of the old file's that fills it.
-    leaves: Vec<(ColumnDescPtr, usize)>,
+    /// For each column of the new file, its leaves with the numbers of the old file's that fill them.
+    /// It has none if the two files store it differently.
+    leaves: Vec<Vec<(ColumnDescPtr, usize)>>,
+    recoded: Vec<usize>,
 }
 
 impl StoredGroup {
-    /// The row groups of `source`, if it is one Parquet file and stores each of `columns` just as
-    /// `target` stores the column at that place. Otherwise there are none.
+    /// The row groups of `source`, if it is one Parquet file and some of its columns can be copied.
+    /// `columns` gives the position in it of each of `target`'s, and whether that has the same type.
+    /// A group is left out if its other columns would take more than `most_bytes`.
     pub(crate) fn all(
         source: &dyn Source,
-        columns: &[usize],
+        columns: &[(usize, bool)],
         target: &SchemaDescriptor,
+        most_bytes: usize,
     ) -> Vec<Self> {
         let Some(file) = (source.storage() as &dyn Any).downcast_ref::<ParquetSource>() else {
             return Vec::new();
@@ -55,16 +60,47 @@ impl StoredGroup {
             first = splits.end;
             StoredGroup { splits, number: pieces[0], route: route.clone() }
         });
-        groups.filter(|group| file.rows_in(group.number) > 0).collect()
+        let recoded_bytes = |group: &StoredGroup| {
+            let leaves = route.recoded.iter().flat_map(|&at| file.leaves_of(columns[at].0));
+            let chunks = leaves.map(|leaf| route.footer.row_group(group.number).column(leaf));
+            chunks
+                .map(|chunk| {
+                    chunk.uncompressed_size().max(chunk.num_values().saturating_mul(16)) as usize
+                })
+                .fold(0, usize::saturating_add)
+        };
+        groups
+            .filter(|group| file.rows_in(group.number) > 0 && recoded_bytes(group) <= most_bytes)
+            .collect()
     }
 
+    /// The columns of the new file that have to be decoded and encoded again, in order.
+    pub fn recoded(&self) -> &[usize] {
+        &self.route.recoded
+    }
+
+    /// Checks the headers and checksums of the pages that will be copied.
+    pub fn confirm_sound(&self) -> Result<(), ReadError> {
+        let Route { input, footer, leaves, .. } = &*self.route;
+        let walk = |&(_, leaf): &(_, usize)| {
+            stored_pages(input, footer.row_group(self.number), leaf)?
+                .try_for_each(|page| page.map(drop))
+        };
+        let walked = catch_panic(|| leaves.iter().flatten().try_for_each(walk));
+        walked
+            .map_err(|panic| damaged(self.number, panic))?
+            .map_err(|cause| damaged(self.number, cause))
+    }
+
+    /// Appends the chunks of one of the other columns.
     pub(crate) fn append_to<W: Write + Send>(
         &self,
+        column: usize,
         writer: &mut SerializedRowGroupWriter<'_, W>,
     ) -> Result<()> {
-        let Route { input, footer, leaves } = &*self.route;
+        let Route { input, footer, leaves, .. } = &*self.route;
         let group = footer.row_group(self.number);
-        for (leaf, own) in leaves {
+        for (leaf, own) in &leaves[column] {
             let chunk = group.column(*own);
             let mut metadata = ColumnChunkMetaData::builder(leaf.clone())
                 .set_compression(chunk.compression())
@@ -97,28 +133,41 @@ impl StoredGroup {
 }
 
 impl Route {
-    fn of(file: &ParquetSource, columns: &[usize], target: &SchemaDescriptor) -> Option<Route> {
+    fn of(
+        file: &ParquetSource,
+        columns: &[(usize, bool)],
+        target: &SchemaDescriptor,
+    ) -> Option<Route> {
         let own = file.footer.file().schema_descr();
         let [ours, theirs] = [own, target].map(|schema| parquet_to_arrow_schema(schema, None).ok());
         let (ours, theirs) = (ours?, theirs?);
-        let mut types = columns.iter().map(|&at| ours.field(at).data_type()).zip(theirs.fields());
-        let leaves: Vec<usize> = columns.iter().flat_map(|&at| file.leaves_of(at)).collect();
         let layout = |leaf: &ColumnDescPtr| {
             let length = (leaf.physical_type() == Physical::FIXED_LEN_BYTE_ARRAY)
                 .then(|| leaf.type_length());
             (leaf.physical_type(), length, leaf.max_def_level(), leaf.max_rep_level())
         };
-        let is_alike = types.all(|(ours, theirs)| ours.equals_datatype(theirs.data_type()))
-            && leaves
-                .iter()
-                .map(|&at| layout(&own.columns()[at]))
-                .eq(target.columns().iter().map(layout));
-        if !is_alike || !file.footer.is_whole() {
+        let mut wanted = vec![Vec::new(); columns.len()];
+        for (at, leaf) in target.columns().iter().enumerate() {
+            wanted[target.get_column_root_idx(at)].push(leaf.clone());
+        }
+        let leaves = wanted.into_iter().zip(columns).zip(theirs.fields()).map(
+            |((wanted, &(at, has_its_type)), field)| {
+                let is_alike = has_its_type
+                    && ours.field(at).data_type().equals_datatype(field.data_type())
+                    && own.columns()[file.leaves_of(at)]
+                        .iter()
+                        .map(layout)
+                        .eq(wanted.iter().map(layout));
+                wanted.into_iter().zip(file.leaves_of(at)).filter(|_| is_alike).collect()
+            },
+        );
+        let leaves: Vec<Vec<_>> = leaves.collect();
+        let recoded: Vec<usize> = (0..leaves.len()).filter(|&at| leaves[at].is_empty()).collect();
+        if recoded.len() == leaves.len() || !file.footer.is_whole() {
             return None;
         }
         let footer = ParquetMetaDataReader::new().parse_and_finish(&file.input).ok()?;
-        let leaves = target.columns().iter().cloned().zip(leaves).collect();
-        Some(Route { input: file.input.clone(), footer, leaves })
+        Some(Route { input: file.input.clone(), footer, leaves, recoded })
     }
 }
 

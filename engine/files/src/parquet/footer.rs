@@ -48,11 +48,10 @@ impl Deref for Group {
     }
 }
 
-/// Statistics prove nothing about equality.
+/// Statistics prove nothing about equality. Those of the encodings are kept, as a mask.
 fn without_statistics() -> ParquetMetaDataOptions {
     ParquetMetaDataOptions::new()
         .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
-        .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
         .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll)
 }
 

@@ -9,7 +9,7 @@ use parquet::arrow::{
     ARROW_SCHEMA_META_KEY, FieldLevels, ProjectionMask, parquet_to_arrow_field_levels,
     parquet_to_arrow_schema,
 };
-use parquet::basic::{ConvertedType, Type as Physical};
+use parquet::basic::{ConvertedType, Encoding, Type as Physical};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::Int96Type;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
@@ -107,7 +107,8 @@ fn fastest_layout(field: &Field, chunk: Option<&ColumnChunkMetaData>) -> Field {
     // Plain text takes four bytes a value and more, so a smaller chunk is keys into a small dictionary.
     let is_keyed = chunk.dictionary_page_offset().is_some()
         && chunk.column_type() == Physical::BYTE_ARRAY
-        && chunk.uncompressed_size() / 5 < chunk.num_values() / 2;
+        && chunk.uncompressed_size() / 5 < chunk.num_values() / 2
+        && !leaves_dictionary(chunk);
     let keyed = |values: DataType| DataType::Dictionary(DataType::Int32.into(), values.into());
     field.clone().with_data_type(match *field.data_type() {
         DataType::Utf8 | DataType::LargeUtf8 if is_keyed => keyed(DataType::Utf8),
@@ -118,6 +119,17 @@ fn fastest_layout(field: &Field, chunk: Option<&ColumnChunkMetaData>) -> Field {
         }
         ref other => other.clone(),
     })
+}
+
+/// Whether the writer gave up on the dictionary part of the way. The decoder would then spell out
+/// every key of a batch, however long its text.
+fn leaves_dictionary(chunk: &ColumnChunkMetaData) -> bool {
+    use Encoding::{PLAIN, PLAIN_DICTIONARY, RLE_DICTIONARY};
+    match chunk.page_encoding_stats_mask() {
+        Some(used) => !used.is_only(RLE_DICTIONARY) && !used.is_only(PLAIN_DICTIONARY),
+        // Beside RLE_DICTIONARY, PLAIN is listed for the dictionary's own page.
+        None => chunk.encodings_mask().all_set([PLAIN_DICTIONARY, PLAIN].iter()),
+    }
 }
 
 /// The unit that holds every value of an INT96 column. Nanoseconds reach only the years 1677 to

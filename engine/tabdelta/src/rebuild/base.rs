@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use tabdelta_core::{Diff, Relabelled, RowSet, Rows, first_difference, fold_name, read_all};
+use tabdelta_core::{
+    Diff, READ_THROUGH, Relabelled, RowSet, Rows, first_difference, fold_name, read_all,
+};
 
 use super::rewrite::unreadable;
 use super::{Rebuild, rows_of};
@@ -35,10 +37,18 @@ impl<'a> Base<'a> {
         changes: &'a ChangeSet,
         attempt: &Attempt<'_>,
     ) -> Result<Self> {
-        let Summary { rules, old, .. } = &changes.manifest().summary;
+        let Summary { rules, old, notes, .. } = &changes.manifest().summary;
         let mut options = job.options.clone().under(rules);
-        if options.reading[0] == Default::default() && job.base.path() == Some(Path::new(old)) {
+        let is_old_itself = job.base.path() == Some(Path::new(old));
+        if options.reading[0] == Default::default() && is_old_itself {
             options.reading[0] = rules.old_reading.clone();
+        }
+        // A change set records its queries only in its notes.
+        let through = format!("{}: {READ_THROUGH}", Side::Old);
+        if is_old_itself && notes.iter().any(|note| note.starts_with(&through)) {
+            let why =
+                "that was its rows after --sql. Give a file that holds the query's result".into();
+            return Err(Error::WrongBase { base: old.clone(), why });
         }
         #[cfg(feature = "db")]
         let attempt = &attempt.against(rows_of(changes, ChangeKind::Deletes)?.schema());
@@ -72,7 +82,7 @@ impl<'a> Base<'a> {
     /// Finds the deleted and the replaced rows. It fails if the base has too many or too few rows,
     /// or has an inserted key.
     pub fn removals(&self, progress: &Progress) -> Result<Vec<Removal>> {
-        let Summary { rules, counts, .. } = &self.changes.manifest().summary;
+        let Summary { rules, counts, all_old_rows, .. } = &self.changes.manifest().summary;
         let find = |kind, checked| {
             self.diff(&*self.rows, kind, |diff| diff.old_rows_in_new(checked, progress))
         };
@@ -88,9 +98,14 @@ impl<'a> Base<'a> {
                 removals.push(Removal { kind, places: find(kind, removals.is_empty())?, rows });
             }
         }
-        let (found, expected) = (removals[0].places.table_rows, counts.old_rows());
-        if rules.filter.is_none() && !rules.is_partial && found != expected {
-            return Err(self.misfit(format!("it has {found} rows, and that had {expected}")));
+        // Where the diff did not count all of OLD's rows, there are at least those that it did.
+        let (found, counted) =
+            (removals[0].places.table_rows, all_old_rows.filter(|_| !rules.is_partial));
+        let is_exact = counted.is_some() || (rules.filter.is_none() && !rules.is_partial);
+        let expected = counted.unwrap_or(counts.old_rows());
+        if found < expected || (is_exact && found > expected) {
+            let more = if is_exact { "" } else { " or more" };
+            return Err(self.misfit(format!("it has {found} rows, and that had {expected}{more}")));
         }
         if !rules.key.is_empty()
             && counts.inserts > 0

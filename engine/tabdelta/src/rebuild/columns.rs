@@ -81,10 +81,22 @@ impl<'a> Columns<'a> {
         })
     }
 
-    /// The positions in the base, if every column is there and needs no conversion.
-    pub fn unconverted(&self, base: &Schema) -> Option<Vec<usize>> {
+    /// Each column's position in the base and whether it needs no conversion, if the base has them all.
+    pub fn in_base(&self, base: &Schema) -> Option<Vec<(usize, bool)>> {
         let columns = self.positions[0].iter().zip(self.schema.fields());
-        columns.map(|(at, field)| at.filter(|&at| stays_as_it_is(base.field(at), field))).collect()
+        columns
+            .map(|(at, field)| at.map(|at| (at, stays_as_it_is(base.field(at), field))))
+            .collect()
+    }
+
+    /// Some of the columns, for batches that have only the base's positions which it also returns.
+    pub fn only(&self, some: &[usize]) -> (Self, Vec<usize>) {
+        let mut read: Vec<usize> = some.iter().filter_map(|&at| self.positions[0][at]).collect();
+        read.sort_unstable();
+        let places = some.iter().map(|&at| read.binary_search(&self.positions[0][at]?).ok());
+        let fields: Vec<_> = some.iter().map(|&at| self.schema.field(at).clone()).collect();
+        let (schema, positions) = (Arc::new(Schema::new(fields)), [places.collect(), Vec::new()]);
+        (Columns { schema, positions, options: self.options.clone(), ..*self }, read)
     }
 
     /// Turns rows of the base, or changed ones, into the rebuilt table's.

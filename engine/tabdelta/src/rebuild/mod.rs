@@ -47,10 +47,10 @@ impl Rebuild<'_> {
             let base = Base::open(self, &changes, attempt)?;
             let columns = Columns::of(&base, &changes, &self.options, file.format.is_some())?;
             let removals = base.removals(progress)?;
-            progress.enter(Stage::Publish);
+            progress.enter(Stage::Write);
             let writer = file.writer(&columns.schema, self.options.memory)?;
             let rewrite = Rewrite { file: &file, writer: &writer, columns: &columns, progress };
-            rewrite.base(&base, &removals)?;
+            let copied = rewrite.base(&base, &removals)?;
             removals.iter().try_for_each(|removal| base.verify(removal, progress))?;
             for kind in [ChangeKind::Updates, ChangeKind::Inserts] {
                 rewrite.changes(rows_of(&changes, kind)?)?;
@@ -59,7 +59,19 @@ impl Rebuild<'_> {
             // Copied row groups are read last of all.
             base.confirm_intact()?;
             file.file.publish_at(&mut progress.commit_point())?;
-            Ok(changes.manifest().summary.clone())
+            let mut summary = changes.manifest().summary.clone();
+            // The diff may have counted only the rows that meet a condition.
+            let counts = &mut summary.counts;
+            counts.unchanged = removals[0].places.table_rows - counts.updates - counts.deletes;
+            summary.notes.extend(
+                summary.rules.filter.iter().map(|filter| {
+                    format!("rows outside --where {filter} are as the base has them")
+                }),
+            );
+            summary.notes.extend(
+                (copied > 0).then(|| format!("row groups copied as they were stored: {copied}")),
+            );
+            Ok(summary)
         };
         self.runtime.install(|| Attempt::run(&self.runtime, self.base.can_reopen(), attempt))
     }

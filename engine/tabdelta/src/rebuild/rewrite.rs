@@ -1,6 +1,7 @@
 //! Writes a rebuilt table's rows, on every thread.
 
 use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 
 use arrow_array::{BooleanArray, RecordBatch, UInt32Array};
 use arrow_buffer::BooleanBufferBuilder;
@@ -28,11 +29,32 @@ enum Output {
     Removed(usize, RecordBatch),
 }
 
+/// What all splits of one table share.
+struct Pass<'a> {
+    source: &'a dyn Source,
+    side: Side,
+    removals: &'a [Removal],
+    /// The row groups that lose no row, in order.
+    copied: &'a [StoredGroup],
+}
+
+impl Pass<'_> {
+    fn failed(&self, error: impl Into<ReadError>) -> Error {
+        unreadable(error.into(), self.side, self.source)
+    }
+
+    fn copy_with(&self, split: u32) -> Option<&StoredGroup> {
+        let next = self.copied.get(self.copied.partition_point(|group| group.splits.end <= split));
+        next.filter(|group| group.splits.contains(&split))
+    }
+}
+
 impl Rewrite<'_> {
-    /// Writes the rows that stay, and gives the others to their removals.
-    pub fn base(&self, base: &Base<'_>, removals: &[Removal]) -> Result<()> {
+    /// Writes the rows that stay, and gives the others to their removals. Returns how many row
+    /// groups it copied.
+    pub fn base(&self, base: &Base<'_>, removals: &[Removal]) -> Result<usize> {
         let source = &*base.rows;
-        let groups = match (self.writer, self.columns.unconverted(&source.schema())) {
+        let groups = match (self.writer, self.columns.in_base(&source.schema())) {
             (TableWriter::Parquet(writer), Some(columns)) => writer.copyable(source, &columns)?,
             _ => Vec::new(),
         };
@@ -46,78 +68,112 @@ impl Rewrite<'_> {
             }
             untouched.extend((!is_touched).then_some(group));
         }
-        self.table(source, Side::Old, &untouched, removals)
-            .map_err(|error| base.confirm_intact().err().unwrap_or(error))
+        let written = self.table(&Pass { source, side: Side::Old, removals, copied: &untouched });
+        // A file that changed under the pass is the cause of whatever else went wrong in it.
+        base.confirm_intact().and(written).map(|()| untouched.len())
     }
 
-    pub fn changes(&self, rows: &dyn Source) -> Result<()> {
-        self.table(rows, Side::New, &[], &[])
+    pub fn changes(&self, source: &dyn Source) -> Result<()> {
+        let pass = Pass { source, side: Side::New, removals: &[], copied: &[] };
+        self.table(&pass)?;
+        source.confirm_intact().map_err(|error| pass.failed(error))
     }
 
-    fn table(
-        &self,
-        source: &dyn Source,
-        side: Side,
-        copied: &[StoredGroup],
-        removals: &[Removal],
-    ) -> Result<()> {
-        let (schema, failed) = (source.schema(), |error| unreadable(error, side, source));
-        let work = |_: &mut (), number: u32, split: Split<'_>, emit: Emit<'_, Output>| {
-            let group = copied.get(copied.partition_point(|group| group.splits.end <= number));
-            match group.filter(|group| group.splits.contains(&number)) {
-                Some(group) if group.splits.start == number => {
-                    return emit(Output::Written(Piece::Copy(group.clone())), 0);
-                }
-                Some(_) => return Ok(()),
-                None => {}
-            }
-            let places = removals.iter().map(|removal| removal.places.in_split(number));
-            let (places, mut first) = (places.collect::<Result<Vec<_>>>()?, 0);
-            for batch in split.read(None).map_err(failed)? {
-                let batch = batch.map_err(failed)?;
-                let rows = first..first + batch.num_rows() as u32;
-                first = rows.end;
-                let parts =
-                    sort_out(&batch, rows, &places).map_err(|cause| failed(cause.into()))?;
-                for (at, part) in parts.into_iter().enumerate() {
-                    for rows in
-                        declared_batches(Box::new(std::iter::once(Ok(part))), schema.clone())
-                    {
-                        let rows = rows.map_err(failed)?;
-                        if at < removals.len() {
-                            let bytes = rows.get_array_memory_size();
-                            emit(Output::Removed(at, rows), bytes)?;
-                            continue;
-                        }
-                        let converted = self
-                            .columns
-                            .convert(&rows, side)
-                            .map_err(|cause| self.file.failed(cause))?;
-                        let piece = self.writer.prepare(converted)?;
-                        let bytes = piece.bytes();
-                        emit(Output::Written(piece), bytes)?;
-                    }
+    fn table(&self, pass: &Pass<'_>) -> Result<()> {
+        let (source, schema) = (pass.source, pass.source.schema());
+        let (recoded, read) =
+            self.columns.only(pass.copied.first().map_or(&[], StoredGroup::recoded));
+        let read_schema = Arc::new(schema.project(&read).map_err(|cause| pass.failed(cause))?);
+        let work = |_: &mut (),
+                    number,
+                    (whole, narrow): (Split<'_>, Option<Split<'_>>),
+                    emit: Emit<'_, Output>| {
+            let Some(group) = pass.copy_with(number) else {
+                drop(narrow);
+                return self.split(pass, number, whole, emit);
+            };
+            if let Some(split) = narrow {
+                let batches = split.read(None).map_err(|error| pass.failed(error))?;
+                for rows in declared_batches(batches, read_schema.clone()) {
+                    let rows =
+                        recoded.convert(&rows.map_err(|error| pass.failed(error))?, Side::Old);
+                    Output::Written(Piece::Recoded(rows.map_err(|cause| self.file.failed(cause))?))
+                        .send(emit)?;
                 }
             }
-            Ok(())
+            if number + 1 < group.splits.end {
+                return Ok(());
+            }
+            group.confirm_sound().map_err(|error| pass.failed(error))?;
+            Output::Written(Piece::Copy(group.clone())).send(emit)
         };
         let commit = |output| {
             match output {
                 Output::Written(piece) => self.writer.append(piece),
-                Output::Removed(at, rows) => removals[at].rows.push(rows),
+                Output::Removed(at, rows) => pass.removals[at].rows.push(rows),
             }
             .map(ControlFlow::Continue)
         };
-        let splits =
-            source.splits(&(0..schema.fields().len()).collect::<Vec<_>>()).map_err(failed)?;
+        let splits = |columns: &[usize]| source.splits(columns).map_err(|error| pass.failed(error));
+        let mut narrow =
+            (!read.is_empty()).then(|| splits(&read)).transpose()?.into_iter().flatten();
+        let both = splits(&Vec::from_iter(0..schema.fields().len()))?.map(|whole| {
+            whole
+                .and_then(|whole| Ok((whole, narrow.next().transpose()?)))
+                .map_err(|error| pass.failed(error))
+        });
+        let between = || self.progress.check().and_then(|()| self.writer.work());
         Pipeline::within(self.columns.options.memory, source.reader_bytes()).run(
-            splits.map(|split| split.map_err(failed)),
+            both,
             || (),
             work,
             commit,
-            || self.progress.check().and_then(|()| self.writer.work()),
-        )?;
-        source.confirm_intact().map_err(failed)
+            between,
+        )
+    }
+
+    fn split(
+        &self,
+        pass: &Pass<'_>,
+        number: u32,
+        split: Split<'_>,
+        emit: Emit<'_, Output>,
+    ) -> Result<()> {
+        let places = pass.removals.iter().map(|removal| removal.places.in_split(number));
+        let (places, mut first) = (places.collect::<Result<Vec<_>>>()?, 0);
+        for batch in split.read(None).map_err(|error| pass.failed(error))? {
+            let batch = batch.map_err(|error| pass.failed(error))?;
+            let rows = first..first + batch.num_rows() as u32;
+            first = rows.end;
+            let parts = sort_out(&batch, rows, &places).map_err(|cause| pass.failed(cause))?;
+            for (at, part) in parts.into_iter().enumerate() {
+                for rows in
+                    declared_batches(Box::new(std::iter::once(Ok(part))), pass.source.schema())
+                {
+                    let rows = rows.map_err(|error| pass.failed(error))?;
+                    if at < places.len() {
+                        Output::Removed(at, rows).send(emit)?;
+                        continue;
+                    }
+                    let rows = self
+                        .columns
+                        .convert(&rows, pass.side)
+                        .map_err(|cause| self.file.failed(cause))?;
+                    Output::Written(self.writer.prepare(rows)?).send(emit)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Output {
+    fn send(self, emit: Emit<'_, Output>) -> Result<()> {
+        let bytes = match &self {
+            Output::Written(piece) => piece.bytes(),
+            Output::Removed(_, rows) => rows.get_array_memory_size(),
+        };
+        emit(self, bytes)
     }
 }
 

@@ -9,10 +9,14 @@ use arrow_array::*;
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::Field;
 use parquet::basic::ConvertedType;
-use parquet::data_type::{DataType, FixedLenByteArrayType, Int96, Int96Type};
+use parquet::data_type::{
+    ByteArray, ByteArrayType, DataType, FixedLenByteArrayType, Int64Type, Int96, Int96Type,
+};
 use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
+use tabdelta::internal::Tuning;
 use tabdelta::{Diff, Options, Table};
 
 use crate::support::{counts, ids, numbered, save, stream, texts};
@@ -152,4 +156,34 @@ fn a_folders_files_may_differ_in_members_and_layouts() {
             wanted
         );
     }
+}
+
+#[test]
+fn a_chunk_that_gives_up_its_dictionary_is_not_spelled_out() {
+    // Spelled out, the first batch's copies of the long text would be more than Arrow's text can hold.
+    let (folder, long) = (tempfile::tempdir().unwrap(), "x".repeat(600_000));
+    let path = folder.path().join("late.parquet");
+    let schema = parse_message_type("message m { required int64 id; optional binary v (UTF8); }");
+    let properties = WriterProperties::builder()
+        .set_dictionary_page_size_limit(610_000)
+        .set_statistics_enabled(EnabledStatistics::None);
+    let file = File::create(&path).unwrap();
+    let mut writer =
+        SerializedFileWriter::new(file, schema.unwrap().into(), properties.build().into()).unwrap();
+    let (mut group, rows) = (writer.next_row_group().unwrap(), 400_000);
+    let mut ids = group.next_column().unwrap().unwrap();
+    ids.typed::<Int64Type>().write_batch(&Vec::from_iter(0..rows), None, None).unwrap();
+    ids.close().unwrap();
+    let mut values = vec![ByteArray::from(&*long); 3700];
+    values.extend((0..3000).map(|at| ByteArray::from(&*format!("{at:20}"))));
+    let levels = Vec::from_iter((0..rows as usize).map(|row| i16::from(row < values.len())));
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<ByteArrayType>().write_batch(&values, Some(&levels), None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    writer.close().unwrap();
+    let tuning = Tuning { shortcuts: false, ..Tuning::default() };
+    let options = Options { tuning, ..Options::keyed(["id"]) };
+    let summary = Diff::new(Table::file(&path), Table::file(&path), options).summarise().unwrap();
+    assert_eq!(summary.counts.unchanged, rows as u64);
 }

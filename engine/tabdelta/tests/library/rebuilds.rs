@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
+use arrow_array::RecordBatch;
+use arrow_schema::DataType;
 use parquet::file::metadata::ParquetMetaDataReader;
 use rand::prelude::*;
 use tabdelta::internal::Tuning;
 use tabdelta::{Diff, Error, Options, Rebuild, Table};
 
-use crate::snapshots::{Format, Key, parts, place, store};
-use crate::support::on_threads;
+use crate::snapshots::{Format, Key, batch, parts, place, store};
+use crate::support::{on_threads, save, stream};
 
 /// The stored bytes of each row group.
 fn row_groups(path: &Path) -> Vec<Vec<u8>> {
@@ -90,5 +92,64 @@ fn a_base_that_repeats_an_untouched_key_is_refused() {
         runtime: on_threads(2),
     };
     assert!(matches!(rebuild.write(&changes, &result), Err(Error::DuplicateKeys { .. })));
+    assert!(!result.exists());
+}
+
+#[test]
+fn a_column_of_another_type_is_recoded_beside_the_copied_ones() {
+    let (folder, mut rows) = (tempfile::tempdir().unwrap(), parts(1, 100).concat());
+    let old = batch(&rows, Key::Rising, true);
+    rows[99].edits[1] += 1;
+    let new = batch(&rows, Key::Rising, true);
+    let narrow = old.schema_ref().fields().iter().zip(old.columns()).map(|(field, column)| {
+        let narrowed =
+            (field.name() == "count").then(|| arrow_cast::cast(column, &DataType::Int32).unwrap());
+        (field.name(), narrowed.unwrap_or(column.clone()), field.is_nullable())
+    });
+    let [base, changes, result] =
+        ["base.parquet", "changes", "result.parquet"].map(|name| folder.path().join(name));
+    save(&RecordBatch::try_from_iter_with_nullable(narrow).unwrap(), &base, 30);
+    Diff::new(Table::file(&base), stream(&new, 50), Options::keyed(["id"]))
+        .write(&changes)
+        .unwrap();
+    let rebuild = Rebuild {
+        base: Table::file(base),
+        options: Options::default(),
+        overwrite: false,
+        runtime: on_threads(3),
+    };
+    assert_eq!(
+        rebuild.write(&changes, &result).unwrap().notes,
+        ["row groups copied as they were stored: 3"]
+    );
+    let found = Diff::new(Table::file(result), stream(&new, 50), Options::keyed(["id"]))
+        .summarise()
+        .unwrap();
+    assert!(found.is_same() && found.schema.retyped.is_empty());
+}
+
+#[test]
+fn a_damaged_page_is_not_copied() {
+    let (folder, mut rows) = (tempfile::tempdir().unwrap(), parts(1, 100).concat());
+    let [base, changes, result] =
+        ["base.parquet", "changes", "result.parquet"].map(|name| folder.path().join(name));
+    save(&batch(&rows, Key::Rising, true), &base, 30);
+    rows[99].edits[1] += 1;
+    let new = stream(&batch(&rows, Key::Rising, true), 50);
+    Diff::new(Table::file(&base), new, Options::keyed(["id"])).write(&changes).unwrap();
+    let footer = ParquetMetaDataReader::new()
+        .parse_and_finish(&std::fs::File::open(&base).unwrap())
+        .unwrap();
+    let (mut bytes, last) =
+        (std::fs::read(&base).unwrap(), footer.row_group(0).columns().last().unwrap());
+    bytes[last.data_page_offset() as usize..][..4].fill(0xff);
+    std::fs::write(&base, bytes).unwrap();
+    let rebuild = Rebuild {
+        base: Table::file(base),
+        options: Options::default(),
+        overwrite: false,
+        runtime: on_threads(2),
+    };
+    assert!(rebuild.write(&changes, &result).unwrap_err().to_string().contains("damaged"));
     assert!(!result.exists());
 }

@@ -260,14 +260,21 @@ fn a_window_that_has_rolled_on_stays_in_step() {
 }
 
 #[test]
-fn without_a_key_rows_are_sifted_only_if_copies_cannot_be_told_apart() {
+fn without_a_key_the_later_of_equal_rows_are_still_the_surplus() {
     for seed in 600..650 {
         let mut case = Case::new(seed);
         case.options =
             Options { key: Vec::new(), no_key: true, columns: Vec::new(), ..case.options };
         case.edit();
-        let expected = if case.options.ignore.is_empty() { InStep } else { Partitioned };
-        assert_eq!(case.run().strategies, [expected]);
+        assert_eq!(case.run().strategies, [InStep]);
+        // OLD ends with a copy of its first row, and NEW keeps only that copy.
+        let copy = case.sides[0][0][0];
+        case.sides.iter_mut().for_each(|parts| parts[11].push(copy));
+        case.sides[1][0].remove(0);
+        assert_eq!(case.run().strategies.last(), Some(&Partitioned));
+        case.sides[1] = case.sides[0].clone();
+        let ran = case.run();
+        assert!(case.format != Format::RowGroups || ran.strategies == [InStep]);
     }
 }
 

@@ -271,7 +271,7 @@ impl<'a, 'b> Worker<'a, 'b> {
             drop(held);
             match task {
                 Task::Align(mut aligner) => {
-                    let meetings = self.align(&mut aligner)?;
+                    let meetings = Vec::from_iter(std::iter::from_fn(|| aligner.advance()));
                     held = board.lock();
                     held.meetings.extend(meetings);
                     held.is_aligned = aligner.is_finished();
@@ -293,15 +293,6 @@ impl<'a, 'b> Worker<'a, 'b> {
         }
     }
 
-    fn align(&self, aligner: &mut Aligner) -> Result<Vec<Meeting>> {
-        let mut meetings = Vec::new();
-        while let Some(meeting) = aligner.advance() {
-            self.leftovers.add_copies(&meeting)?;
-            meetings.push(meeting);
-        }
-        Ok(meetings)
-    }
-
     fn decode(&mut self, side: Side, reader: &mut Reader<'a>) -> Result<Option<Portion>> {
         let (job, first) = (self.job, reader.next);
         let table = job.table(side);
@@ -320,7 +311,6 @@ impl<'a, 'b> Worker<'a, 'b> {
         }
         let span = self.hashes.span();
         match side {
-            _ if job.options.no_key => {}
             Side::Old => self.leftovers.ledger.add_old(KeyBlock::of(&self.hashes, span))?,
             Side::New => self.leftovers.ledger.add_new(span),
         }
@@ -334,7 +324,7 @@ impl<'a, 'b> Worker<'a, 'b> {
         self.job.progress.check()?;
         let Meeting { portions, runs, unmatched } = meeting;
         let mut updated = [Vec::new(), Vec::new()];
-        if !runs.is_empty() && !self.job.options.no_key {
+        if !runs.is_empty() && !self.job.plan.values.is_empty() {
             let [Some(old), Some(new)] = &portions else {
                 return Err(Error::Internal("rows have met a side that has ended".into()));
             };

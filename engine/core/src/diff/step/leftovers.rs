@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Job;
-use super::align::{Marks, Meeting, Portion};
+use super::align::{Marks, Portion};
 use super::compare::Differences;
 use crate::diff::ledger::Ledger;
 use crate::fingerprint::{Hashes, Key, RowHasher};
@@ -100,19 +100,6 @@ impl<'a> Leftovers<'a> {
         self.entries[side as usize].add(rows.iter().map(entry))
     }
 
-    /// Without a key, equal rows pair up in the order of their entries. So those are made at once,
-    /// from each meeting in turn.
-    pub fn add_copies(&self, meeting: &Meeting) -> Result<()> {
-        let sides = meeting.portions.iter().zip(&meeting.unmatched).zip(&self.entries);
-        for ((portion, unmatched), entries) in sides.filter(|_| self.job.options.no_key) {
-            let Some(Portion { first, keys, .. }) = portion.as_deref() else { continue };
-            let entry =
-                |row: u32| (RowId { row: first.row + row, ..*first }, keys[row as usize], 0);
-            entries.add(unmatched.iter().cloned().flatten().map(entry))?;
-        }
-        Ok(())
-    }
-
     /// Takes a portion after its last meeting. `hasher` gives its rows' fingerprints.
     pub fn add(&self, side: Side, portion: Portion, hasher: &mut RowHasher<'_>) -> Result<()> {
         let (table, Portion { first, batch, keys, marks, .. }) = (self.job.table(side), portion);
@@ -126,7 +113,7 @@ impl<'a> Leftovers<'a> {
         let mut rows = unmatched.clone();
         rows.extend(updated.iter().filter(|_| is_kept && self.needs_updates(side)));
         rows.sort();
-        let is_hashed = !unmatched.is_empty() && !self.job.options.no_key;
+        let is_hashed = !unmatched.is_empty();
         let picked = match () {
             _ if is_hashed && rows.len() == batch.num_rows() => Some(batch),
             _ => table.copy(&batch, if is_kept || is_hashed { &rows } else { &[] })?,

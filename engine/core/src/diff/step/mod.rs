@@ -8,6 +8,9 @@
 //! The sink gets nothing until the keys are [known to be unique](super::ledger). So up to then, the diff can
 //! start again as a hash join. It does when the orders part early, and whenever a table is at
 //! fault, so that the error is the same under every strategy.
+//!
+//! Without a key, the whole row serves as one. Which of several equal rows is the surplus depends on
+//! their order in the whole table, so a table that has both changes and equal rows starts again too.
 
 mod align;
 mod compare;
@@ -61,18 +64,17 @@ fn sift<'a>(job: &'a Job<'a>) -> Result<Option<(Joined<'a>, Judged)>> {
     }
     job.progress.choose(Strategy::InStep);
     let (rows, ledger, judged) = leftovers.finish()?;
-    let joined = if job.options.no_key {
-        Joined::as_multisets(job, rows)?
-    } else {
-        let (memory, options) = (job.join_memory / 4, job.options);
-        let inserted = Partitions::new(memory / 2, options);
-        let (joined, repeats) = Joined::by_key(job, &rows, &inserted, memory)?;
-        drop(rows);
-        if repeats.iter().any(|some| !some.is_empty()) || !ledger.proves_unique(job, &inserted)? {
-            return Ok(None);
-        }
-        joined
-    };
+    let memory = job.join_memory / 4;
+    let inserted = Partitions::new(memory / 2, job.options);
+    let (joined, repeats) = Joined::by_key(job, &rows, &inserted, memory)?;
+    drop(rows);
+    let Counts { inserts, deletes, .. } = joined.counts();
+    let may_repeat = job.options.no_key && inserts + deletes == 0;
+    if repeats.iter().any(|some| !some.is_empty())
+        || !(may_repeat || ledger.proves_unique(job, &inserted)?)
+    {
+        return Ok(None);
+    }
     job.progress.skip(twins.rows);
     Ok(Some((joined, Judged { is_in_one_order: twins.rows == 0, ..judged })))
 }

@@ -38,7 +38,7 @@ impl Trial {
         );
         let (old, new) = (old?, new?);
         let places: HashMap<Key, usize, Unhashed> = old.keys.iter().copied().zip(0..).collect();
-        let repeats_key = !job.options.no_key && places.len() < old.keys.len();
+        let repeats_key = places.len() < old.keys.len();
         let found: Vec<usize> =
             new.keys.iter().filter_map(|key| places.get(key).copied()).collect();
         let in_order =

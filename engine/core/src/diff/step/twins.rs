@@ -68,14 +68,12 @@ impl Twins {
 
 pub(super) fn sift<'a>(job: &'a Job<'a>, leftovers: &Leftovers<'a>) -> Result<Twins> {
     let plan = job.plan;
-    // Keys are decoded in any case, but without a key nothing is.
-    let is_provable = |key| plan.reads_alike(key) && !(job.options.no_key && plan.may_fail(key));
     let contents = [&job.old, &job.new].map(|table| table.source.storage().contents());
     let splits = contents.each_ref().map(|contents| vec![false; contents.len()]);
     let mut twins = Twins { splits, ..Twins::default() };
     if !job.options.tuning.shortcuts
         || job.scope.is_some()
-        || !plan.identity.iter().all(is_provable)
+        || !plan.identity.iter().all(|key| plan.reads_alike(key))
         || contents.iter().any(Vec::is_empty)
     {
         return Ok(twins);
@@ -220,14 +218,12 @@ impl<'a, 'b> TwinReader<'a, 'b> {
     fn compare(&mut self, twins: &Candidate<'_>, unlike: &[usize]) -> Result<(Vec<KeyBlock>, u32)> {
         let (job, plan) = (self.job, self.job.plan);
         let values = || unlike.iter().map(|&at| &plan.values[at]);
-        // Without a key, one column serves to count the rows.
-        let key = &plan.identity[..plan.rules.key.len().max(1)];
-        let decoded =
-            [positions(key.iter().chain(values()), Side::Old), positions(values(), Side::New)];
+        let key = || plan.identity.iter();
+        let decoded = [positions(key().chain(values()), Side::Old), positions(values(), Side::New)];
         let place =
             |side: usize, position: usize| decoded[side].partition_point(|&at| at < position);
         let key_places: Vec<usize> =
-            job.old.key_columns().into_iter().map(|at| place(0, at)).collect();
+            positions(key(), Side::Old).into_iter().map(|at| place(0, at)).collect();
         let old = job.old.read_content(&*twins.contents[0], &decoded[0], None)?;
         let new = (!unlike.is_empty())
             .then(|| job.new.read_content(&*twins.contents[1], &decoded[1], None));
@@ -238,9 +234,6 @@ impl<'a, 'b> TwinReader<'a, 'b> {
             let firsts = twins.splits.map(|split| RowId { split, row: next.row });
             next = job.old.after(next, &old)?;
             self.leftovers.count_read(2 * old.num_rows());
-            if job.options.no_key {
-                continue;
-            }
             let own = old.project(&key_places).map_err(|cause| job.old.failed(cause))?;
             let hashed = self.hasher.hash(&own, &mut self.hashes);
             hashed.map_err(|bad| job.old.bad_value(firsts[0], &own, &bad))?;
