@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -32,7 +32,7 @@ class Job:
 
     verb: str
     inputs: list[Path]
-    options: dict[str, str | bool]
+    options: Mapping[str, str | bool]
     counts: list[int]
     peer: Callable[[], object]
 
@@ -95,7 +95,7 @@ class Jobs:
 
     def across_formats(self) -> Job:
         old, new = self.data.side(SCATTERED, "old"), self.data.side(SCATTERED, "new", "csv")
-        typed = duckdb.sql(f"FROM {quoted(old)}")
+        typed = self.data.db.sql(f"FROM {quoted(old)}")
         types = {name: str(kind) for name, kind in zip(typed.columns, typed.types)}
         return self.diff(
             SCATTERED, [old, new], self.hash_join(quoted(old), f"read_csv({quoted(new)}, types = {types})")
