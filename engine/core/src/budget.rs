@@ -91,6 +91,11 @@ impl Budget {
         (self.0 / 16).min(workers.min(cores) * 2 * Self::PER_WORKER)
     }
 
+    /// The batches that reading in step compares at one time.
+    pub(crate) fn comparisons(self) -> usize {
+        self.0 / 16
+    }
+
     /// What is left for the join's table.
     pub(crate) fn join(self, reader: usize) -> usize {
         (self.0 / 3 * 2)

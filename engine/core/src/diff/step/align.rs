@@ -50,6 +50,12 @@ pub(super) struct Meeting {
     pub unmatched: [Vec<Range<u32>>; 2],
 }
 
+impl Meeting {
+    pub fn bytes(&self) -> usize {
+        self.portions.iter().flatten().map(|portion| portion.bytes).sum()
+    }
+}
+
 /// The rows of one side that have been read and not yet passed.
 #[derive(Default)]
 pub(super) struct Window {

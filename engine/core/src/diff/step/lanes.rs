@@ -30,6 +30,10 @@ struct Board<'a> {
     /// What the portions take that are not done with.
     bytes: usize,
     most_bytes: usize,
+    /// What the meetings take that threads are comparing. From its limit on, other threads wait,
+    /// since a batch of very long rows can't be made smaller.
+    compared_bytes: usize,
+    most_compared_bytes: usize,
     is_aligned: bool,
     /// An error, or `Ok` if the aligner is lost.
     abandoned: Option<Result<()>>,
@@ -85,6 +89,8 @@ pub(super) fn sift<'a>(
         meetings: VecDeque::new(),
         bytes: 0,
         most_bytes,
+        compared_bytes: 0,
+        most_compared_bytes: budget.comparisons(),
         is_aligned: false,
         abandoned: None,
     });
@@ -173,7 +179,10 @@ impl<'a> Board<'a> {
     }
 
     fn next_task(&mut self) -> Result<Option<Task<'a>>> {
-        if let Some(meeting) = self.meetings.pop_front() {
+        if self.compared_bytes >= self.most_compared_bytes {
+            return Ok(None);
+        } else if let Some(meeting) = self.meetings.pop_front() {
+            self.compared_bytes += meeting.bytes();
             return Ok(Some(Task::Compare(meeting)));
         } else if let Some(aligner) = self.fed_aligner() {
             return Ok(Some(Task::Align(aligner)));
@@ -279,8 +288,10 @@ impl<'a, 'b> Worker<'a, 'b> {
                     held.aligner = Some(aligner);
                 }
                 Task::Compare(meeting) => {
+                    let compared = meeting.bytes();
                     let freed = self.compare(meeting)?;
                     held = board.lock();
+                    held.compared_bytes -= compared;
                     held.bytes -= freed;
                 }
                 Task::Decode(side, mut reader) => {
