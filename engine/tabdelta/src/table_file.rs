@@ -54,6 +54,7 @@ impl TableFile {
     }
 
     /// The whole file, which has yet to take its name.
+    #[cfg(feature = "sql")]
     pub fn write(
         self,
         schema: &Schema,
