@@ -14,11 +14,10 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaD
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
-use tabdelta_core::{ReadError, Source, catch_panic};
+use tabdelta_core::Source;
 
-use super::pages::stored_pages;
+use super::ParquetSource;
 use super::piece::Piece;
-use super::{ParquetSource, damaged};
 use crate::input::{Input, Reader};
 
 /// One row group of a Parquet file, ready to be copied into another.
@@ -77,19 +76,6 @@ impl StoredGroup {
     /// The columns of the new file that have to be decoded and encoded again, in order.
     pub fn recoded(&self) -> &[usize] {
         &self.route.recoded
-    }
-
-    /// Checks the headers and checksums of the pages that will be copied.
-    pub fn confirm_sound(&self) -> Result<(), ReadError> {
-        let Route { input, footer, leaves, .. } = &*self.route;
-        let walk = |&(_, leaf): &(_, usize)| {
-            stored_pages(input, footer.row_group(self.number), leaf)?
-                .try_for_each(|page| page.map(drop))
-        };
-        let walked = catch_panic(|| leaves.iter().flatten().try_for_each(walk));
-        walked
-            .map_err(|panic| damaged(self.number, panic))?
-            .map_err(|cause| damaged(self.number, cause))
     }
 
     /// Appends the chunks of one of the other columns.

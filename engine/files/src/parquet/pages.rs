@@ -7,7 +7,6 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
-use parquet::basic::Compression;
 use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
@@ -50,43 +49,29 @@ pub(super) struct RowGroupPages<'a> {
     pub group: &'a Group,
 }
 
-/// A chunk's pages, checked against their checksums but still compressed.
-pub(super) fn stored_pages(
-    input: &Input,
-    group: &RowGroupMetaData,
-    leaf: usize,
-) -> Result<SerializedPageReader<Input>> {
-    let chunk =
-        group.column(leaf).clone().into_builder().set_compression(Compression::UNCOMPRESSED);
-    SerializedPageReader::new(
-        Arc::new(input.clone()),
-        &chunk.build()?,
-        group.num_rows() as usize,
-        None,
-    )
-}
-
 impl RowGroupPages<'_> {
     pub fn pages(&self, leaf: usize) -> Result<Box<dyn PageReader>> {
         let chunk = self.group.column(leaf);
+        let pages = |chunk: &_| {
+            SerializedPageReader::new(Arc::new(self.input.clone()), chunk, self.num_rows(), None)
+        };
         #[cfg(target_arch = "x86_64")]
-        if chunk.compression() == Compression::SNAPPY
+        if chunk.compression() == parquet::basic::Compression::SNAPPY
             && let Some(decompress) = super::snappy::decoder()
         {
-            let (stored, most_bytes) =
-                (stored_pages(self.input, self.group, leaf)?, self.input.budget.bytes());
+            let as_stored = chunk
+                .clone()
+                .into_builder()
+                .set_compression(parquet::basic::Compression::UNCOMPRESSED)
+                .build()?;
+            let (stored, most_bytes) = (pages(&as_stored)?, self.input.budget.bytes());
             return Ok(Box::new(super::snappy_pages::SnappyPages {
                 stored,
                 decompress,
                 most_bytes,
             }));
         }
-        Ok(Box::new(SerializedPageReader::new(
-            Arc::new(self.input.clone()),
-            chunk,
-            self.num_rows(),
-            None,
-        )?))
+        Ok(Box::new(pages(chunk)?))
     }
 }
 

@@ -84,17 +84,20 @@ impl Rewrite<'_> {
         let (recoded, read) =
             self.columns.only(pass.copied.first().map_or(&[], StoredGroup::recoded));
         let read_schema = Arc::new(schema.project(&read).map_err(|cause| pass.failed(cause))?);
-        let work = |_: &mut (),
-                    number,
-                    (whole, narrow): (Split<'_>, Option<Split<'_>>),
-                    emit: Emit<'_, Output>| {
+        let work = |_: &mut (), number, split: Split<'_>, emit: Emit<'_, Output>| {
             let Some(group) = pass.copy_with(number) else {
-                drop(narrow);
-                return self.split(pass, number, whole, emit);
+                return self.split(pass, number, split, emit);
             };
-            if let Some(split) = narrow {
-                let batches = split.read(None).map_err(|error| pass.failed(error))?;
-                for rows in declared_batches(batches, read_schema.clone()) {
+            // The copied columns are decoded too, since nothing else would find damage in them.
+            for batch in split.read(None).map_err(|error| pass.failed(error))? {
+                let batch = batch.map_err(|error| pass.failed(error))?;
+                if read.is_empty() {
+                    continue;
+                }
+                let own = batch.project(&read).map_err(|cause| pass.failed(cause))?;
+                for rows in
+                    declared_batches(Box::new(std::iter::once(Ok(own))), read_schema.clone())
+                {
                     let rows =
                         recoded.convert(&rows.map_err(|error| pass.failed(error))?, Side::Old);
                     Output::Written(Piece::Recoded(rows.map_err(|cause| self.file.failed(cause))?))
@@ -104,7 +107,6 @@ impl Rewrite<'_> {
             if number + 1 < group.splits.end {
                 return Ok(());
             }
-            group.confirm_sound().map_err(|error| pass.failed(error))?;
             Output::Written(Piece::Copy(group.clone())).send(emit)
         };
         let commit = |output| {
@@ -114,17 +116,13 @@ impl Rewrite<'_> {
             }
             .map(ControlFlow::Continue)
         };
-        let splits = |columns: &[usize]| source.splits(columns).map_err(|error| pass.failed(error));
-        let mut narrow =
-            (!read.is_empty()).then(|| splits(&read)).transpose()?.into_iter().flatten();
-        let both = splits(&Vec::from_iter(0..schema.fields().len()))?.map(|whole| {
-            whole
-                .and_then(|whole| Ok((whole, narrow.next().transpose()?)))
-                .map_err(|error| pass.failed(error))
-        });
+        let splits = source
+            .splits(&Vec::from_iter(0..schema.fields().len()))
+            .map_err(|error| pass.failed(error))?;
+        let splits = splits.map(|split| split.map_err(|error| pass.failed(error)));
         let between = || self.progress.check().and_then(|()| self.writer.work());
         Pipeline::within(self.columns.options.memory, source.reader_bytes()).run(
-            both,
+            splits,
             || (),
             work,
             commit,

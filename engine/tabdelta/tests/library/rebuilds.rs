@@ -4,7 +4,7 @@ use std::path::Path;
 
 use arrow_array::RecordBatch;
 use arrow_schema::DataType;
-use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
 use rand::prelude::*;
 use tabdelta::internal::Tuning;
 use tabdelta::{Diff, Error, Options, Rebuild, Table};
@@ -130,6 +130,17 @@ fn a_column_of_another_type_is_recoded_beside_the_copied_ones() {
 
 #[test]
 fn a_damaged_page_is_not_copied() {
+    assert_damage_is_refused(|chunk| chunk.data_page_offset() as usize);
+}
+
+#[test]
+fn damaged_text_without_a_checksum_is_not_copied() {
+    // A dictionary's page ends with the text of its last value.
+    assert_damage_is_refused(|chunk| chunk.data_page_offset() as usize - 4);
+}
+
+/// Overwrites four bytes of a column of text, in a row group that no change touches.
+fn assert_damage_is_refused(place: fn(&ColumnChunkMetaData) -> usize) {
     let (folder, mut rows) = (tempfile::tempdir().unwrap(), parts(1, 100).concat());
     let [base, changes, result] =
         ["base.parquet", "changes", "result.parquet"].map(|name| folder.path().join(name));
@@ -140,9 +151,16 @@ fn a_damaged_page_is_not_copied() {
     let footer = ParquetMetaDataReader::new()
         .parse_and_finish(&std::fs::File::open(&base).unwrap())
         .unwrap();
-    let (mut bytes, last) =
-        (std::fs::read(&base).unwrap(), footer.row_group(0).columns().last().unwrap());
-    bytes[last.data_page_offset() as usize..][..4].fill(0xff);
+    let (mut bytes, text) = (
+        std::fs::read(&base).unwrap(),
+        footer
+            .row_group(0)
+            .columns()
+            .iter()
+            .find(|chunk| chunk.column_path().string() == "note")
+            .unwrap(),
+    );
+    bytes[place(text)..][..4].fill(0xff);
     std::fs::write(&base, bytes).unwrap();
     let rebuild = Rebuild {
         base: Table::file(base),
