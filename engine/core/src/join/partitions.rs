@@ -95,7 +95,7 @@ impl Partitions {
 }
 
 /// Partitions for rows that come a few at a time. Adding to a part has a fixed cost, so they are
-/// gathered first. Those that are added in turn stay in order.
+/// gathered first.
 pub(crate) struct Gathered {
     waiting: Mutex<Vec<Row>>,
     partitions: Partitions,
