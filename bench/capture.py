@@ -5,12 +5,11 @@ TABDELTA_TEST_PG is the URL of a throwaway database, which bench/run starts. The
 
 import argparse
 import json
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+import servers
 from generate import LINEITEM, make
-from postgres import URL, fill, psql
 from race import KINDS, TABDELTA, Run, measure, typical
 
 METHODS = {
@@ -22,12 +21,18 @@ METHODS = {
     "trigger": ["--capture", "trigger"],
     "log": ["--capture", "log"],
 }
+SERVER = servers.postgres()
+URL = SERVER.url
 TABLES = ["--from", f"{URL}#source", "--to", f"{URL}#target"]
 KEY = "l_orderkey, l_linenumber"
+COLUMNS = """l_orderkey bigint, l_partkey bigint, l_suppkey bigint, l_linenumber int,
+    l_quantity numeric(15,2), l_extendedprice numeric(15,2), l_discount numeric(15,2), l_tax numeric(15,2),
+    l_returnflag text, l_linestatus text, l_shipdate date, l_commitdate date, l_receiptdate date,
+    l_shipinstruct text, l_shipmode text, l_comment text"""
 
 
 def run_sql(*statements: str) -> None:
-    subprocess.run(psql(*statements), check=True)
+    SERVER.run("".join(f"{statement};\n" for statement in statements))
 
 
 def change(rows: int, seed: int, deletes: bool) -> list[int]:
@@ -77,7 +82,9 @@ def main() -> None:
     if not (pair / "job.json").exists():
         make(replace(LINEITEM, rows=args.rows, format="csv"), pair)
     for table in ("source", "target"):
-        fill(table, pair / "old.csv")
+        SERVER.drop(table)
+        SERVER.fill(table, COLUMNS, pair / "old.csv")
+        run_sql(f"ALTER TABLE {table} ADD PRIMARY KEY ({KEY})", f"VACUUM ANALYZE {table}", "CHECKPOINT")
         run_sql(f"ALTER TABLE {table} ADD changed_at timestamptz DEFAULT '2020-01-01'")
     run_sql(
         "CREATE INDEX ON source (changed_at)",

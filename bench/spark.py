@@ -15,6 +15,7 @@ from operator import or_
 from pathlib import Path
 from statistics import median
 from typing import Literal
+from unittest.mock import patch
 from urllib.request import ProxyHandler, build_opener
 
 from pyspark.sql import DataFrame, SparkSession
@@ -46,9 +47,19 @@ def by_join(old: DataFrame, new: DataFrame, key: list[str], out: Path) -> None:
 
 
 def ours(
-    shuffle: Literal["rows", "fingerprints"], old: DataFrame, new: DataFrame, key: list[str], out: Path
+    old: DataFrame | Path,
+    new: DataFrame | Path,
+    key: list[str],
+    out: Path,
+    shuffle: Literal["auto", "rows"] = "auto",
 ) -> None:
     tabdelta.spark.diff(old, new, key, output=out, shuffle=shuffle)
+
+
+def without_broadcast(old: DataFrame, new: DataFrame, key: list[str], out: Path) -> None:
+    """What the default does once the changed keys are too many to broadcast."""
+    with patch("tabdelta.spark._frames.MOST_BROADCAST_KEYS", 0):
+        ours(old, new, key, out)
 
 
 def shuffled_bytes(spark: SparkSession) -> int:
@@ -66,6 +77,7 @@ def main() -> None:
     parser.add_argument("dir", type=Path)
     parser.add_argument("name", nargs="?", default="lineitem-shuffled")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=["paths", "DataFrames", "many keys", "rows"])
     args = parser.parse_args()
     pair, job = prepared(args.dir, args.name)
     os.environ |= {
@@ -81,19 +93,22 @@ def main() -> None:
     spark = SparkSession.builder.master("local-cluster[2,1,2048]").config(map=dict(settings)).getOrCreate()
     old, new = (spark.read.parquet(str(side.absolute())) for side in sides(pair, job))
     rows = old.count() + new.count()
-    field: dict[str, Callable[[DataFrame, DataFrame, list[str], Path], None]] = {
-        "spark-join": by_join,
-        "fingerprints": partial(ours, "fingerprints"),
-        "rows": partial(ours, "rows"),
+    old_file, new_file = sides(pair, job)
+    field: dict[str, Callable[[list[str], Path], None]] = {
+        "spark-join": partial(by_join, old, new),
+        "paths": partial(ours, old_file, new_file),
+        "DataFrames": partial(ours, old, new),
+        "many keys": partial(without_broadcast, old, new),
+        "rows": partial(ours, old, new, shuffle="rows"),
     }
+    field = {who: run for who, run in field.items() if who == "spark-join" or who in (args.only or field)}
     seconds: dict[str, list[float]] = {who: [] for who in field}
     volume = {}
-    old_file, new_file = sides(pair, job)
     alone = tabdelta.diff(old_file, new_file, job["key"])
     for who, run in [*field.items()] * args.runs:
         with tempfile.TemporaryDirectory() as scratch:
             out, earlier, start = Path(scratch, "out"), shuffled_bytes(spark), time.perf_counter()
-            run(old, new, job["key"], out)
+            run(job["key"], out)
             seconds[who].append(time.perf_counter() - start)
             volume[who] = (shuffled_bytes(spark) - earlier) / rows
             if who == "spark-join":

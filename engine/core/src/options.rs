@@ -182,6 +182,8 @@ pub struct Tuning {
     pub chunk_bytes: Option<usize>,
     /// The most rows of each side among which reading in step looks for the next shared key.
     pub lookahead_rows: usize,
+    /// How many threads a file is cut into splits for, in place of those that there are.
+    pub split_for_threads: Option<usize>,
     /// Whether the sides may be read in step.
     pub in_step: bool,
     /// Whether equal bytes may be skipped, keys read first, and records compared whole.
@@ -197,6 +199,7 @@ impl Default for Tuning {
             piece_words: None,
             chunk_bytes: None,
             lookahead_rows: 1 << 16,
+            split_for_threads: None,
             in_step: true,
             shortcuts: true,
         }

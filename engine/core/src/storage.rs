@@ -6,8 +6,14 @@ use arrow_array::{Array, RecordBatch};
 
 use crate::{Batches, FileContent, ReadError, Splits};
 
-/// The shortcuts of a repeatable source. None of them changes a result.
+/// The shortcuts of a source. None of them changes a result.
 pub trait Storage: Any + Sync {
+    /// Whether a server sends its rows from a snapshot, on a connection of its own. It is not
+    /// repeatable, but another pass has the same rows, and costs as much as the first.
+    fn is_served(&self) -> bool {
+        false
+    }
+
     /// A description of each split, in order. There are none unless every split has one.
     fn contents(&self) -> Vec<Box<dyn Content + '_>> {
         Vec::new()

@@ -3,7 +3,8 @@
 use arrow_schema::{Field, SchemaRef};
 
 use crate::rules::{
-    Domain, FloatWidth, is_loose, is_untyped_text, is_whole_by_chance, settle_fields, with_declared,
+    Domain, FloatWidth, is_loose, is_untyped_text, is_whole_by_chance, open_questions,
+    settle_fields, with_declared,
 };
 use crate::spelling::apparent_kind;
 use crate::{
@@ -90,7 +91,8 @@ impl<'a> TableView<'a> {
         let schema = self.source.schema();
         let mut fields: Vec<Field> =
             schema.fields().iter().map(|field| (**field).clone()).collect();
-        settle_fields(&[self.source], self.side, &mut fields, &domains, self.options)?;
+        let questions = open_questions(self.side, &mut fields, &domains, self.options);
+        settle_fields(&[self.source], self.side, &mut fields, &questions, self.options)?;
         Ok(domains
             .iter()
             .map(|(at, _)| Spelling::of(&fields[*at]).unwrap_or(Spelling::Plain))

@@ -1,6 +1,7 @@
 //! What is particular to one kind of database, as small questions. Most have the standard's answer
 //! by default. What takes a live connection is asked of a [`Connection`].
 
+use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use chrono::NaiveDateTime;
 
@@ -10,6 +11,7 @@ use crate::capture::Watcher;
 use crate::column::{Class, Column};
 use crate::connection::{Access, Connection};
 use crate::datum::Datum;
+use crate::shipment::Shipment;
 use crate::syntax::{Assignment, Join};
 
 /// Every kind of database.
@@ -87,6 +89,14 @@ pub(crate) trait Backend: Sync {
         Ok(datum)
     }
 
+    /// A batch in the form that [`Connection::copy_in`] sends.
+    fn encode(&self, shipment: &Shipment, arrays: &[ArrayRef]) -> Result<Vec<u8>>;
+
+    /// Whether a column of text takes no two different values for equal.
+    fn tells_text_apart(&self, _column: &Column) -> bool {
+        false
+    }
+
     /// An expression for a time in UTC, for a column of instants.
     fn instant(&self, _column: &Column, time: NaiveDateTime) -> String {
         self.text(&format!("{time}+00:00"))
@@ -117,6 +127,11 @@ pub(crate) trait Backend: Sync {
     /// Makes a table of these columns, with a primary or a unique key if `key` has any.
     fn create_table(&self, table: &str, columns: &[Column], key: &[&Column]) -> String {
         format!("CREATE TABLE {table} ({})", crate::syntax::table_parts(self, columns, key))
+    }
+
+    /// The same as two statements, if it is faster to fill the table in between.
+    fn create_and_key_later(&self, _: &str, _: &[Column], _: &[&Column]) -> Option<[String; 2]> {
+        None
     }
 
     /// Makes a temporary table whose first column numbers its rows. They are looked up by `index`.

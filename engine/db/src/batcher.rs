@@ -4,30 +4,24 @@ use std::sync::Arc;
 
 use arrow_array::builder::*;
 use arrow_array::cast::AsArray;
-use arrow_array::types::{ArrowPrimitiveType, ByteArrayType};
+use arrow_array::types::ArrowPrimitiveType;
 use arrow_array::{ArrayRef, FixedSizeBinaryArray, RecordBatch};
 use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::{DataType, Field};
 
 use crate::Result;
 use crate::column::Column;
 use crate::connection::{Emit, Select};
 
-/// A batch ends at whichever of these it reaches first.
-const BATCH_ROWS: usize = 4096;
-const BATCH_BYTES: usize = 2 << 20;
+/// A batch ends with the row that brings it to this size, which suits a core's own cache.
+pub(crate) const BATCH_BYTES: usize = 512 << 10;
 
 /// One column, in the form in which a driver hands it over.
 pub(crate) enum Builder {
-    Boolean(BooleanBuilder),
-    Int16(Int16Builder),
-    Int32(Int32Builder),
     Int64(Int64Builder),
     UInt64(UInt64Builder),
     Float32(Float32Builder),
     Float64(Float64Builder),
-    Decimal(Decimal128Builder),
-    Text(StringBuilder),
     Bytes(BinaryBuilder),
 }
 
@@ -39,24 +33,16 @@ impl Builder {
                 std::mem::replace(builder, PrimitiveBuilder::with_capacity(builder.len())).finish(),
             )
         }
-        fn renew_bytes<T: ByteArrayType>(builder: &mut GenericByteBuilder<T>) -> ArrayRef {
-            let room = (builder.values_slice().len() * 9 / 8).min(BATCH_BYTES);
-            Arc::new(
-                std::mem::replace(builder, GenericByteBuilder::with_capacity(builder.len(), room))
-                    .finish(),
-            )
-        }
         match self {
-            Builder::Boolean(builder) => Arc::new(builder.finish()),
-            Builder::Int16(builder) => renew(builder),
-            Builder::Int32(builder) => renew(builder),
             Builder::Int64(builder) => renew(builder),
             Builder::UInt64(builder) => renew(builder),
             Builder::Float32(builder) => renew(builder),
             Builder::Float64(builder) => renew(builder),
-            Builder::Decimal(builder) => renew(builder),
-            Builder::Text(builder) => renew_bytes(builder),
-            Builder::Bytes(builder) => renew_bytes(builder),
+            Builder::Bytes(builder) => {
+                let room = (builder.values_slice().len() * 9 / 8).min(BATCH_BYTES);
+                let renewed = BinaryBuilder::with_capacity(builder.len(), room);
+                Arc::new(std::mem::replace(builder, renewed).finish())
+            }
         }
     }
 }
@@ -71,7 +57,7 @@ pub(crate) struct Batcher<'a> {
     emit: Emit<'a>,
 }
 
-/// Gives a finished builder's array the type of its field.
+/// Gives an array as it was received the type of its field.
 type Convert = fn(ArrayRef, &Column, &Field) -> Result<ArrayRef>;
 
 impl<'a> Batcher<'a> {
@@ -90,7 +76,7 @@ impl<'a> Batcher<'a> {
     pub fn end_row(&mut self) -> Result<()> {
         self.rows += 1;
         self.bytes += 8 * self.builders.len();
-        if self.rows < BATCH_ROWS && self.bytes < BATCH_BYTES { Ok(()) } else { self.flush() }
+        if self.bytes < BATCH_BYTES { Ok(()) } else { self.flush() }
     }
 
     pub fn flush(&mut self) -> Result<()> {
@@ -98,19 +84,19 @@ impl<'a> Batcher<'a> {
             return Ok(());
         }
         self.bytes = 0;
-        let fields = self.select.schema.fields();
-        let columns = self.builders.iter_mut().zip(&self.select.columns).zip(fields);
-        let arrays: Vec<ArrayRef> = columns
-            .map(|((builder, column), field)| (self.convert)(builder.finish(), column, field))
-            .collect::<Result<_>>()?;
-        let fields = fields
-            .iter()
-            .zip(&arrays)
-            .map(|(field, array)| Field::new(field.name(), array.data_type().clone(), true));
-        (self.emit)(RecordBatch::try_new(
-            Arc::new(Schema::new(fields.collect::<Vec<_>>())),
-            arrays,
-        )?)
+        let arrays = self.builders.iter_mut().map(Builder::finish).collect();
+        (self.emit)(self.select.batch(arrays, self.convert)?)
+    }
+}
+
+impl Select {
+    /// A batch of arrays as they were received.
+    pub fn batch(&self, arrays: Vec<ArrayRef>, convert: Convert) -> Result<RecordBatch> {
+        let columns = arrays.into_iter().zip(&self.columns).zip(self.schema.fields());
+        let named = columns.map(|((array, column), field)| {
+            Ok((field.name(), convert(array, column, field)?, true))
+        });
+        Ok(RecordBatch::try_from_iter_with_nullable(named.collect::<Result<Vec<_>>>()?)?)
     }
 }
 

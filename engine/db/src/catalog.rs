@@ -38,14 +38,10 @@ pub(crate) struct Surroundings {
     pub may_alter_rows: bool,
     /// Whether a conflict may remove the other row without a word.
     pub may_replace_rows: bool,
-    /// Whether a trigger, a default or the like may look at the session's time zone.
-    pub heeds_the_zone: bool,
     /// SQL that names the columns by which a row may move to another partition, as a delete and an insert.
     pub partitioning: String,
     /// The tables that inherit from it, and whose rows count as its own.
     pub heirs: Vec<String>,
-    /// It changes when the table is swapped, emptied or rebuilt.
-    pub stamp: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]

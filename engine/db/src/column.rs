@@ -107,10 +107,11 @@ pub enum AsText {
     All,
 }
 
-/// A value that its column's Arrow type can't hold: NaN in a decimal, infinity, a zero date, or an
-/// array of several dimensions. The table can be read again with that column [`AsText`].
+/// A value that its column's Arrow type can't hold: NaN in a decimal, infinity, a zero date, an array
+/// of several dimensions, or a kind that the first rows lacked. The table can be read again with that
+/// column [`AsText`], so a user sees this only if it happens then too.
 #[derive(Debug, thiserror::Error)]
-#[error("column {0:?} holds a value that its Arrow type can't")]
+#[error("column {0:?} changes its kind of value from one reading to the next")]
 pub struct Misfit(pub String);
 
 impl Default for AsText {

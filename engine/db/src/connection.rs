@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::RecordBatch;
 use arrow_schema::{Field, SchemaRef};
 use tabdelta_core::{Interrupt, Progress};
 
@@ -13,7 +13,8 @@ use crate::address::{Address, TableName};
 use crate::backend::Backend;
 use crate::catalog::{Relation, Surroundings};
 use crate::column::{AsText, Column, NewColumn};
-use crate::feed::Feed;
+use crate::exact::Capacity;
+use crate::shipment::{Parcels, Shipment};
 
 pub(crate) type Row = Vec<Option<String>>;
 
@@ -24,7 +25,9 @@ pub(crate) type Emit<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
 pub(crate) enum Access {
     Read,
     Write,
-    /// As `Write`, and a missing file is made.
+    /// As `Write`, by a loader, which keeps to what [`Connection`] offers.
+    Load,
+    /// As `Load`, and a missing file is made.
     Create,
 }
 
@@ -47,11 +50,29 @@ pub(crate) enum Moment<'a> {
     Shared(&'a str),
 }
 
-/// What reading a table in parallel takes: more connections, and a predicate for each of all.
+/// What reading a table in parallel takes: more connections, and a predicate for each short
+/// stretch of its rows, in the table's order.
 #[derive(Default)]
 pub(crate) struct Ranges {
     pub helpers: Vec<Box<dyn Connection>>,
     pub predicates: Vec<String>,
+}
+
+impl Ranges {
+    /// Cuts all values of `position` at some bounds, which rise. Without helpers there is no need.
+    pub fn between(
+        helpers: Vec<Box<dyn Connection>>,
+        position: &str,
+        bounds: impl Iterator<Item = String>,
+    ) -> Ranges {
+        let (mut predicates, mut start) = (Vec::new(), "TRUE".to_string());
+        for bound in bounds.take_while(|_| !helpers.is_empty()) {
+            predicates.push(format!("{start} AND {position} < {bound}"));
+            start = format!("{position} >= {bound}");
+        }
+        predicates.push(start);
+        Ranges { helpers, predicates }
+    }
 }
 
 /// A table that a schema lists, and those of its tables that it inherits from.
@@ -80,7 +101,16 @@ pub(crate) trait Connection: Send {
     /// The columns of `SELECT * FROM from`.
     fn describe(&mut self, from: &str) -> Result<Vec<Column>>;
 
+    /// It may cost a pass over the whole catalog, so only a load that has rows to write asks.
     fn surroundings(&mut self, table: &Relation) -> Result<Surroundings>;
+
+    /// The quoted names of the tables that a table refers to.
+    fn parents(&mut self, table: &Relation) -> Result<Vec<String>>;
+
+    /// What changes when a table is swapped, emptied or rebuilt.
+    fn stamp(&mut self, _table: &Relation) -> Result<String> {
+        Ok(String::new())
+    }
 
     /// The tables of a schema, or of the default one, without views and partitions.
     fn list(&mut self, schema: Option<&str>) -> Result<Vec<Listing>>;
@@ -148,12 +178,20 @@ pub(crate) trait Connection: Send {
     /// Takes the lock that keeps other loads from this name, until the commit.
     fn lock(&mut self, name: &str) -> Result<()>;
 
-    /// Adds rows to a temporary table, in the fastest way that there is.
-    fn copy_in(&mut self, table: &str, feeds: &[Feed], arrays: &[ArrayRef]) -> Result<()>;
+    /// Makes a temporary table. See [`Backend::create_scratch`].
+    fn make_scratch(&mut self, name: &str, columns: &[Column], index: &[Column]) -> Result<()> {
+        self.execute(&self.backend().create_scratch(name, columns, index)).map(drop)
+    }
 
-    /// Says that nothing that will be written looks at the session's time zone. Returns whether
-    /// it has taken another, in which the catalog may spell times otherwise.
-    fn release_zone(&mut self) -> Result<bool> {
+    /// What a column is sure to hold exactly, if anything.
+    fn capacity(&mut self, column: &Column) -> Result<Option<Capacity>>;
+
+    /// Adds the next parcels to a table, in the fastest way that there is. Returns their rows.
+    fn copy_in(&mut self, shipment: &Shipment, parcels: &Parcels) -> Result<u64>;
+
+    /// Takes a simpler time zone, if nothing in these tables looks at the session's. Returns whether
+    /// it has, since the catalog may then spell times otherwise.
+    fn release_zone(&mut self, _tables: &[&Relation]) -> Result<bool> {
         Ok(false)
     }
 
@@ -219,6 +257,12 @@ impl dyn Connection + '_ {
         let [rows, sum] =
             self.values(&format!("SELECT count(*), coalesce(sum({number}), 0) FROM {from}"))?;
         Ok([rows.parse()?, sum.parse::<u128>()? as u64])
+    }
+
+    /// For [`Connection::parents`], given a query for their schemas and names.
+    pub fn qualified_names(&mut self, sql: &str) -> Result<Vec<String>> {
+        let names = self.query(sql)?.into_iter().map(texts);
+        Ok(names.map(|[schema, name]| self.backend().qualified(&schema, &name)).collect())
     }
 
     pub fn find_table(&mut self, name: &TableName) -> Result<Option<Relation>> {

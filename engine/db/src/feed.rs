@@ -1,9 +1,11 @@
-//! Turns Arrow values into what a target's column takes. Nothing here has to be lossless: the
-//! loader reads the staged values back, and the engine judges whether they are the same.
+//! Turns Arrow values into what a target's column takes. It has to be lossless only for those that
+//! `exact` admits. The loader reads all others back, and the engine judges whether they are the same.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 use std::sync::Arc;
 
+use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, StringArray};
@@ -55,9 +57,12 @@ struct Converter<'a> {
     tag: Option<Tag>,
     /// The values, in one of a few layouts.
     array: ArrayRef,
+    /// The text of those that are times.
+    times: Option<StringArray>,
 }
 
-fn in_plain_layout(array: &ArrayRef) -> Result<ArrayRef> {
+/// The same values in one of a few types, so that there are few cases.
+pub(crate) fn in_plain_layout(array: &ArrayRef) -> Result<ArrayRef> {
     use DataType::*;
     let layout = match array.data_type() {
         Dictionary(_, values) => return in_plain_layout(&arrow_cast::cast(array, values)?),
@@ -66,6 +71,7 @@ fn in_plain_layout(array: &ArrayRef) -> Result<ArrayRef> {
         }
         Int8 | Int16 | Int32 | UInt8 | UInt16 | UInt32 => Int64,
         Float16 => Float32,
+        &(Decimal32(digits, scale) | Decimal64(digits, scale)) => Decimal128(digits, scale),
         Null | LargeUtf8 | Utf8View => Utf8,
         LargeBinary | BinaryView | FixedSizeBinary(_) => Binary,
         LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) => {
@@ -93,10 +99,12 @@ impl<'a> Converter<'a> {
                 feed.from = Field::new(feed.from.name(), DataType::Utf8, true);
                 Arc::new(texts)
             }
+            None if array.data_type().is_decimal() => arrow_cast::cast(&array, &DataType::Utf8)?,
             None => in_plain_layout(&array)?,
         };
         let (is_loosely_typed, tag) = (backend.traits().is_loosely_typed, Tag::of(&feed.from));
-        Ok(Converter { backend, is_loosely_typed, feed, tag, array })
+        let converter = Converter { backend, is_loosely_typed, feed, tag, array, times: None };
+        Ok(Converter { times: converter.print_times(), ..converter })
     }
 
     fn convert(&self) -> Result<Vec<Datum<'_>>> {
@@ -106,15 +114,14 @@ impl<'a> Converter<'a> {
         if let (Class::Array(items), Some(lists)) = (class, array.as_list_opt::<i32>()) {
             return self.arrays(items, lists)?.into_iter().map(adapted).collect();
         }
-        let times = self.times();
         let formatter = ArrayFormatter::try_new(array, &FormatOptions::new())?;
         let printed = |row| formatter.value(row).try_to_string();
         let datum = |row: usize| -> Result<Datum<'_>> {
             if array.is_null(row) {
                 return self.null();
             }
-            if let Some(time) = times.as_ref().and_then(|(times, class)| time(times[row]?, class)) {
-                return Ok(Datum::Text(time.into()));
+            if let Some(times) = self.times.as_ref().filter(|times| times.is_valid(row)) {
+                return Ok(Datum::Text(times.value(row).into()));
             }
             match array.data_type() {
                 DataType::Boolean if self.takes_text() => self.text(printed(row)?.into()),
@@ -127,7 +134,11 @@ impl<'a> Converter<'a> {
                 _ => self.text(printed(row)?.into()),
             }
         };
-        (0..array.len()).map(|row| adapted(datum(row)?)).collect()
+        let mut data = Vec::with_capacity(array.len());
+        for row in 0..array.len() {
+            data.push(adapted(datum(row)?)?);
+        }
+        Ok(data)
     }
 
     /// The same for the items of an array.
@@ -316,8 +327,8 @@ impl<'a> Converter<'a> {
         is_numeric.then(|| number(&text)).flatten().unwrap_or(Datum::Text(text))
     }
 
-    /// The values as nanoseconds, if they are times or the column takes times, and as what class.
-    fn times(&self) -> Option<(Vec<Option<i128>>, Class)> {
+    /// There is none unless the values are times, or the column takes times.
+    fn print_times(&self) -> Option<StringArray> {
         let class = match (&self.feed.to.class, self.array.data_type()) {
             (class @ (Class::Date | Class::Timestamp | Class::Instant | Class::Time), _)
                 if !self.is_loosely_typed =>
@@ -335,7 +346,12 @@ impl<'a> Converter<'a> {
             Class::Time => Tag::TimeOfDay,
             _ => Tag::WallClock,
         };
-        Some((read_times(&self.array, &self.feed.from, tag, self.feed.zone)?, class))
+        let mut texts = StringBuilder::with_capacity(self.array.len(), 32 * self.array.len());
+        for time in read_times(&self.array, &self.feed.from, tag, self.feed.zone)? {
+            let printed = time.and_then(|time| print_time(time, &class, &mut texts));
+            texts.append_option(printed.map(|()| ""));
+        }
+        Some(texts.finish())
     }
 }
 
@@ -345,17 +361,18 @@ fn dimension(arrays: &[Datum<'_>]) -> Datum<'static> {
     Datum::Text(format!("{{{}}}", joined(arrays, ",")).into())
 }
 
-fn time(nanoseconds: i128, class: &Class) -> Option<String> {
+fn print_time(nanoseconds: i128, class: &Class, out: &mut impl Write) -> Option<()> {
     let seconds = nanoseconds.div_euclid(SECOND).try_into().ok()?;
     let time =
         DateTime::from_timestamp(seconds, nanoseconds.rem_euclid(SECOND) as u32)?.naive_utc();
-    Some(match class {
-        Class::Time if nanoseconds == 86_400 * SECOND => "24:00:00".into(),
-        Class::Time => time.time().to_string(),
-        Class::Date if time.time() == NaiveTime::MIN => time.date().to_string(),
-        Class::Instant => format!("{time}+00:00"),
-        _ => time.to_string(),
-    })
+    match class {
+        Class::Time if nanoseconds == 86_400 * SECOND => out.write_str("24:00:00"),
+        Class::Time => write!(out, "{}", time.time()),
+        Class::Date if time.time() == NaiveTime::MIN => write!(out, "{}", time.date()),
+        Class::Instant => write!(out, "{time}+00:00"),
+        _ => write!(out, "{time}"),
+    }
+    .ok()
 }
 
 /// `5.00` as `5`.

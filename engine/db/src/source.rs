@@ -1,16 +1,13 @@
 //! A table, view or query as a source for the engine.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
-use std::time::Duration;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tabdelta_core::{
-    Progress, ReadError, Reading, Source, Split, Splits, Tag, catch_panic, fold_name, pick_rows,
+    Progress, ReadError, Reading, Source, Split, Splits, Storage, Tag, fold_name, pick_rows,
 };
 use tabdelta_load::{Patience, Setback};
 
@@ -18,13 +15,8 @@ use crate::Result;
 use crate::backend::Backend;
 use crate::column::{AsText, Column};
 use crate::connection::{Ranges, Select, SharedConnection};
+use crate::readers::{Readers, Share};
 use crate::snapshot::Snapshot;
-
-/// Batches that a connection may read ahead of the engine.
-const READ_AHEAD: usize = 2;
-
-/// How often the wait for a batch looks for a cancellation.
-const POLL: Duration = Duration::from_millis(50);
 
 /// How to read a database.
 #[derive(Clone, Debug)]
@@ -56,8 +48,7 @@ pub struct DatabaseSource {
     /// The fields of those columns, and then of any that are NULL throughout.
     schema: SchemaRef,
     primary_key: Vec<String>,
-    /// Each connection, and what it selects from.
-    parts: Vec<(SharedConnection, String)>,
+    shares: Vec<Share>,
     snapshot: Option<Snapshot>,
     reading: Reading,
     progress: Arc<Progress>,
@@ -75,8 +66,8 @@ impl DatabaseSource {
         options: &ReadOptions,
     ) -> Result<Self> {
         let fields = connection.lock().fields(&from, &columns, &options.as_text)?;
-        let (schema, parts) = (Arc::new(Schema::new(fields)), vec![(connection, from)]);
-        Ok(DatabaseSource { columns, schema, parts, ..Self::empty(name, options) })
+        let (schema, shares) = (Arc::new(Schema::new(fields)), vec![(connection, vec![from])]);
+        Ok(DatabaseSource { columns, schema, shares, ..Self::empty(name, options) })
     }
 
     pub(crate) fn empty(name: String, options: &ReadOptions) -> Self {
@@ -85,7 +76,7 @@ impl DatabaseSource {
             columns: Vec::new(),
             schema: Arc::new(Schema::empty()),
             primary_key: Vec::new(),
-            parts: Vec::new(),
+            shares: Vec::new(),
             snapshot: None,
             reading: options.reading.clone(),
             progress: options.patience.progress.clone(),
@@ -100,13 +91,15 @@ impl DatabaseSource {
 
     /// Gives it a table's key, and shares its rows among more connections.
     pub(crate) fn of_table(mut self, primary_key: Vec<String>, ranges: Ranges) -> Self {
-        let from = self.parts[0].1.clone();
-        for helper in ranges.helpers {
-            helper.interrupt().inspect(|interrupt| self.progress.on_cancel(interrupt));
-            self.parts.push((SharedConnection::new(helper), from.clone()));
-        }
-        for ((_, from), range) in self.parts.iter_mut().zip(ranges.predicates) {
-            *from += &format!(" AND {range}");
+        if !ranges.helpers.is_empty() {
+            let from = self.shares[0].1.remove(0);
+            for helper in ranges.helpers {
+                helper.interrupt().inspect(|interrupt| self.progress.on_cancel(interrupt));
+                self.shares.push((SharedConnection::new(helper), Vec::new()));
+            }
+            for (at, range) in (0..self.shares.len()).cycle().zip(ranges.predicates) {
+                self.shares[at].1.push(format!("{from} AND {range}"));
+            }
         }
         DatabaseSource { primary_key, ..self }
     }
@@ -116,60 +109,6 @@ impl DatabaseSource {
         let nulls = names.map(|name| Arc::new(Field::new(name, DataType::Null, true)));
         let fields: Vec<_> = self.schema.fields().iter().cloned().chain(nulls).collect();
         DatabaseSource { schema: Arc::new(Schema::new(fields)), ..self }
-    }
-
-    fn start(
-        &self,
-        (connection, from): (SharedConnection, String),
-        wanted: &[usize],
-    ) -> Result<Receiver<Result<Option<RecordBatch>>>> {
-        let (read, absent) = wanted.split_at(wanted.partition_point(|&at| at < self.columns.len()));
-        let columns = read.iter().map(|&at| self.columns[at].clone()).collect();
-        let select = Select { from, columns, schema: Arc::new(self.schema.project(read)?) };
-        let absent: Vec<String> =
-            absent.iter().map(|&at| self.schema.field(at).name().clone()).collect();
-        let (reading, (sender, receiver)) = (self.reading.clone(), sync_channel(READ_AHEAD));
-
-        // It is not joined, so that a failed job never waits for a slow server.
-        std::thread::Builder::new().spawn(move || {
-            let mut emit = |batch| {
-                let batch = with_nulls(&batch, &select.schema, &reading, &absent)?;
-                Ok(sender.send(Ok(Some(batch))).map_err(|_| "nobody is listening")?)
-            };
-            let ended = catch_panic(|| connection.lock().read(&select, &mut emit));
-            // The owner may now close the connection, which frees a file for its writer.
-            drop(connection);
-            let _ = sender.send(ended.unwrap_or_else(|panic| Err(panic.into())).map(|()| None));
-        })?;
-        Ok(receiver)
-    }
-
-    /// Takes batches from the connections in turn, so that their order is the same on every run.
-    fn next_batch(
-        &self,
-        readers: &mut VecDeque<Receiver<Result<Option<RecordBatch>>>>,
-    ) -> Result<Option<RecordBatch>> {
-        while let Some(reader) = readers.pop_front() {
-            match reader.recv_timeout(POLL) {
-                Ok(Ok(Some(batch))) => {
-                    readers.push_back(reader);
-                    return Ok(Some(batch));
-                }
-                Ok(Ok(None)) => {}
-                Ok(Err(cause)) => {
-                    self.has_failed.store(true, Relaxed);
-                    return Err(cause);
-                }
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err("the read stopped before its end".into());
-                }
-                Err(RecvTimeoutError::Timeout) => {
-                    self.progress.check()?;
-                    readers.push_front(reader);
-                }
-            }
-        }
-        Ok(None)
     }
 }
 
@@ -214,19 +153,21 @@ impl Source for DatabaseSource {
     }
 
     fn splits(&self, columns: &[usize]) -> Result<Splits<'_>, ReadError> {
-        let mut readers = self
-            .parts
-            .iter()
-            .map(|part| self.start(part.clone(), columns))
-            .collect::<Result<_>>()?;
-        let batches = std::iter::from_fn(move || {
-            self.next_batch(&mut readers).inspect_err(|_| readers.clear()).transpose()
-        });
-        Ok(Box::new(
-            batches.map(|batch| {
-                Ok(batch.map(|batch| Split::new(move |rows| pick_rows(batch, rows)))?)
-            }),
-        ))
+        let (read, absent) =
+            columns.split_at(columns.partition_point(|&at| at < self.columns.len()));
+        let select = Select {
+            from: String::new(),
+            columns: read.iter().map(|&at| self.columns[at].clone()).collect(),
+            schema: Arc::new(self.schema.project(read)?),
+        };
+        let absent = Vec::from_iter(absent.iter().map(|&at| self.schema.field(at).name().clone()));
+        let mut readers = Readers::start(&self.shares, &select)?;
+        let batches = std::iter::from_fn(move || readers.next_batch(&self.progress).transpose());
+        Ok(Box::new(batches.map(move |batch| {
+            let batch = batch.inspect_err(|_| self.has_failed.store(true, Relaxed))?;
+            let batch = with_nulls(&batch, &select.schema, &self.reading, &absent)?;
+            Ok(Split::new(move |rows| pick_rows(batch, rows)))
+        })))
     }
 
     fn is_repeatable(&self) -> bool {
@@ -243,5 +184,16 @@ impl Source for DatabaseSource {
 
     fn primary_key(&self) -> Vec<String> {
         self.primary_key.clone()
+    }
+
+    fn storage(&self) -> &dyn Storage {
+        self
+    }
+}
+
+impl Storage for DatabaseSource {
+    /// Without a snapshot, its connection may be the other side's too.
+    fn is_served(&self) -> bool {
+        self.snapshot.is_some()
     }
 }

@@ -53,16 +53,21 @@ pub(crate) fn set_list(prefix: &str, assignments: &[Assignment]) -> String {
     joined(assignments.iter().map(|(column, value)| format!("{prefix}{column} = {value}")), ", ")
 }
 
-/// The columns and the key of a new table. The key is primary unless a column of it allows NULL.
+/// The columns and the key of a new table.
 pub(crate) fn table_parts(
     backend: &(impl Backend + ?Sized),
     columns: &[Column],
     key: &[&Column],
 ) -> String {
+    let columns = columns.iter().map(|column| backend.definition(column));
+    joined(columns.chain(key_clause(backend, key)), ", ")
+}
+
+/// A key is primary unless a column of it allows NULL.
+pub(crate) fn key_clause(backend: &(impl Backend + ?Sized), key: &[&Column]) -> Option<String> {
     let kind = if key.iter().any(|column| column.nullable) { "UNIQUE" } else { "PRIMARY KEY" };
     let names = joined(key.iter().map(|column| backend.quote(&column.name)), ", ");
-    let key = (!key.is_empty()).then(|| format!("{kind} ({names})"));
-    joined(columns.iter().map(|column| backend.definition(column)).chain(key), ", ")
+    (!key.is_empty()).then(|| format!("{kind} ({names})"))
 }
 
 /// Text as a literal, if it needs no escape but that of quotes.

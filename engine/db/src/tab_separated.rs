@@ -6,27 +6,41 @@ use crate::datum::Datum;
 
 /// A binary value is written as `blob_prefix` and then hexadecimal.
 pub(crate) fn encode(columns: &[Vec<Datum<'_>>], blob_prefix: &str) -> Vec<u8> {
-    let mut text = Vec::new();
-    for row in 0..columns.first().map_or(0, Vec::len) {
+    let rows = columns.first().map_or(0, Vec::len);
+    let bytes: usize = columns.iter().flatten().map(Datum::bytes).sum();
+    let mut text = Vec::with_capacity(bytes + 8 * rows * columns.len());
+    for row in 0..rows {
         for column in columns {
-            // Writing to memory can't fail.
-            let _ = match &column[row] {
-                Datum::Null => text.write_all(b"\\N"),
-                Datum::Integer(integer) => write!(text, "{integer}"),
-                Datum::Real(real) => write!(text, "{real:e}"),
-                Datum::Blob(bytes) => write!(text, "{blob_prefix}{}", hex::encode(bytes)),
-                Datum::Text(value) => value.bytes().try_for_each(|byte| match byte {
-                    b'\\' => text.write_all(b"\\\\"),
-                    b'\t' => text.write_all(b"\\t"),
-                    b'\n' => text.write_all(b"\\n"),
-                    b'\r' => text.write_all(b"\\r"),
-                    _ => text.write_all(&[byte]),
-                }),
-            };
+            match &column[row] {
+                Datum::Null => text.extend(b"\\N"),
+                Datum::Integer(integer) => {
+                    text.extend(itoa::Buffer::new().format(*integer).as_bytes())
+                }
+                // Writing to memory can't fail.
+                Datum::Real(real) => drop(write!(text, "{real:e}")),
+                Datum::Blob(bytes) => drop(write!(text, "{blob_prefix}{}", hex::encode(bytes))),
+                Datum::Text(value) => escape(value.as_bytes(), &mut text),
+            }
             text.push(b'\t');
         }
         text.pop();
         text.push(b'\n');
     }
     text
+}
+
+fn escape(value: &[u8], text: &mut Vec<u8>) {
+    // Without an early exit, this takes many bytes at a time.
+    if value.iter().fold(true, |is_plain, &byte| is_plain & (byte > b'\r') & (byte != b'\\')) {
+        return text.extend(value);
+    }
+    for &byte in value {
+        match byte {
+            b'\\' => text.extend(b"\\\\"),
+            b'\t' => text.extend(b"\\t"),
+            b'\n' => text.extend(b"\\n"),
+            b'\r' => text.extend(b"\\r"),
+            _ => text.push(byte),
+        }
+    }
 }

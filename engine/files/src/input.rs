@@ -24,6 +24,8 @@ pub(crate) struct Input {
     store: Store,
     length: u64,
     pub budget: Budget,
+    /// How many threads it should be cut into splits for.
+    pub threads: usize,
     /// Whether it is one of a folder's files.
     pub is_part: bool,
     content: Arc<OnceLock<FileContent>>,
@@ -132,6 +134,7 @@ impl Input {
             },
             store,
             budget: options.memory,
+            threads: options.tuning.split_for_threads.unwrap_or_else(rayon::current_num_threads),
             is_part: false,
             content: Arc::default(),
             origin: None,
@@ -303,6 +306,19 @@ impl Input {
     /// An error at a byte's line.
     pub fn error(&self, offset: u64, cause: impl Into<String>) -> ReadError {
         ReadError { place: self.line_at(offset), cause: cause.into().into() }
+    }
+
+    /// What changes with its content, and is the same on every machine that sees it.
+    pub fn version(&self) -> String {
+        match (&self.origin, &self.store) {
+            (Some(origin), _) => origin.version(),
+            (_, Store::Temporary(_, mirror)) => {
+                mirror.iter().map(|mirror| &*mirror.object.tag).collect()
+            }
+            (_, Store::Open(_, stamp) | Store::Closed(_, stamp)) => {
+                format!("{} {:?}", stamp.length, stamp.changed)
+            }
+        }
     }
 
     pub fn confirm_unchanged(&self) -> Result<(), ReadError> {

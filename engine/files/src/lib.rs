@@ -31,6 +31,7 @@ pub use changeset::{
 };
 pub use debezium::{EVENT_LINE, open_events};
 pub use digest::{DIGEST_VERSION, DigestWriter};
+pub use folder::ParquetFile;
 pub use format::{is_folder, open, open_digest};
 pub use output::{ParquetWriter, PendingFile};
 pub use parquet::StoredGroup;

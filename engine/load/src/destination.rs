@@ -35,6 +35,9 @@ pub trait Target: Send + Sync {
     /// Its names and columns, as they are now.
     fn outline(&self) -> Outline;
 
+    /// The full names of the other tables that it refers to.
+    fn parents(&self) -> Result<Vec<String>>;
+
     /// As much of a column's name as it can keep.
     fn kept_of<'a>(&self, name: &'a str) -> &'a str {
         name
@@ -98,8 +101,6 @@ pub struct Outline {
     pub address: String,
     /// Its full name within its destination.
     pub name: String,
-    /// The full names of the other tables that it refers to.
-    pub parents: Vec<String>,
     /// Whether it is there yet.
     pub exists: bool,
     /// The names of its columns, in order.

@@ -82,6 +82,11 @@ impl Stream {
     ) -> Stream {
         Stream { schema, batch: Arc::new(batch), rows }
     }
+
+    /// Only the columns.
+    pub fn empty(schema: SchemaRef) -> Stream {
+        Stream::new(schema, 0, |_| Ok(None))
+    }
 }
 
 #[pymethods]

@@ -9,10 +9,11 @@ use serde_json::json;
 use tabdelta::flags::Comparison;
 use tabdelta::internal::{BufferedTable, Tuning};
 use tabdelta::{Error, Options, Side};
-use tabdelta_core::Diff;
+use tabdelta_core::{Diff, Hashes, StreamSource};
 
 use crate::arrow::{Stream, import, unreadable};
 use crate::job::raise;
+use crate::parquet::ParquetFile;
 use crate::settings::{Flags, Settings, parse};
 
 /// Hashes the rows of two tables alike in any process.
@@ -23,6 +24,17 @@ pub struct Hasher {
     options: Options,
 }
 
+pub fn side_of(is_new: bool) -> Side {
+    if is_new { Side::New } else { Side::Old }
+}
+
+/// The options of a comparison, under which every process cuts a file into the same splits.
+pub fn options_of(settings: Settings, seed: u64) -> PyResult<Options> {
+    let Flags::<Comparison> { own, resources } = parse(settings)?;
+    let tuning = Tuning { seed, split_for_threads: Some(1), ..Tuning::default() };
+    own.options(Options { tuning, ..resources.options() }).map_err(raise)
+}
+
 impl Hasher {
     fn diff(&self) -> PyResult<Diff<'_>> {
         Diff::new(&self.sides[0], &self.sides[1], &self.options).map_err(raise)
@@ -31,38 +43,81 @@ impl Hasher {
 
 #[pymethods]
 impl Hasher {
-    /// Only the columns of `old` and `new` are read.
+    /// Only the columns of `old` and `new` are read. `names` are what messages call them.
     #[new]
     fn new(
         old: &Bound<'_, PyAny>,
         new: &Bound<'_, PyAny>,
+        names: [String; 2],
         seed: u64,
         settings: Settings,
     ) -> PyResult<Hasher> {
-        let Flags::<Comparison> { own, resources } = parse(settings)?;
-        let options = own
-            .options(Options {
-                tuning: Tuning { seed, ..Tuning::default() },
-                ..resources.options()
-            })
-            .map_err(raise)?;
-        let empty = |table, side| {
-            PyResult::Ok(BufferedTable::new(
-                "DataFrame",
-                import(table, side)?.schema(),
-                0,
-                &options,
-            ))
+        let options = options_of(settings, seed)?;
+        let empty = |table, side: Side| {
+            let schema = import(table, side)?.schema();
+            PyResult::Ok(BufferedTable::new(&names[side as usize], schema, 0, &options))
         };
         let hasher = Hasher { sides: [empty(old, Side::Old)?, empty(new, Side::New)?], options };
         hasher.diff()?;
         Ok(hasher)
     }
 
+    /// Where a side has the columns of text whose conventions its rows have to show.
+    fn columns_to_survey(&self, is_new: bool) -> PyResult<Vec<usize>> {
+        Ok(self.diff()?.columns_to_survey(side_of(is_new)))
+    }
+
+    /// Of some rows of just those columns, the values in each that say all about its convention.
+    fn telling_values(&self, rows: &Bound<'_, PyAny>, is_new: bool) -> PyResult<Vec<Vec<String>>> {
+        let (side, diff) = (side_of(is_new), self.diff()?);
+        let source = StreamSource::new("", import(rows, side)?);
+        rows.py().detach(|| diff.telling_values(side, &source)).map_err(raise)
+    }
+
+    /// A side's columns with their conventions, given all its telling values.
+    fn settled(&self, is_new: bool, values: Vec<Vec<String>>) -> PyResult<Stream> {
+        let schema = self.diff()?.settled(side_of(is_new), &values).map_err(raise)?;
+        Ok(Stream::empty(schema.into()))
+    }
+
+    /// Whether a split of each side is stored so that they must have the same rows.
+    fn are_twins(
+        &self,
+        old: &ParquetFile,
+        new: &ParquetFile,
+        splits: [usize; 2],
+    ) -> PyResult<bool> {
+        let contents = [old.split(splits[0])?, new.split(splits[1])?];
+        self.diff()?.are_twins(contents.each_ref().map(|it| &**it)).map_err(raise)
+    }
+
+    /// As `hash`, for a file's split. With `keys_only`, every fingerprint is zero.
+    fn hash_split(
+        &self,
+        file: &ParquetFile,
+        split: usize,
+        keys_only: bool,
+        buckets: u32,
+    ) -> PyResult<Stream> {
+        let hashed = self.diff()?.hash_split(file.side, &*file.split(split)?, keys_only);
+        let placed = |mut error| {
+            if let Error::BadValue { table, .. } = &mut error {
+                table.name = format!("{}, part {}", file.source.name(), split + 1);
+            }
+            raise(error)
+        };
+        Ok(with_buckets(&hashed.map_err(placed)?, buckets))
+    }
+
     /// Where each side has the key's columns.
     fn key_positions(&self) -> PyResult<[Vec<usize>; 2]> {
         let diff = self.diff()?;
         Ok([Side::Old, Side::New].map(|side| diff.key_positions(side)))
+    }
+
+    /// Where each side has each compared column beside the key, and whether its values are plain.
+    fn compared_columns(&self) -> PyResult<Vec<([usize; 2], bool)>> {
+        Ok(self.diff()?.compared_columns())
     }
 
     /// For each column that the changes carry, where each side has it. NEW's come first.
@@ -82,36 +137,33 @@ impl Hasher {
 
     /// The two words of each row's key, its fingerprint, and its bucket.
     fn hash(&self, rows: &Bound<'_, PyAny>, is_new: bool, buckets: u32) -> PyResult<Stream> {
-        let (side, diff) = (if is_new { Side::New } else { Side::Old }, self.diff()?);
-        let mut words = [(); 3].map(|()| Vec::new());
+        let (side, diff, mut all) = (side_of(is_new), self.diff()?, Hashes::default());
         for batch in import(rows, side)? {
-            let hashes = diff
-                .hash(side, &batch.map_err(|cause| unreadable(side, "DataFrame", cause))?)
-                .map_err(raise)?;
-            for ([low, high], fingerprint) in hashes.keys.into_iter().zip(hashes.fingerprints) {
-                words
-                    .iter_mut()
-                    .zip([low, high, fingerprint])
-                    .for_each(|(column, word)| column.push(word as i64));
-            }
+            let batch = batch.map_err(|cause| unreadable(side, "DataFrame", cause))?;
+            let some = diff.hash(side, &batch).map_err(raise)?;
+            all.keys.extend(some.keys);
+            all.fingerprints.extend(some.fingerprints);
         }
-        // The multiplier keeps a bucket's keys spread over the parts and the table of its own join.
-        let bucket = |low: &i64| {
-            ((((*low as u64).wrapping_mul(0xD6E8_FEB8_6659_FD93) >> 32) * u64::from(buckets)) >> 32)
-                as i32
-        };
-        let buckets: ArrayRef = Arc::new(Int32Array::from_iter_values(words[0].iter().map(bucket)));
-        let arrays = words
-            .into_iter()
-            .map(|words| Arc::new(Int64Array::from(words)) as ArrayRef)
-            .chain([buckets]);
-        let columns = ["key_low", "key_high", "fingerprint", "bucket"].into_iter().zip(arrays);
-        let batch = RecordBatch::try_from_iter(columns)
-            .map_err(|cause| unreadable(side, "DataFrame", cause))?;
-        Ok(Stream::new(batch.schema(), batch.num_rows(), move |at| {
-            Ok((at == 0).then(|| batch.clone()))
-        }))
+        Ok(with_buckets(&all, buckets))
     }
+}
+
+fn with_buckets(Hashes { keys, fingerprints, .. }: &Hashes, buckets: u32) -> Stream {
+    // The multiplier keeps a bucket's keys spread over the parts and the table of its own join.
+    let bucket = |[low, _]: &[u64; 2]| {
+        (((low.wrapping_mul(0xD6E8_FEB8_6659_FD93) >> 32) * u64::from(buckets)) >> 32) as i32
+    };
+    let words = |word: &dyn Fn(usize) -> u64| -> ArrayRef {
+        Arc::new(Int64Array::from_iter_values((0..keys.len()).map(|row| word(row) as i64)))
+    };
+    let columns = [
+        ("key_low", words(&|row| keys[row][0])),
+        ("key_high", words(&|row| keys[row][1])),
+        ("fingerprint", words(&|row| fingerprints[row])),
+        ("bucket", Arc::new(Int32Array::from_iter_values(keys.iter().map(bucket)))),
+    ];
+    let batch = RecordBatch::try_from_iter(columns).expect("the columns have one length");
+    Stream::new(batch.schema(), batch.num_rows(), move |at| Ok((at == 0).then(|| batch.clone())))
 }
 
 #[pyfunction]

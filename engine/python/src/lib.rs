@@ -6,6 +6,7 @@ mod buckets;
 mod changes;
 mod job;
 mod loads;
+mod parquet;
 mod settings;
 
 use std::ffi::OsString;
@@ -29,6 +30,7 @@ mod _tabdelta {
         changes::{StoredDiff, diff},
         loads::{apply, sync},
         main,
+        parquet::{ParquetFile, ParquetTable},
     };
 
     #[pymodule_init]

@@ -3,9 +3,11 @@
 import os
 import signal
 import sys
+from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import SparkSession
 
@@ -96,6 +98,111 @@ def test_duplicate_keys_fail_the_job(pair):
             old, new.union(new.where("k = 15")), "k", shuffle="fingerprints", output="changes"
         )
     assert not Path("changes/manifest.json").exists()
+
+
+def save(folder, parts):
+    """Each part is a partition's name, and the keys and values of its rows."""
+    for name, keys, value in parts:
+        Path(folder, f"part={name}").mkdir(parents=True)
+        columns = {"k": pa.array(keys, pa.uint32()), "v": [value(k) for k in keys]}
+        pq.write_table(pa.table(columns), f"{folder}/part={name}/rows.parquet", row_group_size=400)
+
+
+@pytest.fixture
+def folders():
+    """One file has the same bytes on both sides, one has other values, and one has moved its rows."""
+    save("old", [("a", range(1000), str), ("b", range(1000, 2000), str), ("c", range(2000, 2500), str)])
+    edited = ("b", range(1000, 2000), lambda k: str(k + (k % 250 == 0)))
+    save("new", [("a", range(1000), str), edited, ("c", range(2510, 2003, -1), str)])
+    return "old", "new"
+
+
+def changed(result):
+    return {(row._change_type, row.k, row.v) for row in result.collect()}
+
+
+@pytest.mark.parametrize("shuffle", ["auto", "rows"])
+def test_executors_read_parquet_paths_themselves(spark, folders, shuffle, command):
+    alone = tabdelta.diff(*folders, "k")
+    assert alone.counts == (11, 4, 4, 2492)
+    assert changed(tabdelta.spark.diff(*folders, "k", shuffle=shuffle, output="changes")) == feed(alone)
+    assert tabdelta.Counts.of(command("show", "changes")) == alone.counts
+    assert_same(alone.updates, "changes/updates", "k")
+    frame = spark.read.parquet(os.path.abspath("new"))
+    assert changed(tabdelta.spark.diff("old", frame, "k", shuffle=shuffle)) == feed(alone)
+
+
+def test_a_key_that_repeats_one_in_a_skipped_file_fails_the_job(spark, folders):
+    save("new", [("d", [7], str)])
+    with pytest.raises(Exception, match='(?s)NEW .* duplicate keys.*k="7"'):
+        tabdelta.spark.diff(*folders, "k").collect()
+
+
+def test_a_file_that_is_replaced_after_the_plan_is_an_error(spark, folders):
+    lazy = tabdelta.spark.diff(*folders, "k")
+    file = "new/part=a/rows.parquet"
+    pq.write_table(pq.read_table(file, partitioning=None).slice(1), file)
+    with pytest.raises(Exception, match="changed while it was being read"):
+        lazy.collect()
+    Path("old.csv").write_text("k\n1\n")
+    with pytest.raises(tabdelta.ReadError, match="not Parquet"):
+        tabdelta.spark.diff("old.csv", "new", "k")
+
+
+def test_a_frame_that_changes_between_two_reads_is_an_error(spark):
+    counter = Path("reads").absolute()
+
+    def other_values_each_time(batches):
+        with counter.open("a") as reads:
+            reads.write("x")
+        for batch in batches:
+            yield batch.set_column(1, "v", pa.repeat(counter.stat().st_size, len(batch)))
+
+    old = spark.range(0, 50, numPartitions=1).selectExpr("id AS k", "0L AS v")
+    new = old.mapInArrow(other_values_each_time, old.schema)
+    with pytest.raises(Exception, match="other rows when it was read again"):
+        tabdelta.spark.diff(old, new, "k", shuffle="fingerprints").collect()
+
+
+@pytest.mark.parametrize("as_frames", [False, True])
+def test_one_row_decides_a_convention_for_every_partition(spark, as_frames):
+    days = [date(2026, 1 + k % 12, 1 + k // 12 % 12) for k in range(300)] + [date(2026, 3, 25)]
+    keys = list(range(len(days)))
+    pq.write_table(pa.table({"k": keys, "v": days}), "old.parquet")
+    texts = pa.table({"k": keys, "v": [day.strftime("%d/%m/%Y") for day in days]})
+
+    def run(rows):
+        pq.write_table(rows, "new.parquet", row_group_size=50)
+        sides = map(os.path.abspath, ["old.parquet", "new.parquet"])
+        old, new = (spark.read.parquet(side).repartition(3) if as_frames else side for side in sides)
+        return tabdelta.spark.diff(old, new, "k").collect()
+
+    assert run(texts) == []
+    with pytest.raises(tabdelta.ReadError, match="day first or the month first"):
+        run(texts.slice(0, 300))
+
+
+def test_sparks_own_hash_misses_no_change(spark):
+    """The values move between columns, differ only under a binary collation, or lose an inner NULL."""
+    usual = ["5", "NULL", "'a'", "''", "array(1, NULL)", "0.0D", "1.50"]
+    edits = [{0: "NULL", 1: "5"}, {2: "'A'"}, {2: "''", 3: "'a'"}, {3: "NULL"}, {4: "array(1)"}, {6: "15.0"}]
+
+    def table(rows):
+        values = ", ".join(f"({k}, {', '.join(row)})" for k, row in enumerate(rows))
+        columns = "k, int(a) a, int(b) b, collate(c, 'UTF8_LCASE') c, d, e, f, CAST(g AS decimal(4, 2)) g"
+        return spark.sql(f"SELECT {columns} FROM VALUES {values} t (k, a, b, c, d, e, f, g)")
+
+    edited = [[edit.get(at, value) for at, value in enumerate(usual)] for edit in edits]
+    result = tabdelta.spark.diff(table([usual] * 30), table(edited + [usual] * 24), "k")
+    assert "LeftSemi" in result._jdf.queryExecution().toString()
+    assert sorted(row.k for row in result.collect()) == sorted([*range(len(edits))] * 2)
+
+
+def test_with_many_moved_keys_nothing_is_broadcast(pair, monkeypatch):
+    monkeypatch.setattr(tabdelta.spark._frames, "MOST_BROADCAST_KEYS", 10)
+    result = tabdelta.spark.diff(*pair, "k", shuffle="fingerprints")
+    assert len(result.collect()) == 88
+    assert "Broadcast" not in result._jdf.queryExecution().executedPlan().toString()
 
 
 def test_a_collation_does_not_merge_keys(spark):

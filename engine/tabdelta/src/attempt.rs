@@ -27,6 +27,8 @@ pub(crate) struct Attempt<'a> {
     snapshots: Vec<(Address, Snapshot)>,
     /// The columns of OLD, if it is a digest.
     digest: Option<SchemaRef>,
+    /// How many tables of databases are read at the same time.
+    served: usize,
 }
 
 impl<'a> Attempt<'a> {
@@ -40,7 +42,13 @@ impl<'a> Attempt<'a> {
             moments: Vec::new(),
             snapshots: Vec::new(),
             digest: None,
+            served: 1,
         }
+    }
+
+    /// So many tables of databases will share the threads.
+    pub fn reading(self, tables: usize) -> Self {
+        Attempt { served: tables.max(1), ..self }
     }
 
     pub fn sharing(self, moments: Vec<Arc<SharedMoment>>) -> Self {
@@ -179,9 +187,10 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn read_options(&self, side: Side, budget: Budget) -> ReadOptions {
-        /// A driver holds 32 rows at a time, however large they are.
+        /// Each reads ahead, and rows can be large.
         const BUDGET_PER_CONNECTION: usize = 192 << 20;
-        let affordable = rayon::current_num_threads().min(budget.bytes() / BUDGET_PER_CONNECTION);
+        let affordable =
+            rayon::current_num_threads().min(budget.bytes() / BUDGET_PER_CONNECTION) / self.served;
         ReadOptions {
             connections: self.runtime.connections.map_or(affordable.clamp(1, 4), NonZeroUsize::get),
             as_text: self.as_text[side as usize].clone(),

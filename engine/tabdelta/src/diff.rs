@@ -274,7 +274,9 @@ impl<'a> Diff<'a> {
         };
         let first = Attempt::first(runtime, can_repeat && old.can_reopen() && new.can_reopen());
         #[cfg(feature = "db")]
-        let first = first.sharing(self.moments.clone());
+        let first = first
+            .sharing(self.moments.clone())
+            .reading([old, new].into_iter().filter_map(Table::address).count());
         runtime.install(|| first.repeat(attempt))
     }
 
@@ -284,7 +286,8 @@ impl<'a> Diff<'a> {
         let open = |side: Side, key: &[String]| {
             tables[side as usize].open(side, &key_names(key, side, options), options, attempt)
         };
-        let (old, new) = if options.key.is_empty() && !options.no_key {
+        let has_file = tables.iter().any(|table| table.inputs()[0].path().is_some());
+        let (old, new) = if options.key.is_empty() && !options.no_key && has_file {
             // A database or a digest is opened first, so that a file can be read with its key in mind.
             let first =
                 if self.old.inputs()[0].path().is_some() && self.new.inputs()[0].path().is_none() {
@@ -298,7 +301,7 @@ impl<'a> Diff<'a> {
                 Side::New => (open(Side::Old, &opened.primary_key())?, opened),
             }
         } else {
-            // Opening can be a pass of its own, to decompress a file or to survey it.
+            // Opening can be a pass of its own, to decompress a file or to survey it, or a login.
             let (old, new) =
                 rayon::join(|| open(Side::Old, &options.key), || open(Side::New, &options.key));
             (old?, new?)

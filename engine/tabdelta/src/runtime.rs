@@ -15,7 +15,7 @@ pub struct Runtime {
     /// The default is one per core.
     pub threads: Option<NonZeroUsize>,
     /// The most connections that one database table is read on. The default is one per thread, up
-    /// to four.
+    /// to four. The two tables of a diff share the threads.
     pub connections: Option<NonZeroUsize>,
     /// The longest wait for a lock in a database. The default is ten minutes.
     pub lock_timeout: Option<Duration>,

@@ -1,6 +1,7 @@
 //! One diff, from two sources to a summary.
 
 mod changed;
+mod cluster;
 mod column_tally;
 mod columns;
 mod confirm;

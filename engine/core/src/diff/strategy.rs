@@ -38,8 +38,7 @@ impl Job<'_> {
     /// Whether reading in step could give the answer. Whether it pays is for the rows to show.
     pub(super) fn allows_step(&self) -> bool {
         self.options.tuning.in_step
-            && self.old.source.is_repeatable()
-            && self.new.source.is_repeatable()
+            && [&self.old, &self.new].iter().all(|it| it.source.is_repeatable() || it.is_served())
             && self.reader_bytes() <= self.options.memory.bytes() / 4
             && !self.plan.old_is_digest
             && self.new.digester.is_none()

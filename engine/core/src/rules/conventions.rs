@@ -7,16 +7,14 @@ use super::{Domain, is_loose, is_verbatim, match_columns};
 use crate::spelling::{Answer, Question, settle};
 use crate::{Author, Options, Result, Side, Source, Spelling, TableName};
 
-/// Records a convention in each of `fields` that is read as numbers or times, given its domain.
-/// The sources share those fields. Text that can be read only once is plain unless told otherwise.
-/// Returns the positions of the columns that have leading zeros, each with a note on those.
-pub(crate) fn settle_fields(
-    sources: &[&dyn Source],
+/// Records the conventions that the options give, in those of `fields` that are read as numbers or
+/// times under their domain. Returns what is left to learn from the rows.
+pub(crate) fn open_questions(
     side: Side,
     fields: &mut [Field],
     domains: &[(usize, &Domain)],
     options: &Options,
-) -> Result<Vec<(usize, String)>> {
+) -> Vec<Question> {
     let mut questions = Vec::new();
     for &(position, domain) in domains {
         let field = &mut fields[position];
@@ -42,12 +40,24 @@ pub(crate) fn settle_fields(
             questions.push(Question { position, is_number, may_be_money, given });
         }
     }
-    questions.retain(|_| {
-        sources.iter().all(|source| source.is_repeatable() && source.digest().is_none())
-    });
     questions.sort_by_key(|question| question.position);
+    questions
+}
+
+/// Records the answers in `fields`, which the sources share. Text that can be read only once is plain.
+/// Returns the positions of the columns that have leading zeros, each with a note on those.
+pub(crate) fn settle_fields(
+    sources: &[&dyn Source],
+    side: Side,
+    fields: &mut [Field],
+    questions: &[Question],
+    options: &Options,
+) -> Result<Vec<(usize, String)>> {
+    if !sources.iter().all(|source| source.is_repeatable() && source.digest().is_none()) {
+        return Ok(Vec::new());
+    }
     let table = TableName { side, name: sources[0].name().into() };
-    let (answers, mut notes) = (settle(sources, &table, &questions, options.memory)?, Vec::new());
+    let (answers, mut notes) = (settle(sources, &table, questions, options.memory)?, Vec::new());
     for (&Question { position, .. }, Answer { spelling, note }) in questions.iter().zip(answers) {
         fields[position] = spelling.on(fields[position].clone());
         notes.extend(note.filter(|_| !is_verbatim(&fields[position])).map(|note| (position, note)));
@@ -75,12 +85,8 @@ pub fn settle_against(
         partners.into_iter().enumerate().filter_map(domain).collect();
     let mut fields: Vec<Field> =
         schema.fields().iter().map(|field| field.as_ref().clone()).collect();
-    let notes = settle_fields(
-        sources,
-        side,
-        &mut fields,
-        &domains.iter().map(|(at, domain)| (*at, domain)).collect::<Vec<_>>(),
-        options,
-    )?;
+    let domains = Vec::from_iter(domains.iter().map(|(at, domain)| (*at, domain)));
+    let questions = open_questions(side, &mut fields, &domains, options);
+    let notes = settle_fields(sources, side, &mut fields, &questions, options)?;
     Ok((Schema::new(fields), notes.into_iter().map(|(_, note)| note).collect()))
 }

@@ -18,7 +18,7 @@ mod tolerance;
 pub use column_rule::{ColumnRule, Kind};
 pub(crate) use compared::{Compared, Literals};
 pub use conventions::settle_against;
-pub(crate) use conventions::settle_fields;
+pub(crate) use conventions::{open_questions, settle_fields};
 pub use domain::PACKED_INTERVAL;
 pub(crate) use domain::{Domain, FloatReading, FloatWidth, Member, Ranges};
 pub use items::{items_of, with_items};

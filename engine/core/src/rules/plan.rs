@@ -7,9 +7,10 @@ use arrow_schema::{Field, Schema, SchemaRef};
 
 use super::columns::Columns;
 use super::compared::Wishes;
-use super::conventions::settle_fields;
+use super::conventions::{open_questions, settle_fields};
 use super::names::{Pair, fold_name};
 use super::{ColumnRule, Compared, Domain};
+use crate::spelling::Question;
 use crate::{Convention, Error, Options, Result, Rules, SchemaChanges, Side, Source, Spelling};
 
 /// Which columns are read, which are compared, and as what. Arrays are indexed by [`Side`].
@@ -33,6 +34,8 @@ pub struct Plan {
     pub(crate) rules: Rules,
     /// What a person should know of how text is read.
     pub(crate) notes: Vec<String>,
+    /// What was asked of the rows, to learn that.
+    pub(crate) questions: [Vec<Question>; 2],
 }
 
 /// The columns that options single out.
@@ -69,7 +72,8 @@ impl Plan {
             ));
         }
         let mut identity = compare(&mut columns, &shared, key.len(), &carried, sources, options)?;
-        let (conventions, notes) = spell(&mut columns, &shared, &mut identity, sources, options)?;
+        let Spelled { conventions, notes, questions } =
+            spell(&mut columns, &shared, &mut identity, sources, options)?;
         let in_force = identity
             .iter()
             .map(|column| column.rule.clone())
@@ -124,6 +128,7 @@ impl Plan {
             changes: columns.changes(&kept),
             rules,
             notes,
+            questions,
         };
         if let Some(digest) = sources[0].digest() {
             plan.adopt(
@@ -259,15 +264,23 @@ fn compare(
     shared.iter().enumerate().map(plan).collect()
 }
 
-/// Gives each column its spellings, and returns those that are not plain, and any notes.
+#[derive(Default)]
+struct Spelled {
+    /// The spellings that are not plain.
+    conventions: Vec<Convention>,
+    notes: Vec<String>,
+    questions: [Vec<Question>; 2],
+}
+
+/// Gives each column its spellings.
 fn spell(
     columns: &mut Columns,
     shared: &[[usize; 2]],
     compared: &mut [Compared],
     sources: [&dyn Source; 2],
     options: &Options,
-) -> Result<(Vec<Convention>, Vec<String>)> {
-    let (mut conventions, mut notes) = (Vec::new(), Vec::new());
+) -> Result<Spelled> {
+    let Spelled { mut conventions, mut notes, mut questions } = Spelled::default();
     for side in [Side::Old, Side::New] {
         let (fields, at) = (&mut columns.fields[side as usize], side as usize);
         let domains: Vec<_> = shared
@@ -275,7 +288,8 @@ fn spell(
             .zip(&*compared)
             .map(|(shared, column)| (shared[at], &column.domain))
             .collect();
-        let zeros = settle_fields(&[sources[at]], side, fields, &domains, options)?;
+        questions[at] = open_questions(side, fields, &domains, options);
+        let zeros = settle_fields(&[sources[at]], side, fields, &questions[at], options)?;
         for (shared, column) in shared.iter().zip(&mut *compared) {
             let field = &fields[shared[at]];
             let own = zeros
@@ -288,7 +302,7 @@ fn spell(
             conventions.extend(column.spellings[at].clone().map(convention));
         }
     }
-    Ok((conventions, notes))
+    Ok(Spelled { conventions, notes, questions })
 }
 
 fn check_tolerances(rules: &Rules, options: &Options, old_is_digest: bool) -> Result<()> {

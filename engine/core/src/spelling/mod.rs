@@ -19,7 +19,7 @@ use crate::Kind;
 pub use author::Author;
 pub use date::DateOrder;
 pub(crate) use sample::apparent_kind;
-pub(crate) use survey::{Answer, Question, settle};
+pub(crate) use survey::{Answer, Question, settle, telling_values};
 
 const METADATA: &str = "tabdelta:spelling";
 

@@ -13,7 +13,7 @@ use crate::pipeline::{Emit, Pipeline};
 use crate::{Budget, Error, ReadError, Result, RowId, Source, Split, TableName};
 
 /// A column of text that has to be read as numbers, or else as dates and times.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Question {
     pub position: usize,
     pub is_number: bool,
@@ -114,6 +114,24 @@ pub(crate) fn settle(
         Ok(Answer { spelling, note })
     };
     questions.iter().zip(&evidence).map(answer).collect()
+}
+
+/// For each question, the values that its answer rests on, in the table's order. A table of only
+/// those has the same answer.
+pub(crate) fn telling_values(
+    source: &dyn Source,
+    table: &TableName,
+    questions: &[Question],
+    budget: Budget,
+) -> Result<Vec<Vec<String>>> {
+    let mut evidence = vec![Evidence::default(); questions.len()];
+    gather(source, 0, questions, budget, &mut evidence, table)?;
+    let texts = |found: Evidence| {
+        let mut examples = Vec::from_iter(found.examples.into_iter().flatten());
+        examples.sort_by_key(|example| example.row);
+        examples.into_iter().map(|example| example.text).collect()
+    };
+    Ok(evidence.into_iter().map(texts).collect())
 }
 
 /// What would settle a column's convention.

@@ -113,7 +113,7 @@ impl Sorter {
                     Some(rows) => rows,
                     None => match later.pop_front_if(|(_, first)| *first <= last) {
                         Some((split, _)) => {
-                            self.spool.batch_with(RowId { split, row: 0 }, &columns)?.1
+                            self.spool.batch_with(RowId { split, row: 0 }, &columns)?
                         }
                         None => break,
                     },

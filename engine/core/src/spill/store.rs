@@ -62,7 +62,7 @@ impl Rows {
         self.flush(&mut intake)?;
         let columns: Vec<usize> = (0..self.schema.fields().len()).collect();
         (at < intake.stored)
-            .then(|| Ok(self.spool.batch_with(RowId { split: at, row: 0 }, &columns)?.1))
+            .then(|| self.spool.batch_with(RowId { split: at, row: 0 }, &columns))
             .transpose()
     }
 
@@ -105,7 +105,7 @@ impl Source for Rows {
         Ok(Box::new((0..intake.stored).map(move |split| {
             let columns = columns.clone();
             Ok(Split::new(move |rows| {
-                pick_rows(self.spool.batch_with(RowId { split, row: 0 }, &columns)?.1, rows)
+                pick_rows(self.spool.batch_with(RowId { split, row: 0 }, &columns)?, rows)
             }))
         })))
     }

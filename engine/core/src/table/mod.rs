@@ -71,6 +71,19 @@ impl<'a> Operand<'a> {
         }
     }
 
+    pub fn is_served(&self) -> bool {
+        self.source.storage().is_served()
+    }
+
+    /// Keeps some whole rows of a batch for a later pass. They count from `first`, and rise.
+    pub fn keep(&self, first: RowId, rows: &[u32], picked: RecordBatch) -> Result<()> {
+        match self.spool.get() {
+            Some(spool) => spool.keep_some(first, rows, &picked)?,
+            None => self.kept.add(first, rows, picked),
+        }
+        Ok(())
+    }
+
     /// The first batch that has rows, if any does.
     pub fn first_batch(&self) -> Result<Option<RecordBatch>> {
         for split in self.splits(&self.all_columns())? {
@@ -189,7 +202,7 @@ impl<'a> Operand<'a> {
     }
 
     /// A file that changed under a pass is the cause of whatever else went wrong in it.
-    fn conclude(&self, pass: Result<()>) -> Result<()> {
+    pub fn conclude(&self, pass: Result<()>) -> Result<()> {
         self.context.progress.check()?;
         self.confirm_intact().and(pass)
     }

@@ -115,43 +115,43 @@ impl DatabaseTarget {
         Ok(())
     }
 
-    /// The statements that make the table or its missing columns.
-    pub fn definitions(&self, has_null_key: bool) -> Vec<Definition> {
+    /// The statements that make the table or its missing columns. For a new table that `gets_rows`,
+    /// there may be one more, which gives it its key after those.
+    pub fn definitions(
+        &self,
+        has_null_key: bool,
+        gets_rows: bool,
+    ) -> (Vec<Definition>, Option<String>) {
         let (backend, table) = (self.backend(), &self.table.sql);
-        let made = match self.exists {
-            true => self
-                .added
-                .iter()
-                .map(|column| Definition {
-                    sql: format!("ALTER TABLE {table} ADD COLUMN {}", backend.definition(column)),
-                    undo: Some(format!(
-                        "ALTER TABLE {table} DROP COLUMN {}",
-                        backend.quote(&column.name)
-                    )),
-                })
-                .collect(),
-            false => {
-                let version =
-                    self.markers.columns.first().filter(|_| self.policy().keeps == Keeps::Versions);
-                let names: Vec<&String> =
-                    self.key_columns().chain(version).map(|column| &column.name).collect();
-                let define = |column: &Column| Column {
-                    nullable: has_null_key || !names.contains(&&column.name),
-                    ..column.clone()
-                };
-                let columns: Vec<Column> = self.added.iter().map(define).collect();
-                let key: Vec<&Column> = names
-                    .iter()
-                    .filter_map(|name| columns.iter().find(|column| column.name == **name))
-                    .collect();
-                vec![Definition {
-                    sql: backend.create_table(table, &columns, &key),
-                    undo: Some(format!("DROP TABLE {table}")),
-                }]
-            }
-        };
         let comments = self.added.iter().filter_map(|column| backend.commenting(table, column));
-        made.into_iter().chain(comments.map(|sql| Definition { sql, undo: None })).collect()
+        let comments = comments.map(|sql| Definition { sql, undo: None });
+        if self.exists {
+            let add = |column: &Column| Definition {
+                sql: format!("ALTER TABLE {table} ADD COLUMN {}", backend.definition(column)),
+                undo: Some(format!(
+                    "ALTER TABLE {table} DROP COLUMN {}",
+                    backend.quote(&column.name)
+                )),
+            };
+            return (self.added.iter().map(add).chain(comments).collect(), None);
+        }
+        let version =
+            self.markers.columns.first().filter(|_| self.policy().keeps == Keeps::Versions);
+        let names: Vec<&String> =
+            self.key_columns().chain(version).map(|column| &column.name).collect();
+        let define = |column: &Column| Column {
+            nullable: has_null_key || !names.contains(&&column.name),
+            ..column.clone()
+        };
+        let columns: Vec<Column> = self.added.iter().map(define).collect();
+        let find = |name: &&String| columns.iter().find(|column| column.name == **name);
+        let key: Vec<&Column> = names.iter().filter_map(find).collect();
+        let (sql, late_key) = match backend.create_and_key_later(table, &columns, &key) {
+            Some([create, add_key]) if gets_rows => (create, Some(add_key)),
+            _ => (backend.create_table(table, &columns, &key), None),
+        };
+        let create = Definition { sql, undo: Some(format!("DROP TABLE {table}")) };
+        ([create].into_iter().chain(comments).collect(), late_key)
     }
 }
 

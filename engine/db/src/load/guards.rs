@@ -89,7 +89,7 @@ impl Load<'_> {
         target
             .options
             .max_deletes
-            .allow(self.cleared.saturating_sub(self.staged.inserts.rows), self.cleared)?;
+            .allow(self.cleared.saturating_sub(self.staged.inserted()), self.cleared)?;
         let columns = target.unloaded().filter(|column| column.role != Role::Generated);
         // Rows would move from the tables that inherit from it to the table itself.
         let heirs = target.around.heirs.iter().map(|heir| format!("every row of {heir}"));

@@ -3,14 +3,16 @@
 //! Changes go into temporary tables (`staged`) under the table's own spelling of their keys
 //! (`spelling`). Then, with other writers kept out, the guards run (`expected`, `guards`,
 //! `references`), and set-based statements make the mode's writes (`statements`) in an order that
-//! the constraints allow (`order`). `write` leads through those steps.
+//! the constraints allow (`order`). `write` leads through those steps. Rows for a table that has
+//! none skip the temporary one (`direct`).
 //!
-//! The loader has no rules of comparison of its own. To learn whether a column holds a value
-//! exactly, or whether the table still has the rows that a change replaces, it reads them back and
-//! asks the engine.
+//! The loader has no rules of comparison of its own. To learn whether the table still has the rows
+//! that a change replaces, or whether a column holds a value that is not plainly within its type
+//! (`survey`), it reads them back and asks the engine.
 
 mod by_key;
 mod create;
+mod direct;
 mod expected;
 mod guards;
 mod markers;
@@ -23,6 +25,7 @@ mod session;
 mod spelling;
 mod staged;
 mod statements;
+mod survey;
 mod table_load;
 mod target;
 mod verify;
@@ -66,14 +69,13 @@ impl DatabaseDestination {
                 names.iter().try_for_each(|name| session.connection.lock().lock(name))?;
             }
             let look = |&(address, options): &(&Address, &LoadOptions)| {
-                DatabaseTarget::look(&session, address, options)
+                DatabaseTarget::look(&session, address, options, locks)
                     .map_err(|cause| failed(address, cause))
             };
             let look_at_all = || tables.iter().map(look).collect::<Result<Vec<_>>>();
             let mut tables = look_at_all()?;
-            if !tables.iter().any(|table| table.around.heeds_the_zone)
-                && session.connection.lock().release_zone()?
-            {
+            let existing = tables.iter().filter(|target| target.exists).map(|target| &target.table);
+            if session.connection.lock().release_zone(&Vec::from_iter(existing))? {
                 tables = look_at_all()?;
             }
             Ok(DatabaseDestination { tables, session })

@@ -40,8 +40,7 @@ impl DatabaseTarget {
         if let Some(version) = self.session.connection.lock().schema_version()? {
             return Ok(version);
         }
-        let stamp =
-            if looks_again { self.look_again()?.1.stamp } else { self.around.stamp.clone() };
+        let stamp = if looks_again { self.look_again()?.1 } else { self.stamp.clone() };
         Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(stamp.as_bytes())))
     }
 

@@ -30,7 +30,7 @@ pub(super) struct Definition {
 
 impl Session {
     pub fn open(address: &Address, may_create: bool, read: ReadOptions) -> Result<Session> {
-        let access = if may_create { Access::Create } else { Access::Write };
+        let access = if may_create { Access::Create } else { Access::Load };
         Ok(Session {
             backend: address.backend,
             connection: SharedConnection::new(connect(address, access, &read.patience.progress)?),

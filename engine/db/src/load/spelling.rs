@@ -9,6 +9,7 @@ use arrow_schema::{DataType, Field, Schema};
 use tabdelta_core::{Diff, Rows, Side, Source, Tag, fold_name, read_all};
 
 use super::staged::{ROW, Staged};
+use super::survey::columns_of;
 use super::target::{DatabaseTarget, LoadedColumn};
 use crate::Result;
 use crate::column::Class;
@@ -77,11 +78,8 @@ impl DatabaseTarget {
             let feeds = schema.fields().iter().zip(&spellings.columns);
             let feeds: Vec<Feed> =
                 feeds.map(|(from, to)| Feed::plain(from.as_ref().clone(), to.clone())).collect();
-            for batch in read_all(&found) {
-                let batch = batch.map_err(|error| error.cause)?;
-                spellings.rows += batch.num_rows() as u64;
-                self.copy_in(&spellings, &feeds, batch.columns())?;
-            }
+            let all = Vec::from_iter(0..feeds.len());
+            spellings.rows = self.copy_in(&spellings, feeds, columns_of(&found, &all))?;
             self.index(&spellings)?;
             let names = key.iter().map(|column| self.backend().quote(&column.name));
             let differing = names

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator};
 use arrow_schema::{ArrowError, DataType, Field, Schema};
-use tabdelta_core::{
-    ColumnRule, Source, StreamSource, find_column, has_exact_nulls, quoted, read_all,
-};
+use tabdelta_core::{ColumnRule, Source, StreamSource, quoted};
 use tabdelta_load::Refusal;
 
+use super::survey::{Survey, columns_of};
 use super::target::DatabaseTarget;
 use crate::Result;
 use crate::column::Column;
+use crate::exact::Capacity;
 use crate::feed::Feed;
+use crate::shipment::Shipment;
 use crate::syntax::{Join, joined};
 
 /// The first column of every temporary table: each row's number.
@@ -46,7 +47,7 @@ impl DatabaseTarget {
         let columns: Vec<Column> =
             [Column::counter(ROW)].into_iter().chain(columns.into_iter().map(bare)).collect();
         let name = self.session.scratch_name(kind);
-        self.session.execute(&self.backend().create_scratch(&name, &columns, &index))?;
+        self.session.connection.lock().make_scratch(&name, &columns, &index)?;
         let index = if index.is_empty() { vec![Column::counter(ROW)] } else { index };
         Ok(Staged { name, columns, index, ..Staged::default() })
     }
@@ -62,32 +63,25 @@ impl DatabaseTarget {
         if rows == 0 {
             return Ok(Staged::default());
         }
-        let schema = source.schema();
-        let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-        let others = (0..self.columns.len()).filter(|at| !keys_only && !self.key.contains(at));
-        let (mut positions, mut feeds) = (Vec::new(), vec![Feed::counter(ROW)]);
-        for loaded in self.key.iter().copied().chain(others).map(|at| &self.columns[at]) {
-            let at = find_column("the load", loaded.from.name(), &names, source.name())?;
-            let empty_is_null = source.empty_is_null() && !has_exact_nulls(schema.field(at));
-            feeds.push(Feed {
-                from: schema.field(at).clone(),
-                to: loaded.to.clone(),
-                zone: loaded.zone,
-                empty_is_null,
-            });
-            positions.push(at);
-        }
-        let columns = feeds[1..].iter().map(|feed| &feed.to);
+        let Survey { feeds, positions, capacities, may_have_null_key } =
+            self.survey(source, keys_only)?;
+        let columns = feeds.iter().map(|feed| &feed.to);
         let mut staged =
             Staged { rows, ..self.scratch(kind, columns, self.key_columns().cloned().collect())? };
-        let mut may_have_null_key = false;
-        for arrays in numbered(source, &positions) {
-            let arrays = arrays?;
-            let mut keys = feeds.iter().zip(&arrays).skip(1).take(self.key.len());
-            may_have_null_key |= keys.any(|(feed, array)| feed.may_give_null(array));
-            self.copy_in(&staged, &feeds, &arrays)?;
+        let numbers = Some(Capacity::Integers(0..=i64::MAX));
+        let shipment = Shipment {
+            table: staged.name.clone(),
+            feeds: [&[Feed::counter(ROW)], &feeds[..]].concat(),
+            capacities: [numbers].into_iter().chain(capacities.iter().cloned()).collect(),
+            is_final: false,
+        };
+        staged.expect_rows(self.send(&shipment, numbered(source, &positions))?)?;
+        let unproven = (0..feeds.len()).filter(|&at| capacities[at].is_none());
+        let (feeds, positions): (Vec<_>, Vec<_>) =
+            unproven.map(|at| (feeds[at].clone(), positions[at])).unzip();
+        if !feeds.is_empty() {
+            self.refuse_inexact(&staged, source, &feeds, &positions)?;
         }
-        self.refuse_inexact(&staged, source, &feeds, &positions)?;
         staged.null_keys =
             if may_have_null_key { self.null_keys(&staged)? } else { vec![false; self.key.len()] };
         if self.exists && !self.key.is_empty() {
@@ -96,9 +90,17 @@ impl DatabaseTarget {
         Ok(staged)
     }
 
-    pub fn copy_in(&self, staged: &Staged, feeds: &[Feed], arrays: &[ArrayRef]) -> Result<()> {
-        self.session.progress().check()?;
-        self.session.connection.lock().copy_in(&staged.name, feeds, arrays)
+    /// Fills a table with values that are in its own types already, and returns their rows.
+    pub fn copy_in(
+        &self,
+        staged: &Staged,
+        feeds: Vec<Feed>,
+        batches: impl Iterator<Item = Result<Vec<ArrayRef>>> + Send,
+    ) -> Result<u64> {
+        self.send(
+            &Shipment { table: staged.name.clone(), feeds, capacities: None, is_final: false },
+            batches,
+        )
     }
 
     /// Makes lookups in a filled table quick.
@@ -144,7 +146,7 @@ impl DatabaseTarget {
         self.index(&filled).map(|()| filled)
     }
 
-    /// Compares what was sent with what the server now holds.
+    /// Compares what was sent in some columns with what the server now holds.
     fn refuse_inexact(
         &self,
         staged: &Staged,
@@ -152,6 +154,7 @@ impl DatabaseTarget {
         feeds: &[Feed],
         positions: &[usize],
     ) -> Result<()> {
+        let feeds = [&[Feed::counter(ROW)], feeds].concat();
         let renamed = feeds.iter().map(|feed| feed.from.clone().with_name(&feed.to.name));
         let schema = Arc::new(Schema::new(renamed.collect::<Vec<_>>()));
         let batches = numbered(source, positions).map(|arrays| {
@@ -160,7 +163,8 @@ impl DatabaseTarget {
         let sent =
             StreamSource::new(source.name(), RecordBatchIterator::new(batches, schema.clone()))
                 .with_empty_as_null(source.empty_is_null());
-        let held = self.read(format!("{} t", staged.name), staged.columns.clone())?;
+        let columns = feeds.iter().map(|feed| feed.to.clone()).collect();
+        let held = self.read(format!("{} t", staged.name), columns)?;
         let mut exactly = self.comparison.keyed_within(vec![ROW.into()], &schema);
         for rule in &mut exactly.columns {
             let ColumnRule { column, kind, timezone, is_optional, .. } = std::mem::take(rule);
@@ -172,13 +176,7 @@ impl DatabaseTarget {
             let detail = format!("{sent} would become {held}");
             return Err(Refusal::Inexact { column: cell.column.clone(), detail }.into());
         }
-        match summary.counts.unchanged {
-            touched if touched == staged.rows && summary.is_same() => Ok(()),
-            touched => {
-                let statement = format!("filling {}", staged.name);
-                Err(Refusal::RowCount { statement, expected: staged.rows, touched }.into())
-            }
-        }
+        staged.expect_rows(summary.counts.unchanged)
     }
 }
 
@@ -192,12 +190,6 @@ impl Feed {
     pub(super) fn plain(from: Field, to: Column) -> Feed {
         Feed { from, to: Column { nullable: true, ..to }, zone: None, empty_is_null: false }
     }
-
-    fn may_give_null(&self, array: &ArrayRef) -> bool {
-        self.to.nullable
-            && (array.logical_null_count() > 0
-                || self.empty_is_null && !array.data_type().is_primitive())
-    }
 }
 
 /// A source's batches: each row's number, and then the columns at these positions.
@@ -206,19 +198,24 @@ fn numbered<'a>(
     positions: &'a [usize],
 ) -> impl Iterator<Item = Result<Vec<ArrayRef>>> + Send + 'a {
     let mut next = 0;
-    read_all(source).map(move |batch| {
-        let batch = batch.map_err(|error| error.cause)?;
-        let first = next;
-        next += batch.num_rows() as i64;
-        let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(first..next));
-        Ok([numbers]
-            .into_iter()
-            .chain(positions.iter().map(|&at| batch.column(at).clone()))
-            .collect())
+    columns_of(source, positions).map(move |arrays| {
+        let (mut arrays, first) = (arrays?, next);
+        next += arrays[0].len() as i64;
+        arrays.insert(0, Arc::new(Int64Array::from_iter_values(first..next)));
+        Ok(arrays)
     })
 }
 
 impl Staged {
+    fn expect_rows(&self, touched: u64) -> Result<()> {
+        let (statement, expected) = (format!("filling {}", self.name), self.rows);
+        Ok((touched == expected).then_some(()).ok_or(Refusal::RowCount {
+            statement,
+            expected,
+            touched,
+        })?)
+    }
+
     /// That `row` has the key of this table's row `alias`.
     pub fn matches(&self, target: &DatabaseTarget, row: &str, alias: &str) -> String {
         let backend = target.backend();

@@ -23,6 +23,14 @@ pub(super) struct Statement {
     pub sql: String,
     /// How many rows it must touch, if that is known.
     pub rows: Option<u64>,
+    /// Whether it only stands for the rows that go straight in.
+    pub is_direct: bool,
+}
+
+impl Statement {
+    pub fn new(phase: Phase, sql: String, rows: Option<u64>) -> Statement {
+        Statement { phase, sql, rows, is_direct: false }
+    }
 }
 
 impl Load<'_> {
@@ -106,7 +114,7 @@ impl Load<'_> {
     /// Moves each sequence past the numbers that were loaded.
     pub fn sequence_updates(&self) -> Vec<String> {
         let target = self.target;
-        let writes = !self.is_applied && self.staged.inserts.rows + self.staged.updates.rows > 0;
+        let writes = !self.is_applied && self.staged.inserted() + self.staged.updates.rows > 0;
         let advance = |column| target.backend().advance_sequence(&target.table.sql, column);
         target.loaded().filter(|_| writes).filter_map(advance).collect()
     }

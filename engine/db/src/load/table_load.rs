@@ -5,6 +5,7 @@ use tabdelta_load::{
     Action, Changes, Delivery, Keeps, Origin, Refusal, Setback, Subject, Witness, Written,
 };
 
+use super::direct::Direct;
 use super::order::Plan;
 use super::session::Definition;
 use super::staged::{ROW, Staged};
@@ -14,10 +15,13 @@ use crate::Result;
 const OVERTAKEN: Setback = Setback::Changed("another writer changed it during the load");
 
 /// A table's changes as they were delivered.
+#[derive(Default)]
 pub(super) struct StagedChanges {
     pub deletes: Staged,
     pub updates: Staged,
     pub inserts: Staged,
+    /// The inserts, if they need no temporary table.
+    pub direct: Option<Direct>,
 }
 
 /// One try at writing one table.
@@ -43,6 +47,9 @@ impl StagedChanges {
         } else if changes.origin.counts_every_row() {
             target.options.max_deletes.allow(deletes, changes.counts.old_rows())?;
         }
+        if let direct @ Some(_) = target.direct(changes)? {
+            return Ok(StagedChanges { direct, ..StagedChanges::default() });
+        }
         let is_own = changes.origin.is_the_table();
         let stage = |kind, source, rows, keys_only| match is_own {
             true => target.stage(kind, source, rows, keys_only),
@@ -52,6 +59,7 @@ impl StagedChanges {
             inserts: stage("inserts", changes.inserts, inserts, false)?,
             updates: stage("updates", changes.updates, updates, false)?,
             deletes: stage("deletes", changes.deletes, deletes, true)?,
+            direct: None,
         };
         // Among its own changes, only the new rows are spelled as the source has them.
         let is_free = |staged: &Staged| {
@@ -79,6 +87,11 @@ impl StagedChanges {
             target.session.connection.lock().refuse_inexact_copy(&format!("{name} t"), columns)?;
         }
         target.refuse_merged_keys(&staged.inserts).map(|()| staged)
+    }
+
+    /// The number of inserts.
+    pub fn inserted(&self) -> u64 {
+        self.direct.as_ref().map_or(self.inserts.rows, |direct| direct.rows)
     }
 
     /// Those that have rows.
@@ -123,7 +136,8 @@ impl<'a> Load<'a> {
 
     /// Whether it leaves every row as it is.
     pub fn is_idle(&self) -> bool {
-        self.is_applied || self.staged.all().next().is_none() && self.target.policy().compares()
+        let has_rows = self.staged.all().next().is_some() || self.staged.direct.is_some();
+        self.is_applied || !has_rows && self.target.policy().compares()
     }
 
     pub fn refers_to(&self, parent: &Load<'_>) -> bool {
@@ -152,8 +166,7 @@ impl<'a> Load<'a> {
                 .collect();
             let joins = if joins.is_empty() { vec![target.table.rows.clone()] } else { joins };
             target.session.connection.lock().exclude_writers(&target.table, &joins)?;
-            let (table, around) = target.look_again()?;
-            if (&table, &around) != (&target.table, &target.around) {
+            if target.look_around()? != target.around {
                 return Err(CHANGED.into());
             } else if may_restart && has_waited && origin.counts_every_row() {
                 return Err(OVERTAKEN.into());
@@ -161,6 +174,12 @@ impl<'a> Load<'a> {
         }
         if !target.policy().compares() {
             return self.check_replacement();
+        } else if self.staged.direct.is_some() {
+            return if target.session.any(&target.table.rows)? {
+                Err(OVERTAKEN.into())
+            } else {
+                Ok(())
+            };
         }
         let is_overtaken = |cause: &BoxError| {
             matches!(cause.downcast_ref(), Some(Refusal::Unmatched { .. } | Refusal::Present(_)))
@@ -206,20 +225,26 @@ impl<'a> Load<'a> {
     }
 
     pub fn definitions(&self) -> Vec<Definition> {
-        match self.is_applied {
-            true => Vec::new(),
-            false => self.target.definitions(self.staged.inserts.null_keys.contains(&true)),
-        }
+        if self.is_applied { Vec::new() } else { self.all_definitions().0 }
+    }
+
+    /// What gives a new table its key, if that waits for the rows.
+    pub fn late_key(&self) -> Option<String> {
+        self.all_definitions().1
+    }
+
+    fn all_definitions(&self) -> (Vec<Definition>, Option<String>) {
+        let has_null_key = self.staged.inserts.null_keys.contains(&true);
+        self.target.definitions(has_null_key, self.staged.inserted() > 0)
     }
 
     /// What the load does to the table's rows.
     pub fn counts(&self) -> Counts {
-        let (StagedChanges { deletes, updates, inserts }, all) =
-            (self.staged, self.changes().counts);
+        let (StagedChanges { deletes, updates, .. }, all) = (self.staged, self.changes().counts);
         match self.is_applied {
             true => Counts { unchanged: all.new_rows(), ..Counts::default() },
             false => Counts {
-                inserts: inserts.rows,
+                inserts: self.staged.inserted(),
                 updates: updates.rows,
                 deletes: deletes.rows + self.cleared,
                 ..all
@@ -256,13 +281,10 @@ impl<'a> Load<'a> {
     pub fn next_witness(&self, [rows_before, sum_before]: [u64; 2]) -> Result<Option<Witness>> {
         let (target, is_live) = (self.target, self.target.markers.is_live());
         Ok(match self.delivery.witness {
-            Some(_) if !target.exists => {
-                let (table, around) = target.look_again()?;
-                Some(target.witness_of(
-                    &table,
-                    &around.stamp,
-                    &format!("{} t WHERE {is_live}", table.rows),
-                )?)
+            Some(_) if !target.exists || self.staged.direct.is_some() => {
+                let ((table, stamp), rows) = (target.look_again()?, self.staged.inserted());
+                let from = format!("{} t WHERE {is_live}", table.rows);
+                Some(target.witness_of(&table, &stamp, &from)?).filter(|all| all.rows == rows)
             }
             Some(last) if target.added.is_empty() => {
                 let [rows, sum] = self.touched(is_live)?;

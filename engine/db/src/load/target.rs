@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 use tabdelta_core::{Diff, Error, Options, Source, Summary, Tag, Zone};
 use tabdelta_load::{LoadOptions, Matching, Outline, Policy, Refusal, Setback, Target, Witness};
@@ -13,6 +14,7 @@ use crate::address::Address;
 use crate::backend::Backend;
 use crate::catalog::{Relation, Surroundings};
 use crate::column::{AsText, Class, Column, Role};
+use crate::shipment::Shipment;
 use crate::snapshot::Snapshot;
 use crate::source::{DatabaseSource, ReadOptions};
 
@@ -22,6 +24,9 @@ pub(super) struct DatabaseTarget {
     pub address: Address,
     pub exists: bool,
     pub table: Relation,
+    /// It changes when the table is swapped, emptied or rebuilt.
+    pub stamp: String,
+    /// It is empty until there are rows to write.
     pub around: Surroundings,
     /// The source's columns that are loaded, in its order.
     pub columns: Vec<LoadedColumn>,
@@ -44,7 +49,13 @@ pub(super) const CHANGED: Setback =
     Setback::Changed("it keeps being swapped, rebuilt or altered during the load");
 
 impl DatabaseTarget {
-    pub fn look(session: &Arc<Session>, address: &Address, options: &LoadOptions) -> Result<Self> {
+    /// Only a table that `may_be_loaded` gets its stamp.
+    pub fn look(
+        session: &Arc<Session>,
+        address: &Address,
+        options: &LoadOptions,
+        may_be_loaded: bool,
+    ) -> Result<Self> {
         let (table, exists) = session.find(address)?;
         let mut target = DatabaseTarget {
             session: session.clone(),
@@ -52,6 +63,7 @@ impl DatabaseTarget {
             address: address.clone(),
             exists,
             table,
+            stamp: String::new(),
             around: Surroundings::default(),
             columns: Vec::new(),
             key: Vec::new(),
@@ -59,24 +71,35 @@ impl DatabaseTarget {
             added: Vec::new(),
             comparison: Options::default(),
         };
-        if exists {
-            (target.table, target.around) = target.look_again()?;
+        if exists && may_be_loaded {
+            (target.table, target.stamp) = target.look_again()?;
+        } else if exists {
+            target.table = target.describe()?;
         }
         Ok(target)
     }
 
-    /// The table as the session sees it now.
-    pub fn look_again(&self) -> Result<(Relation, Surroundings)> {
-        let (Relation { schema, name, .. }, mut connection) =
-            (&self.table, self.session.connection.lock());
-        let table = connection.table(schema, name, self.address.has_own_rows_only())?;
-        let mut around = if table.unfit.is_some() {
-            Surroundings::default()
-        } else {
-            connection.surroundings(&table)?
-        };
+    fn describe(&self) -> Result<Relation> {
+        let Relation { schema, name, .. } = &self.table;
+        self.session.connection.lock().table(schema, name, self.address.has_own_rows_only())
+    }
+
+    /// The table as the session sees it now, and its stamp.
+    pub fn look_again(&self) -> Result<(Relation, String)> {
+        let table = self.describe()?;
+        let stamp = table.unfit.is_none().then(|| self.session.connection.lock().stamp(&table));
+        Ok((table, stamp.transpose()?.unwrap_or_default()))
+    }
+
+    /// What else a write meets now. It fails if the table is no longer the one that was compared.
+    pub fn look_around(&self) -> Result<Surroundings> {
+        let (table, stamp) = self.look_again()?;
+        if (&table, &stamp) != (&self.table, &self.stamp) {
+            return Err(CHANGED.into());
+        }
+        let mut around = self.session.connection.lock().surroundings(&table)?;
         around.unique_keys.iter_mut().for_each(|key| table.expand(self.backend(), key));
-        Ok((table, around))
+        Ok(around)
     }
 
     pub fn backend(&self) -> &'static dyn Backend {
@@ -145,12 +168,28 @@ impl DatabaseTarget {
         let snapshot =
             Snapshot::take(&[address], None, false, &read.patience).map_err(|error| error.cause)?;
         let table = snapshot.table(address).filter(|table| **table == self.table).ok_or(CHANGED)?;
+        // Against no rows at all, the engine passes each of the other side's straight on.
+        if !snapshot.connection.lock().any(&table.rows)? {
+            let (from, connection) =
+                (format!("{} t WHERE 1 = 0", table.rows), snapshot.connection.clone());
+            return DatabaseSource::new(address.to_string(), connection, from, columns, read);
+        }
         snapshot.rows(address.to_string(), table, columns, self.was_live(), read)
     }
 
     pub fn with_absent_columns(&self, rows: DatabaseSource) -> Arc<dyn Source> {
         let absent = self.loaded().filter(|column| !self.has(column));
         Arc::new(rows.with_null_columns(absent.map(|column| &column.name)))
+    }
+
+    /// Returns the number of rows that the shipment's table has taken.
+    pub fn send(
+        &self,
+        shipment: &Shipment,
+        batches: impl Iterator<Item = Result<Vec<ArrayRef>>> + Send,
+    ) -> Result<u64> {
+        let Session { connection, .. } = &*self.session;
+        shipment.send(batches, connection, self.comparison.memory, self.session.progress())
     }
 
     /// The counts, and one changed row of each kind.
@@ -197,18 +236,22 @@ impl DatabaseTarget {
 impl Target for DatabaseTarget {
     fn outline(&self) -> Outline {
         let Relation { sql, columns, primary_key, .. } = &self.table;
-        let keys =
-            self.around.foreign_keys.iter().filter(|key| key.child == *sql && !key.is_to_itself());
         let generated = columns.iter().filter(|column| column.role == Role::Generated);
         Outline {
             address: self.address.to_string(),
             name: sql.clone(),
-            parents: keys.map(|key| key.parent.clone()).collect(),
             exists: self.exists,
             columns: columns.iter().map(|column| column.name.clone()).collect(),
             generated: generated.map(|column| column.name.clone()).collect(),
             primary_key: primary_key.clone(),
         }
+    }
+
+    fn parents(&self) -> Result<Vec<String>, Error> {
+        let asked = || self.exists.then(|| self.session.connection.lock().parents(&self.table));
+        let mut parents = self.attempt(|| asked().transpose())?.unwrap_or_default();
+        parents.retain(|parent| *parent != self.table.sql);
+        Ok(parents)
     }
 
     fn kept_of<'a>(&self, name: &'a str) -> &'a str {
@@ -304,7 +347,7 @@ impl Target for DatabaseTarget {
         let from = format!("{} t WHERE {}", self.table.rows, self.was_live());
         match self.present().is_empty() {
             true => Ok(Witness::default()),
-            false => self.attempt(|| self.witness_of(&self.table, &self.around.stamp, &from)),
+            false => self.attempt(|| self.witness_of(&self.table, &self.stamp, &from)),
         }
     }
 

@@ -57,7 +57,9 @@ impl<'a> Load<'a> {
         let example = match self.delivery.verify {
             Verify::IfInDoubt if !is_in_doubt || self.is_idle() => return Ok(false),
             Verify::Against(source) => self.difference_from(source, target.comparison.clone())?,
-            _ if target.policy().compares() => self.unapplied(When::After)?,
+            _ if target.policy().compares() && self.staged.direct.is_none() => {
+                self.unapplied(When::After)?
+            }
             _ => {
                 let (inserts, ignore) = (self.changes().inserts, target.comparison.ignore.clone());
                 let options = target

@@ -31,7 +31,14 @@ pub(super) fn write(
 ) -> Result<Vec<Written>> {
     session.progress().enter(Stage::Load);
     let mut staged = Vec::new();
+    let may_write = tables.iter().zip(deliveries).any(|(target, Delivery { changes, .. })| {
+        changes.counts.inserts + changes.counts.updates + changes.counts.deletes > 0
+            || !target.policy().compares()
+    });
     for (target, Delivery { changes, .. }) in tables.iter_mut().zip(deliveries) {
+        if may_write && target.exists {
+            target.around = target.attempt(|| target.look_around())?;
+        }
         target.make_room_for_codes([changes.inserts, changes.updates])?;
         staged.push(target.attempt(|| StagedChanges::new(target, changes))?);
     }
@@ -60,7 +67,8 @@ pub(super) fn write(
                             .iter_mut()
                             .filter(|target| target.exists && !target.added.is_empty())
                         {
-                            (target.table, target.around) = target.look_again()?;
+                            (target.table, target.stamp) = target.look_again()?;
+                            target.around = target.look_around()?;
                         }
                     }
                 }
@@ -187,8 +195,13 @@ fn run_in_order(loads: &[Load<'_>], plans: &[Plan]) -> Result<(), Error> {
                         }
                         _ => cause,
                     };
-                    match (statement.rows, target.session.change(&statement.sql).map_err(advised)?)
-                    {
+                    let touched = match &loads[at].staged.direct {
+                        Some(direct) if statement.is_direct => {
+                            direct.send(target, loads[at].changes().inserts)
+                        }
+                        _ => target.session.change(&statement.sql),
+                    };
+                    match (statement.rows, touched.map_err(advised)?) {
                         (Some(expected), touched) if touched != expected => {
                             Err(Refusal::RowCount {
                                 statement: statement.sql.clone(),

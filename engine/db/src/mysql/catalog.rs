@@ -19,12 +19,19 @@ pub(super) fn resolve(
     if current.is_none() {
         connection.execute(&format!("USE {}", BACKEND.quote(&schema)))?;
     }
-    let asked = format!(
-        "SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema = {} AND lower(table_name) = lower({})",
-        BACKEND.text(&schema),
-        BACKEND.text(&typed.name)
+    let (tables, name) = (
+        format!(
+            "SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema = {}",
+            BACKEND.text(&schema)
+        ),
+        BACKEND.text(&typed.name),
     );
-    let mut found = connection.query(&asked)?;
+    // An exact name wins, and the server finds that without a pass over every table.
+    let mut found = connection.query(&format!("{tables} AND table_name = {name}"))?;
+    let asked = format!("{tables} AND lower(table_name) = lower({name})");
+    if found.iter().all(|row| row[1].as_ref() != Some(&typed.name)) {
+        found = connection.query(&asked)?;
+    }
     if found.is_empty() {
         // In the midst of a RENAME the catalog may lack the table, but a statement waits for its end.
         let probe = format!("SELECT 1 FROM {} LIMIT 0", BACKEND.qualified(&schema, &typed.name));
@@ -132,20 +139,21 @@ pub(super) fn surroundings(
         predicate: None,
         nulls_are_distinct: true,
     };
-    let has_triggers = may_have_triggers(connection, table)?;
-    let [created] = about(connection, table, "unix_timestamp(create_time)")?;
     Ok(Surroundings {
         unique_keys: unique.chunk_by(|a, b| a[2] == b[2]).map(unique_key).collect(),
         referable: others.iter().map(|row| BACKEND.quote(&row[4])).collect(),
-        may_alter_rows: has_triggers,
-        heeds_the_zone: has_triggers || table.columns.iter().any(heeds_the_zone),
-        stamp: format!("{created} {:?}", innodb_ids(connection, table).unwrap_or_default()),
+        may_alter_rows: may_have_triggers(connection, table)?,
         ..Surroundings::default()
     })
 }
 
+pub(super) fn stamp(connection: &mut dyn Connection, table: &Relation) -> Result<String> {
+    let [created] = about(connection, table, "unix_timestamp(create_time)")?;
+    Ok(format!("{created} {:?}", innodb_ids(connection, table).unwrap_or_default()))
+}
+
 /// The catalog may show triggers only to a user who could make them.
-fn may_have_triggers(connection: &mut dyn Connection, table: &Relation) -> Result<bool> {
+pub(super) fn may_have_triggers(connection: &mut dyn Connection, table: &Relation) -> Result<bool> {
     let (schema, name) = (BACKEND.text(&table.schema), BACKEND.text(&table.name));
     let is_ours = "privilege_type = 'TRIGGER' AND replace(grantee, '''', '') = current_user()";
     connection.any(&format!(
@@ -156,7 +164,7 @@ fn may_have_triggers(connection: &mut dyn Connection, table: &Relation) -> Resul
 }
 
 /// Whether the server may work out a value for it from the local time.
-fn heeds_the_zone(column: &Column) -> bool {
+pub(super) fn heeds_the_zone(column: &Column) -> bool {
     let is_computed = column.role != Role::Plain
         || column.default.contains('(')
         || column.default.to_lowercase().contains("timestamp");

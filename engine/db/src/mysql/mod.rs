@@ -3,6 +3,7 @@
 mod capture;
 mod catalog;
 mod connect;
+mod insert;
 mod read;
 mod references;
 mod session;
@@ -10,6 +11,7 @@ mod tunnel;
 mod types;
 mod zone;
 
+use arrow_array::ArrayRef;
 use chrono::NaiveDateTime;
 use tabdelta_core::BoxError;
 use tabdelta_load::Setback;
@@ -21,6 +23,7 @@ use crate::capture::Watcher;
 use crate::column::{Class, Column, length_of};
 use crate::connection::{Access, Connection};
 use crate::datum::Datum;
+use crate::shipment::Shipment;
 use crate::syntax::{Assignment, Join, joined, plain_text, set_list, table_parts};
 
 pub(crate) struct MySql;
@@ -67,6 +70,14 @@ impl Backend for MySql {
 
     fn adapt<'a>(&self, column: &Column, datum: Datum<'a>) -> Result<Datum<'a>, &'static str> {
         types::adapt(column, datum)
+    }
+
+    fn encode(&self, shipment: &Shipment, arrays: &[ArrayRef]) -> Result<Vec<u8>> {
+        insert::encode(&shipment.feeds, arrays)
+    }
+
+    fn tells_text_apart(&self, column: &Column) -> bool {
+        types::EXACT_COLLATIONS.contains(&types::collation(column))
     }
 
     fn instant(&self, column: &Column, time: NaiveDateTime) -> String {

@@ -81,7 +81,6 @@ fn append(
             builder.append_option(bytes.as_ref());
             return Ok(bytes.map_or(0, |bytes| bytes.len()));
         }
-        _ => unreachable!("MySQL's columns have no other builder"),
     }
     Ok(0)
 }

@@ -1,27 +1,27 @@
 //! A connection to MySQL or MariaDB. It keeps the server's own time zone, as any client would.
 
-use std::io::Write;
+use std::mem::take;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
 use arrow_schema::Field;
 use mysql::prelude::Queryable;
-use mysql::{Conn, LocalInfileHandler, Value};
+use mysql::{Conn, Value};
 use tabdelta_core::Interrupt;
 use tabdelta_load::Setback;
 
 use super::connect::Settings;
-use super::{BACKEND, catalog, explain, read, references, types, zone};
+use super::{BACKEND, catalog, explain, insert, read, references, types, zone};
+use crate::Result;
 use crate::address::{Address, TableName};
 use crate::backend::Backend;
 use crate::catalog::{Relation, Surroundings};
 use crate::column::{AsText, Class, Column, NewColumn, Role};
 use crate::connection::{Access, Connection, Emit, Listing, Moment, Row, Select, texts};
-use crate::datum::Datum;
-use crate::feed::{Feed, with_datums};
+use crate::exact::Capacity;
 use crate::reuse::{Lent, Reusable};
+use crate::shipment::{Parcels, Shipment};
 use crate::syntax::joined;
-use crate::{Result, tab_separated};
 
 /// A server's default `sql_select_limit` would cut a table short without a word.
 const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, sql_select_limit = 18446744073709551615, sql_safe_updates = 0,
@@ -34,26 +34,55 @@ pub(super) const WRITE_MODE: &str = "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_V
 pub(super) const INTO_UTC: &str = "SET @tabdelta_zone = @@session.time_zone, time_zone = '+00:00'";
 pub(super) const OUT_OF_UTC: &str = "SET time_zone = @tabdelta_zone";
 
-/// The errors of a server that forbids LOAD DATA LOCAL: old ones, MySQL 8 and MariaDB.
-const LOCAL_DATA_FORBIDDEN: [u16; 3] = [1148, 3948, 4166];
-
 /// The errors of a user who lacks a right on a table, or on a column.
 pub(super) const FORBIDDEN: [u16; 2] = [1142, 1143];
 
 /// Warnings about the binary log, which say nothing of the data.
 const UNSAFE_FOR_THE_LOG: &str = "1592";
 
-impl Reusable for Conn {
+/// A connection, and the statements that take back what has outlasted its transactions.
+pub(super) struct Login {
+    driver: Conn,
+    undo: Vec<String>,
+}
+
+impl Login {
+    /// The driver's `query_drop` loses an error that follows a result's header, such as a lock's.
+    fn run(&mut self, sql: &str) -> mysql::Result<()> {
+        self.driver.query_iter(sql)?.try_for_each(|row| row.map(drop))
+    }
+}
+
+impl Deref for Login {
+    type Target = Conn;
+
+    fn deref(&self) -> &Conn {
+        &self.driver
+    }
+}
+
+impl DerefMut for Login {
+    fn deref_mut(&mut self) -> &mut Conn {
+        &mut self.driver
+    }
+}
+
+impl Reusable for Login {
+    /// The protocol's own reset would also lose what the server's `init_connect` has set.
     fn release(&mut self) -> bool {
-        self.query_drop("ROLLBACK").is_ok()
+        let mut statements =
+            ["ROLLBACK".into()].into_iter().chain(take(&mut self.undo).into_iter().rev());
+        statements.all(|sql| self.run(&sql).is_ok())
     }
 }
 
 pub(super) struct Session {
-    pub connection: Lent<Conn>,
+    pub connection: Lent<Login>,
     address: Address,
     interrupt: Option<Arc<Interrupt>>,
-    may_load_data: bool,
+    pub may_load_data: bool,
+    /// Whether it has left the server's time zone, since no table looked at that.
+    has_released_zone: bool,
     /// The statement that gave it another time zone than the server's, if one did.
     zone_setting: Option<String>,
     /// Whether a row lock is worth waiting for, at the risk of a deadlock.
@@ -62,11 +91,14 @@ pub(super) struct Session {
 
 impl Session {
     pub fn open(address: &Address, access: Access) -> Result<Self> {
-        let log_in = || Settings::resolve(address)?.connect();
-        // A writer's locks, tables and settings outlast its transaction, and so does a choice of database.
-        let is_reusable = access == Access::Read && address.database.is_some();
+        let log_in =
+            || Ok(Login { driver: Settings::resolve(address)?.connect()?, undo: Vec::new() });
+        // Nothing takes back a choice of database, or what a capture's installer leaves behind.
+        let is_reusable = access != Access::Write && address.database.is_some();
         let mut connection = match is_reusable {
-            true => Lent::take(address, |connection: &mut Conn| connection.ping().is_ok(), log_in)?,
+            true => {
+                Lent::take(address, |connection: &mut Login| connection.ping().is_ok(), log_in)?
+            }
             false => Lent::new(address, log_in()?),
         };
         connection.is_clean = is_reusable;
@@ -79,15 +111,17 @@ impl Session {
             address: address.clone(),
             interrupt: Some(Arc::new(move || drop(kill()))),
             may_load_data: true,
+            has_released_zone: false,
             zone_setting: None,
             waits_for_rows: false,
         };
-        session.connection.query_drop(SESSION).map_err(explain)?;
+        session.execute(SESSION)?;
         if let Some(zone) = address.parameters.get("time-zone") {
             session.set_zone(zone)?;
         }
         if access != Access::Read {
-            session.connection.query_drop(WRITE_MODE).map_err(explain)?;
+            session.remember("sql_mode")?;
+            session.execute(WRITE_MODE)?;
             // The lower level locks no gaps between rows, but a log of statements forbids it.
             let is_logged = <dyn Connection>::any(
                 &mut session,
@@ -99,6 +133,18 @@ impl Session {
         Ok(session)
     }
 
+    /// Has a variable take its present value again before the connection is reused.
+    fn remember(&mut self, variable: &str) -> Result<()> {
+        self.execute(&format!("SET @tabdelta_own_{variable} = @@session.{variable}"))?;
+        self.connection.undo.push(format!("SET {variable} = @tabdelta_own_{variable}"));
+        Ok(())
+    }
+
+    fn heeds_the_zone(&mut self, table: &Relation) -> Result<bool> {
+        Ok(table.columns.iter().any(catalog::heeds_the_zone)
+            || catalog::may_have_triggers(self, table)?)
+    }
+
     fn set_zone(&mut self, zone: &str) -> Result<()> {
         // A server knows no names of zones until their tables are loaded.
         let zone = if zone.eq_ignore_ascii_case("UTC") { "+00:00" } else { zone };
@@ -108,93 +154,23 @@ impl Session {
 
     /// Runs a statement, and returns `false` if the server refuses it with one of these errors.
     pub fn attempt(&mut self, sql: &str, refusals: &[u16]) -> Result<bool> {
-        match self.connection.query_drop(sql) {
+        match self.connection.run(sql) {
             Err(mysql::Error::MySqlError(error)) if refusals.contains(&error.code) => Ok(false),
             outcome => outcome.map(|()| true).map_err(explain),
         }
     }
 
-    /// Returns `false` if the server forbids it.
-    fn load_data(
-        &mut self,
-        table: &str,
-        feeds: &[Feed],
-        values: &[Vec<Datum<'_>>],
-    ) -> Result<bool> {
-        let (mut targets, mut assignments) = (Vec::new(), Vec::new());
-        for (at, Feed { to, .. }) in feeds.iter().enumerate() {
-            let name = BACKEND.quote(&to.name);
-            if to.class == Class::Binary || to.sql_type.starts_with("bit") {
-                assignments.push(format!("{name} = UNHEX(@v{at})"));
-                targets.push(format!("@v{at}"));
-            } else {
-                targets.push(name);
-            }
-        }
-        let load = format!(
-            "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {table} CHARACTER SET utf8mb4 ({}){}{}",
-            targets.join(", "),
-            if assignments.is_empty() { "" } else { " SET " },
-            assignments.join(", ")
-        );
-        // Whatever file the server asks for, it gets these rows and nothing from the disk.
-        let text = tab_separated::encode(values, "");
-        let handler = LocalInfileHandler::new(move |_, server| {
-            // Each piece is a packet, which must fit the smallest limit that a server may have.
-            text.chunks(16_000)
-                .try_for_each(|piece| server.write_all(piece).and_then(|()| server.flush()))
-        });
-        self.connection.set_local_infile_handler(Some(handler));
-        let is_loaded = self.attempt(&load, &LOCAL_DATA_FORBIDDEN);
-        self.connection.set_local_infile_handler(None);
-        Ok(is_loaded? && self.refuse_warnings().map(|()| true)?)
-    }
-
-    /// Sends each value as a parameter, so that it takes no more of a packet than its own size.
-    fn insert_row(&mut self, table: &str, values: &[Vec<Datum<'_>>], row: usize) -> Result<()> {
-        let parameter = |column: &Vec<Datum<'_>>| match &column[row] {
-            Datum::Null => Value::NULL,
-            Datum::Integer(integer) => Value::Int(*integer),
-            Datum::Real(real) => Value::Double(*real),
-            Datum::Text(text) => Value::Bytes(text.as_bytes().into()),
-            Datum::Blob(bytes) => Value::Bytes(bytes.to_vec()),
-        };
-        // A parameter counts as text, which need not be valid in any character set.
-        let place = |column: &Vec<Datum<'_>>| match column[row] {
-            Datum::Blob(_) => "CAST(? AS BINARY)".into(),
-            _ => "?".into(),
-        };
-        let insert =
-            format!("INSERT INTO {table} VALUES ({})", joined(values.iter().map(place), ", "));
-        self.connection
-            .exec_drop(insert, Vec::from_iter(values.iter().map(parameter)))
-            .map_err(explain)?;
-        self.refuse_warnings()
-    }
-
-    fn add_rows(&mut self, table: &str, feeds: &[Feed], values: &[Vec<Datum<'_>>]) -> Result<()> {
-        /// Well within any packet, also as hexadecimal.
-        const LONG_ROW: usize = 256 << 10;
-        let bytes = |row: usize| values.iter().map(|column| column[row].bytes()).sum::<usize>();
-        let mut rows = 0..values.first().map_or(0, Vec::len);
-        if rows.clone().any(|row| bytes(row) > LONG_ROW) {
-            return rows.try_for_each(|row| self.insert_row(table, values, row));
-        }
-        self.may_load_data = self.may_load_data && self.load_data(table, feeds, values)?;
-        let inserts = if self.may_load_data { Vec::new() } else { BACKEND.inserts(table, values) };
-        inserts.iter().try_for_each(|insert| self.change(insert).map(drop))
-    }
-
-    /// The server only warns of some values that it alters.
-    fn refuse_warnings(&mut self) -> Result<()> {
+    /// The rows that the last statement wrote. The server only warns of some that it alters or skips.
+    pub fn written_rows(&mut self) -> Result<u64> {
+        let rows = self.connection.affected_rows();
         if self.connection.warnings() == 0 {
-            return Ok(());
+            return Ok(rows);
         }
         let mut warnings = self.query("SHOW WARNINGS")?.into_iter().map(texts);
         let serious = warnings.find(|[level, code, message]| {
             level != "Note" && code != UNSAFE_FOR_THE_LOG && !message.contains("deprecated")
         });
-        serious.map_or(Ok(()), |[_, _, message]| Err(message.into()))
+        serious.map_or(Ok(rows), |[_, _, message]| Err(message.into()))
     }
 
     /// Takes the locks that keep others from renaming or altering these, and reads no row.
@@ -219,7 +195,7 @@ impl Connection for Session {
     }
 
     fn execute(&mut self, sql: &str) -> Result<u64> {
-        self.connection.query_drop(sql).map_err(explain)?;
+        self.connection.run(sql).map_err(explain)?;
         Ok(self.connection.affected_rows())
     }
 
@@ -249,8 +225,24 @@ impl Connection for Session {
     }
 
     fn surroundings(&mut self, table: &Relation) -> Result<Surroundings> {
+        if self.has_released_zone && self.heeds_the_zone(table)? {
+            return Err(Setback::Changed("it keeps being altered during the load").into());
+        }
         let (foreign_keys, unseen_references) = references::find(self, table)?;
         Ok(Surroundings { foreign_keys, unseen_references, ..catalog::surroundings(self, table)? })
+    }
+
+    fn parents(&mut self, table: &Relation) -> Result<Vec<String>> {
+        <dyn Connection>::qualified_names(self, &format!(
+            "SELECT referenced_table_schema, referenced_table_name FROM information_schema.key_column_usage
+            WHERE table_schema = {} AND table_name = {} AND referenced_table_name IS NOT NULL",
+            BACKEND.text(&table.schema),
+            BACKEND.text(&table.name)
+        ))
+    }
+
+    fn stamp(&mut self, table: &Relation) -> Result<String> {
+        catalog::stamp(self, table)
     }
 
     fn list(&mut self, schema: Option<&str>) -> Result<Vec<Listing>> {
@@ -295,9 +287,17 @@ impl Connection for Session {
         Ok(columns.iter().map(|column| column.field(BACKEND, as_text)).collect())
     }
 
-    fn release_zone(&mut self) -> Result<bool> {
-        let has_rules = zone::has_rules(self)?;
-        has_rules.then(|| self.set_zone("UTC")).transpose().map(|_| has_rules)
+    fn release_zone(&mut self, tables: &[&Relation]) -> Result<bool> {
+        let mut is_due = zone::has_rules(self)?;
+        for table in tables {
+            is_due = is_due && !self.heeds_the_zone(table)?;
+        }
+        if is_due {
+            self.remember("time_zone")?;
+            self.set_zone("UTC")?;
+        }
+        self.has_released_zone = is_due;
+        Ok(is_due)
     }
 
     fn own_settings(&self) -> Vec<String> {
@@ -326,6 +326,7 @@ impl Connection for Session {
     fn lock(&mut self, name: &str) -> Result<()> {
         // A lock's name has at most 64 characters.
         let name = xxhash_rust::xxh3::xxh3_128(name.to_lowercase().as_bytes());
+        self.connection.undo.push(format!("DO RELEASE_LOCK('tabdelta {name:x}')"));
         match <dyn Connection>::any(self, &format!("DUAL WHERE GET_LOCK('tabdelta {name:x}', 0)"))?
         {
             true => Ok(()),
@@ -333,11 +334,24 @@ impl Connection for Session {
         }
     }
 
-    fn copy_in(&mut self, table: &str, feeds: &[Feed], arrays: &[ArrayRef]) -> Result<()> {
-        let has_instants = feeds.iter().any(|feed| types::follows_the_session(&feed.to));
-        has_instants.then(|| self.execute(INTO_UTC)).transpose()?;
-        with_datums(BACKEND, feeds, arrays, |values| self.add_rows(table, feeds, values))?;
-        has_instants.then(|| self.execute(OUT_OF_UTC)).transpose().map(drop)
+    fn make_scratch(&mut self, name: &str, columns: &[Column], index: &[Column]) -> Result<()> {
+        self.connection.undo.push(BACKEND.drop_scratch(name));
+        self.execute(&BACKEND.create_scratch(name, columns, index)).map(drop)
+    }
+
+    fn capacity(&mut self, column: &Column) -> Result<Option<Capacity>> {
+        Ok(types::capacity(column))
+    }
+
+    fn copy_in(&mut self, shipment: &Shipment, parcels: &Parcels) -> Result<u64> {
+        if !shipment.feeds.iter().any(|feed| types::follows_the_session(&feed.to)) {
+            return insert::insert(self, shipment, parcels);
+        }
+        self.execute(INTO_UTC)?;
+        let inserted = insert::insert(self, shipment, parcels);
+        let restored = self.execute(OUT_OF_UTC);
+        self.connection.is_clean &= restored.is_ok();
+        inserted.and_then(|rows| restored.map(|_| rows))
     }
 
     fn begin_writes(&mut self, tries: u32) -> Result<()> {
@@ -359,8 +373,7 @@ impl Connection for Session {
     }
 
     fn change(&mut self, sql: &str) -> Result<u64> {
-        let matched = self.execute(sql)?;
-        self.refuse_warnings().map(|()| matched)
+        self.execute(sql).and_then(|_| self.written_rows())
     }
 
     fn commit(&mut self) -> Result<()> {

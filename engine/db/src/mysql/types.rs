@@ -9,6 +9,7 @@ use regex::Regex;
 use crate::Result;
 use crate::column::{Class, Column, NewColumn, Role, length_of};
 use crate::datum::Datum;
+use crate::exact::Capacity;
 
 /// A file can claim any text as a column's type, so only these shapes are repeated in SQL.
 static TYPE: LazyLock<Regex> = LazyLock::new(|| {
@@ -17,6 +18,13 @@ static TYPE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// TIMESTAMP holds only the years 1970 to 2038. So instants go into a DATETIME that has this in its comment.
 const IN_UTC: &str = "tabdelta: in UTC";
+
+/// MySQL's and MariaDB's. The usual ones would merge keys that differ in case or trailing spaces.
+pub(super) const EXACT_COLLATIONS: [&str; 2] = ["utf8mb4_0900_bin", "utf8mb4_nopad_bin"];
+
+pub(super) fn collation(column: &Column) -> &str {
+    column.collation.as_deref().unwrap_or_default().trim_matches('`')
+}
 
 /// A column of a table.
 pub(super) fn column(name: &str, sql_type: &str, comment: String) -> Column {
@@ -56,8 +64,7 @@ pub(super) fn plan(
         let notes = [new.comment.as_str(), if is_in_utc { IN_UTC } else { "" }];
         let comment = Vec::from_iter(notes.into_iter().filter(|note| !note.is_empty())).join("; ");
         let column = column(&new.name, &sql_type, comment);
-        // The usual collations would merge keys that differ in case or trailing spaces.
-        let exact = if is_mariadb { "utf8mb4_nopad_bin" } else { "utf8mb4_0900_bin" };
+        let exact = EXACT_COLLATIONS[usize::from(is_mariadb)];
         let is_text = column.class.is_text() || sql_type.ends_with("')");
         Column { collation: is_text.then(|| exact.into()), ..column }
     };
@@ -128,6 +135,29 @@ fn usual_type(class: &Class, length: Option<u32>, key_columns: usize) -> String 
         _ => "longtext",
     }
     .into()
+}
+
+pub(super) fn capacity(column: &Column) -> Option<Capacity> {
+    let sql_type = &*column.sql_type;
+    let bytes = match sql_type.strip_suffix("text").or(sql_type.strip_suffix("blob")) {
+        Some("tiny") => Some(u8::MAX.into()),
+        Some("") => Some(u16::MAX.into()),
+        Some("medium") => Some((1 << 24) - 1),
+        long => long.map(|_| u32::MAX),
+    };
+    let length = length_of(&sql_type.replace("varbinary", "varchar"));
+    let [characters, most_bytes] = [length, bytes].map(|most| most.unwrap_or(u32::MAX) as usize);
+    let is_sized = length.or(bytes).is_some();
+    match &column.class {
+        _ if sql_type.starts_with("bit") || sql_type.starts_with("year") => None,
+        _ if follows_the_session(column) => None,
+        // As float(7,2), it rounds.
+        Class::Float32 | Class::Float64 if sql_type.contains('(') => None,
+        Class::Text | Class::Padded => (is_sized && collation(column).starts_with("utf8mb4_"))
+            .then_some(Capacity::Text { characters, bytes: most_bytes }),
+        Class::Binary => is_sized.then_some(Capacity::Bytes(characters.min(most_bytes))),
+        class => Capacity::usual(class, sql_type, 0),
+    }
 }
 
 pub(super) fn adapt<'a>(column: &Column, datum: Datum<'a>) -> Result<Datum<'a>, &'static str> {

@@ -8,15 +8,23 @@ use crate::address::TableName;
 use crate::catalog::{ForeignKey, Relation, Surroundings, UniqueKey, choose_table};
 use crate::column::{Class, Column, Role};
 use crate::connection::{Connection, Listing, texts};
+use crate::syntax::joined;
 
 /// For a row `a` with `atttypid` and `atttypmod`: its type, the type under any domains, and the
-/// places of the database's currency.
+/// places of the database's currency. The OFFSET keeps a lookup from becoming a pass over all types.
 const TYPES: &str = "format_type(a.atttypid, a.atttypmod), (
-    WITH RECURSIVE base (id, modifier, depth) AS (
-        SELECT a.atttypid, a.atttypmod, 0
-        UNION ALL SELECT typbasetype, typtypmod, depth + 1 FROM base, pg_type WHERE oid = id AND typtype = 'd')
-    SELECT CASE typtype WHEN 'e' THEN 'anyenum' ELSE format_type(id, modifier) END FROM base, pg_type WHERE oid = id ORDER BY depth DESC LIMIT 1),
+    WITH RECURSIVE base (id, modifier, is_enum, depth) AS (
+        SELECT a.atttypid, a.atttypmod, false, 0
+        UNION ALL SELECT typbasetype, typtypmod, typtype = 'e', depth + 1 FROM base,
+            LATERAL (SELECT typbasetype, typtypmod, typtype FROM pg_type WHERE oid = id AND typtype IN ('d', 'e') OFFSET 0) t)
+    SELECT CASE WHEN is_enum THEN 'anyenum' ELSE format_type(id, modifier) END FROM base ORDER BY depth DESC LIMIT 1),
     scale(0::money::numeric)";
+
+/// The types below this are built in, and none of them is a domain or an enum.
+const FIRST_INITDB_OID: u32 = 10_000;
+const DEFAULT_COLLATION: u32 = 100;
+
+const DROPPED: Setback = Setback::Changed("it was dropped or renamed");
 
 fn typed_column(name: &str, [sql_type, base_type, money_scale]: [String; 3]) -> Column {
     let class = types::class(&base_type, money_scale.parse().unwrap_or(2));
@@ -78,60 +86,26 @@ pub(super) fn table(
     own_rows_only: bool,
 ) -> Result<Relation> {
     let rows = connection.query(&format!(
-        "SELECT relkind, attname, {TYPES}, attnotnull OR (SELECT typnotnull FROM pg_type WHERE oid = atttypid),
-            attgenerated, attidentity,
-            (SELECT format('%s.%I', collnamespace::regnamespace, collname) FROM pg_collation WHERE oid = attcollation AND oid <> 100),
-            coalesce(
-                (SELECT objid::regclass FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'i'
-                    AND refclassid = classid AND refobjid = attrelid AND refobjsubid = attnum LIMIT 1),
-                (SELECT s.oid::regclass FROM pg_depend, pg_class s
-                    WHERE classid = 'pg_attrdef'::regclass AND objid = d.oid AND refobjid = s.oid AND s.relkind = 'S' LIMIT 1)),
-            (SELECT array_position(conkey, attnum) FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p'),
-            CASE WHEN atttypid IN (16, 1082, 1114, 1184) OR attgenerated <> '' THEN pg_get_expr(adbin, adrelid) END, col_description(attrelid, attnum)
-        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-            LEFT JOIN pg_attribute a ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
-            LEFT JOIN pg_attrdef d ON adrelid = attrelid AND adnum = attnum
-        WHERE nspname = {} AND relname = {} ORDER BY attnum",
+        "SELECT relkind, attrelid, attnum, attname, format_type(atttypid, atttypmod), scale(0::money::numeric), attnotnull,
+            array_position((SELECT conkey FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'), attnum),
+            (SELECT description FROM pg_description WHERE objoid = attrelid AND classoid = 'pg_class'::regclass AND objsubid = attnum),
+            atttypid >= {FIRST_INITDB_OID} OR attcollation NOT IN (0, {DEFAULT_COLLATION}) OR atthasdef OR attidentity <> ''
+        FROM pg_class c LEFT JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+        WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = {}) AND relname = {} ORDER BY attnum",
         BACKEND.text(schema),
         BACKEND.text(name)
     ))?;
-    let [kind] = texts(rows.first().ok_or(Setback::Changed("it was dropped or renamed"))?.clone());
-    let (mut columns, mut key) = (Vec::new(), Vec::new());
+    let [kind, oid] = texts(rows.first().ok_or(DROPPED)?.clone());
+    let (mut columns, mut key, mut unusual) = (Vec::new(), Vec::new(), Vec::new());
     for row in rows.into_iter().filter(|row| row[1].is_some()) {
-        let [
-            _,
-            name,
-            sql_type,
-            base,
-            scale,
-            not_null,
-            generated,
-            identity,
-            collation,
-            sequence,
-            place,
-            default,
-            comment,
-        ] = texts(row);
+        let [_, _, number, name, sql_type, scale, not_null, place, comment, is_unusual] =
+            texts(row);
         key.extend(place.parse::<u32>().ok().map(|place| (place, name.clone())));
-        let column = typed_column(&name, [sql_type, base, scale]);
-        let role = match () {
-            _ if !generated.is_empty() => Role::Generated,
-            _ if !sequence.is_empty() && matches!(column.class, Class::Integer(_)) => {
-                Role::Serial { sequence, always: identity == "a" }
-            }
-            _ => Role::Plain,
-        };
-        let collation = Some(collation).filter(|name| !name.is_empty());
-        columns.push(Column {
-            collation,
-            nullable: not_null == "f",
-            role,
-            default,
-            comment,
-            ..column
-        });
+        unusual.extend((is_unusual == "t").then_some((number, columns.len())));
+        let column = typed_column(&name, [sql_type.clone(), sql_type, scale]);
+        columns.push(Column { nullable: not_null == "f", comment, ..column });
     }
+    add_details(connection, &oid, &unusual, &mut columns)?;
     key.sort();
     let named = Relation::named(BACKEND, schema, name);
     Ok(Relation {
@@ -144,11 +118,57 @@ pub(super) fn table(
     })
 }
 
+/// Completes the columns that have a type of a user's, a collation, a default or an identity. Each is
+/// given by its number and its position. Planning this takes longer than all else about a small table.
+fn add_details(
+    connection: &mut dyn Connection,
+    oid: &str,
+    unusual: &[(String, usize)],
+    columns: &mut [Column],
+) -> Result<()> {
+    if unusual.is_empty() {
+        return Ok(());
+    }
+    let rows = connection.query(&format!(
+        "SELECT {TYPES}, (SELECT typnotnull FROM pg_type WHERE oid = atttypid), attgenerated, attidentity,
+            (SELECT format('%s.%I', collnamespace::regnamespace, collname) FROM pg_collation WHERE oid = attcollation AND oid <> {DEFAULT_COLLATION}),
+            CASE WHEN attidentity <> '' THEN (SELECT objid::regclass FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'i'
+                    AND refclassid = 'pg_class'::regclass AND refobjid = attrelid AND refobjsubid = attnum LIMIT 1)
+                WHEN atthasdef THEN (SELECT refobjid::regclass FROM pg_depend WHERE classid = 'pg_attrdef'::regclass
+                    AND objid = (SELECT oid FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum)
+                    AND (SELECT relkind FROM pg_class WHERE oid = refobjid) = 'S' LIMIT 1) END,
+            CASE WHEN atthasdef AND (atttypid IN (16, 1082, 1114, 1184) OR attgenerated <> '')
+                THEN (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum) END
+        FROM pg_attribute a WHERE attrelid = {oid} AND attnum IN ({}) AND NOT attisdropped ORDER BY attnum",
+        joined(unusual.iter().map(|(number, _)| number.clone()), ", ")
+    ))?;
+    if rows.len() != unusual.len() {
+        return Err(DROPPED.into());
+    }
+    for (row, &(_, at)) in rows.into_iter().zip(unusual) {
+        let [sql_type, base, scale, not_null, generated, identity, collation, sequence, default] =
+            texts(row);
+        let Column { name, nullable, comment, .. } = columns[at].clone();
+        let column = typed_column(&name, [sql_type, base, scale]);
+        let role = match () {
+            _ if !generated.is_empty() => Role::Generated,
+            _ if !sequence.is_empty() && matches!(column.class, Class::Integer(_)) => {
+                Role::Serial { sequence, always: identity == "a" }
+            }
+            _ => Role::Plain,
+        };
+        let (collation, nullable) =
+            (Some(collation).filter(|it| !it.is_empty()), nullable && not_null == "f");
+        columns[at] = Column { collation, nullable, role, default, comment, ..column };
+    }
+    Ok(())
+}
+
 pub(super) fn describe(
     connection: &mut dyn Connection,
-    columns: &[postgres::Column],
+    columns: &[tokio_postgres::Column],
 ) -> Result<Vec<Column>> {
-    let describe = |column: &postgres::Column| {
+    let describe = |column: &tokio_postgres::Column| {
         let (oid, modifier) = (column.type_().oid(), column.type_modifier());
         let asked = format!(
             "SELECT {TYPES} FROM (SELECT {oid}::oid AS atttypid, {modifier} AS atttypmod) a"
@@ -208,20 +228,40 @@ pub(super) fn reach(
     Ok(members.into_iter().flatten().collect())
 }
 
+const FAMILY: &str = "ANY (ARRAY(TABLE family))";
+
+fn oid(table: &Relation) -> String {
+    format!("{}::regclass", BACKEND.text(&table.sql))
+}
+
+pub(super) fn stamp(connection: &mut dyn Connection, table: &Relation) -> Result<String> {
+    let (family, root) = (family(table), oid(table));
+    let [stamp] = connection.values(&format!(
+        "{family} SELECT concat_ws(' ', (SELECT array_agg(ARRAY[oid, relfilenode] ORDER BY oid) FROM pg_class WHERE oid = {FAMILY}),
+            (SELECT array_agg(ARRAY[attnum::text, attname::text] ORDER BY attnum) FROM pg_attribute WHERE attrelid = {root} AND attnum > 0),
+            (SELECT array_agg(enumlabel ORDER BY oid) FROM pg_enum WHERE enumtypid = ANY (ARRAY(
+                SELECT unnest(ARRAY[oid, typelem, typbasetype]) FROM pg_type WHERE oid = ANY (ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = {root}))))))"
+    ))?;
+    Ok(stamp)
+}
+
+pub(super) fn parents(connection: &mut dyn Connection, table: &Relation) -> Result<Vec<String>> {
+    connection.qualified_names(&format!(
+        "{} SELECT (SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname FROM pg_class
+        WHERE oid = ANY (ARRAY(SELECT confrelid FROM pg_constraint WHERE contype = 'f' AND conrelid = {FAMILY}))",
+        family(table)
+    ))
+}
+
 /// A partition's or an heir's rows are the table's, so its keys and triggers count as the table's too.
 pub(super) fn surroundings(
     connection: &mut dyn Connection,
     table: &Relation,
 ) -> Result<Surroundings> {
-    const FAMILY: &str = "ANY (ARRAY(TABLE family))";
-    let (family, root) = (family(table), format!("{}::regclass", BACKEND.text(&table.sql)));
-    let [may_alter_rows, stamp, partitioning, heirs] = connection.values(&format!(
+    let (family, root) = (family(table), oid(table));
+    let [may_alter_rows, partitioning, heirs] = connection.values(&format!(
         "{family} SELECT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = {FAMILY} AND NOT tgisinternal AND tgenabled <> 'D')
                 OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = {FAMILY}),
-            concat_ws(' ', (SELECT array_agg(ARRAY[oid, relfilenode] ORDER BY oid) FROM pg_class WHERE oid = {FAMILY}),
-                (SELECT array_agg(ARRAY[attnum::text, attname::text] ORDER BY attnum) FROM pg_attribute WHERE attrelid = {root} AND attnum > 0),
-                (SELECT array_agg(enumlabel ORDER BY oid) FROM pg_enum WHERE enumtypid IN (
-                    SELECT unnest(ARRAY[t.oid, typelem, typbasetype]) FROM pg_type t, pg_attribute WHERE t.oid = atttypid AND attrelid = {root}))),
             (SELECT string_agg(pg_get_partkeydef(id), ' ' ORDER BY id) FROM family),
             (SELECT json_agg(oid::regclass::text ORDER BY oid) FROM pg_inherits, pg_class WHERE oid = inhrelid AND NOT relispartition AND inhparent = {root})"
     ))?;
@@ -280,7 +320,6 @@ pub(super) fn surroundings(
         } else {
             Vec::new()
         },
-        stamp,
         partitioning,
         ..Surroundings::default()
     })

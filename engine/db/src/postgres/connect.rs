@@ -6,10 +6,11 @@ use std::net::ToSocketAddrs;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
-use postgres::error::SqlState;
-use postgres::{Client, Config, SimpleQueryMessage};
 use tabdelta_core::BoxError;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Config, SimpleQueryMessage};
 
+use super::client::Client;
 use super::explain;
 use super::settings::Server;
 pub(super) use super::settings::Settings;
@@ -152,11 +153,12 @@ fn look_up(server: Server) -> Result<Vec<Server>, Failure> {
 
 fn log_in(mut config: Config, tls: Tls, kind: &str, opening: &str) -> Result<Client, Failure> {
     config.ssl_negotiation(tls.negotiation);
-    let first = config.ssl_mode(tls.mode).connect(tls.connector.clone());
-    let client = match (first, tls.fallback) {
-        (Err(error), Some(mode)) if !is_network(&error) => {
-            config.ssl_mode(mode).connect(tls.connector).map_err(|_| error)
-        }
+    let mut connect = |mode| {
+        let connected = Client::connect(config.ssl_mode(mode), tls.connector.clone());
+        connected.map_err(|no_runtime| Refused(no_runtime.into()))
+    };
+    let client = match (connect(tls.mode)?, tls.fallback) {
+        (Err(error), Some(mode)) if !is_network(&error) => connect(mode)?.map_err(|_| error),
         (outcome, _) => outcome,
     };
     let mut client = client.map_err(failure)?;
@@ -164,11 +166,11 @@ fn log_in(mut config: Config, tls: Tls, kind: &str, opening: &str) -> Result<Cli
         let why = format!("the server is not {kind}, which target_session_attrs asks for");
         return Err(Unavailable(why.into()));
     }
-    client.batch_execute(opening).map_err(failure)?;
+    client.run(opening).map_err(failure)?;
     Ok(client)
 }
 
-fn is_of_kind(client: &mut Client, kind: &str) -> Result<bool, postgres::Error> {
+fn is_of_kind(client: &mut Client, kind: &str) -> Result<bool, tokio_postgres::Error> {
     let (question, answer) = match kind {
         "read-write" => ("SHOW transaction_read_only", "off"),
         "read-only" => ("SHOW transaction_read_only", "on"),
@@ -176,16 +178,16 @@ fn is_of_kind(client: &mut Client, kind: &str) -> Result<bool, postgres::Error> 
         "standby" => ("SELECT pg_catalog.pg_is_in_recovery()", "t"),
         _ => return Ok(true),
     };
-    Ok(client.simple_query(question)?.iter().any(
+    Ok(client.run(question)?.iter().any(
         |message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == Some(answer)),
     ))
 }
 
-fn is_network(error: &postgres::Error) -> bool {
+fn is_network(error: &tokio_postgres::Error) -> bool {
     error.source().is_some_and(|cause| cause.is::<std::io::Error>())
 }
 
-fn failure(error: postgres::Error) -> Failure {
+fn failure(error: tokio_postgres::Error) -> Failure {
     let is_starting = error.code() == Some(&SqlState::CANNOT_CONNECT_NOW);
     match is_network(&error) || error.is_closed() || is_starting {
         true => Unavailable(explain(error)),

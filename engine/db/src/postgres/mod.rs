@@ -2,7 +2,10 @@
 
 mod capture;
 mod catalog;
+mod client;
 mod connect;
+mod copy_in;
+mod copy_out;
 mod odd_values;
 mod parameters;
 mod passfile;
@@ -15,17 +18,20 @@ mod text_forms;
 mod tls;
 mod types;
 
+use arrow_array::ArrayRef;
 use tabdelta_core::BoxError;
 use tabdelta_load::Setback;
 
-use crate::Result;
 use crate::address::Address;
 use crate::backend::{Backend, ScriptFrame, Traits};
 use crate::capture::Watcher;
 use crate::column::{Column, Role};
 use crate::connection::{Access, Connection};
 use crate::datum::Datum;
-use crate::syntax::{Join, joined, needs_escape, plain_text, table_parts};
+use crate::feed::with_datums;
+use crate::shipment::Shipment;
+use crate::syntax::{Join, joined, key_clause, needs_escape, plain_text, table_parts};
+use crate::{Result, tab_separated};
 
 pub(crate) struct Postgres;
 
@@ -81,6 +87,20 @@ impl Backend for Postgres {
         types::adapt(column, datum)
     }
 
+    fn encode(&self, shipment: &Shipment, arrays: &[ArrayRef]) -> Result<Vec<u8>> {
+        match &shipment.capacities {
+            Some(capacities) => copy_in::encode(&shipment.feeds, capacities, arrays),
+            None => with_datums(BACKEND, &shipment.feeds, arrays, |values| {
+                Ok(tab_separated::encode(values, "\\\\x"))
+            }),
+        }
+    }
+
+    /// The default collation is always deterministic.
+    fn tells_text_apart(&self, column: &Column) -> bool {
+        column.collation.is_none() && column.base_type != "citext"
+    }
+
     fn same(&self, left: &str, right: &str) -> String {
         format!("ARRAY[{left}] = ARRAY[{right}]")
     }
@@ -93,6 +113,22 @@ impl Backend for Postgres {
         let (name, comment) = (self.quote(&column.name), self.text(&column.comment));
         (!column.comment.is_empty())
             .then(|| format!("COMMENT ON COLUMN {table}.{name} IS {comment}"))
+    }
+
+    /// NOT NULL spares the later key a pass over the rows.
+    fn create_and_key_later(
+        &self,
+        table: &str,
+        columns: &[Column],
+        key: &[&Column],
+    ) -> Option<[String; 2]> {
+        let define = |column: &Column| {
+            self.definition(column) + if column.nullable { "" } else { " NOT NULL" }
+        };
+        Some([
+            format!("CREATE TABLE {table} ({})", joined(columns.iter().map(define), ", ")),
+            format!("ALTER TABLE {table} ADD {}", key_clause(self, key)?),
+        ])
     }
 
     fn create_scratch(&self, name: &str, columns: &[Column], _: &[Column]) -> String {
@@ -149,8 +185,8 @@ impl Backend for Postgres {
 }
 
 /// The driver's own message is only "db error".
-fn explain(error: postgres::Error) -> BoxError {
-    use postgres::error::SqlState;
+fn explain(error: tokio_postgres::Error) -> BoxError {
+    use tokio_postgres::error::SqlState;
     /// The last is that of a replication slot that another client is reading.
     const BUSY: [SqlState; 3] =
         [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED, SqlState::OBJECT_IN_USE];

@@ -11,9 +11,9 @@ use arrow_schema::{DataType, FieldRef};
 use chrono::{Datelike, Days, NaiveDate};
 use tabdelta_core::array_items;
 
-use super::read::DAY_MICROSECONDS;
 use crate::batcher::cast_exactly;
 use crate::column::Class;
+use crate::exact::DAY_MICROSECONDS;
 
 /// Arrays' texts as lists. `None` if one has other dimensions or bounds, or an item does not fit.
 pub(super) fn lists(literals: &ArrayRef, item: &FieldRef) -> Option<ArrayRef> {

@@ -4,27 +4,27 @@
 //! right behind a pooler in transaction mode, and leaves nothing there for the next client.
 
 use std::hash::{BuildHasher, RandomState};
-use std::io::Write;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use postgres::types::Type;
-use postgres::{Client, SimpleQueryMessage};
 use tabdelta_core::Interrupt;
 use tabdelta_load::Setback;
+use tokio_postgres::SimpleQueryMessage;
+use tokio_postgres::types::Type;
 
+use super::client::Client;
 use super::connect::Route;
 use super::settings::Settings;
 use super::text_forms::TextForms;
-use super::{BACKEND, catalog, explain, read, snapshot, types};
+use super::{BACKEND, catalog, copy_in, copy_out, explain, read, snapshot, types};
+use crate::Result;
 use crate::address::{Address, TableName};
 use crate::backend::Backend;
 use crate::catalog::{Relation, Surroundings};
 use crate::column::{Column, NewColumn};
 use crate::connection::{Connection, Emit, Listing, Moment, Ranges, Row, Select, texts};
-use crate::feed::{Feed, with_datums};
+use crate::exact::Capacity;
 use crate::reuse::{Lent, Reusable};
-use crate::{Result, tab_separated};
+use crate::shipment::{Parcels, Shipment};
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 
@@ -37,6 +37,10 @@ const LOCAL_SETTINGS: &str = "SET LOCAL row_security = off; SET LOCAL jit = off;
 /// The planner's default would scan a cached table rather than use its key.
 pub(super) const WRITING: &str = "SET CONSTRAINTS ALL DEFERRED; SET LOCAL random_page_cost = 1.1";
 
+/// Around a write to a user's table, whose triggers and defaults may use a table that has policies.
+const WITH_POLICIES: &str = "SET LOCAL row_security = on";
+const WITHOUT_POLICIES: &str = "SET LOCAL row_security = off";
+
 /// A client that has logged in.
 pub(super) struct Login {
     pub client: Client,
@@ -48,7 +52,7 @@ pub(super) struct Login {
 impl Reusable for Login {
     fn release(&mut self) -> bool {
         // Outside a transaction, a bare ROLLBACK would put a warning in the server's log.
-        self.client.batch_execute(if self.is_in_transaction { "ROLLBACK" } else { "" }).is_ok()
+        self.client.run(if self.is_in_transaction { "ROLLBACK" } else { "" }).is_ok()
     }
 }
 
@@ -80,11 +84,8 @@ impl Session {
             let (client, route) = Settings::resolve(address)?.connect(&begin)?;
             Ok(Login { client, route: Arc::new(route), is_in_transaction: true })
         };
-        let mut login = Lent::take(
-            address,
-            |login: &mut Login| login.client.batch_execute(&begin).is_ok(),
-            log_in,
-        )?;
+        let mut login =
+            Lent::take(address, |login: &mut Login| login.client.run(&begin).is_ok(), log_in)?;
         login.is_in_transaction = true;
         let route = login.route.clone();
         Ok(Session {
@@ -106,7 +107,7 @@ impl Session {
         Ok(self
             .login
             .client
-            .simple_query(statements)
+            .run(statements)
             .map_err(explain)?
             .into_iter()
             .filter_map(count)
@@ -145,7 +146,7 @@ impl Connection for Session {
         Ok(self
             .login
             .client
-            .simple_query(&format!("{limit}{sql}"))
+            .run(&format!("{limit}{sql}"))
             .map_err(explain)?
             .into_iter()
             .filter_map(row)
@@ -166,13 +167,22 @@ impl Connection for Session {
         let was_clean = std::mem::take(&mut self.login.is_clean);
         let statement =
             self.login.client.prepare(&format!("SELECT * FROM {from}")).map_err(explain)?;
-        let is_known = |column: &postgres::Column| Type::from_oid(column.type_().oid()).is_some();
+        let is_known =
+            |column: &tokio_postgres::Column| Type::from_oid(column.type_().oid()).is_some();
         self.login.is_clean = was_clean && statement.columns().iter().all(is_known);
         catalog::describe(self, statement.columns())
     }
 
     fn surroundings(&mut self, table: &Relation) -> Result<Surroundings> {
         catalog::surroundings(self, table)
+    }
+
+    fn parents(&mut self, table: &Relation) -> Result<Vec<String>> {
+        catalog::parents(self, table)
+    }
+
+    fn stamp(&mut self, table: &Relation) -> Result<String> {
+        catalog::stamp(self, table)
     }
 
     fn list(&mut self, schema: Option<&str>) -> Result<Vec<Listing>> {
@@ -245,20 +255,23 @@ impl Connection for Session {
         }
     }
 
-    fn copy_in(&mut self, table: &str, feeds: &[Feed], arrays: &[ArrayRef]) -> Result<()> {
-        let text = with_datums(BACKEND, feeds, arrays, |values| {
-            Ok(tab_separated::encode(values, "\\\\x"))
-        })?;
-        let forms = self.text_forms()?.shaping(feeds.iter().map(|feed| &feed.to));
-        forms.plainly(self, |session| {
-            let mut copy = session
-                .login
-                .client
-                .copy_in(&format!("COPY {table} FROM STDIN"))
-                .map_err(explain)?;
-            copy.write_all(&text)?;
-            copy.finish().map(drop).map_err(explain)
-        })
+    fn capacity(&mut self, column: &Column) -> Result<Option<Capacity>> {
+        Ok(types::capacity(column, self.login.client.stores_utf8))
+    }
+
+    fn copy_in(&mut self, shipment: &Shipment, parcels: &Parcels) -> Result<u64> {
+        let (table, names) = (&shipment.table, BACKEND.list("", shipment.names()));
+        let (statement, rows) =
+            (format!("COPY {table} ({names}) FROM STDIN"), parcels.for_one_statement());
+        if shipment.capacities.is_none() {
+            let forms = self.text_forms()?.shaping(shipment.feeds.iter().map(|feed| &feed.to));
+            return forms.plainly(self, |session| session.login.client.copy_in(&statement, rows));
+        }
+        let pieces =
+            [copy_out::HEADER.into()].into_iter().chain(rows).chain([copy_in::TRAILER.into()]);
+        shipment.is_final.then(|| self.run(WITH_POLICIES)).transpose()?;
+        let copied = self.login.client.copy_in(&format!("{statement} (FORMAT binary)"), pieces)?;
+        shipment.is_final.then(|| self.run(WITHOUT_POLICIES)).transpose().map(|_| copied)
     }
 
     fn begin_writes(&mut self, tries: u32) -> Result<()> {
@@ -280,10 +293,8 @@ impl Connection for Session {
         self.run(&format!("LOCK TABLE {} IN EXCLUSIVE MODE", table.rows)).map(drop)
     }
 
-    /// A trigger may use a table that has policies.
     fn change(&mut self, sql: &str) -> Result<u64> {
-        let counts =
-            self.run(&format!("SET LOCAL row_security = on; {sql}; SET LOCAL row_security = off"))?;
+        let counts = self.run(&format!("{WITH_POLICIES}; {sql}; {WITHOUT_POLICIES}"))?;
         Ok(counts.get(1).copied().unwrap_or(0))
     }
 

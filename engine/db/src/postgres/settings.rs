@@ -4,8 +4,8 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use postgres::Config;
-use postgres::config::ChannelBinding;
+use tokio_postgres::Config;
+use tokio_postgres::config::ChannelBinding;
 
 use super::parameters::Parameters;
 use super::passfile;

@@ -12,8 +12,8 @@ use crate::Result;
 use crate::catalog::Relation;
 use crate::connection::{Connection, Moment, Ranges, texts};
 
-/// Below this many pages, about 4 MB, another connection costs more than it saves.
-const PAGES_PER_RANGE: u64 = 512;
+/// About 8 MB. For less, another connection or statement costs more than it saves.
+const PAGES_PER_RANGE: u64 = 1024;
 
 /// Takes the snapshot, and then the locks.
 fn begin(session: &mut Session, froms: &[String], moment: Moment<'_>) -> Result<()> {
@@ -27,8 +27,7 @@ fn begin(session: &mut Session, froms: &[String], moment: Moment<'_>) -> Result<
         session.opening
     ))?;
     // A prepared statement can't be several, whatever a user's query holds.
-    let lock =
-        |from| session.login.client.execute(&format!("SELECT FROM {from} LIMIT 0"), &[]).map(drop);
+    let lock = |from| session.login.client.run_one(&format!("SELECT FROM {from} LIMIT 0"));
     froms.iter().try_for_each(lock).map_err(super::explain)
 }
 
@@ -39,34 +38,49 @@ pub(super) fn hold(session: &mut Session, froms: &[String], moment: Moment<'_>) 
 /// Looks at every relation that the transaction has locked. One that has passed before can since
 /// have changed only in what takes no exclusive lock: its partitions, and its schema's name.
 pub(super) fn confirm(session: &mut Session) -> Result<()> {
-    let found = session.query(&format!(
-        "WITH own (id) AS MATERIALIZED (SELECT DISTINCT relation FROM pg_locks WHERE pid = pg_backend_pid() AND relation >= 16384),
-        locked AS MATERIALIZED (SELECT id FROM own WHERE pg_get_indexdef(id) IS NULL),
-        fresh AS (SELECT id FROM locked WHERE id <> ALL ('{{{}}}'::oid[])),
-        ended (xid) AS (
-            SELECT xmax FROM pg_class WHERE oid = ANY (ARRAY(TABLE fresh))
-            UNION ALL SELECT xmax FROM pg_attribute WHERE attrelid = ANY (ARRAY(TABLE fresh))
-            UNION ALL SELECT xmax FROM pg_rewrite WHERE ev_class = ANY (ARRAY(TABLE fresh))
-            UNION ALL SELECT xmax FROM pg_inherits WHERE inhparent = ANY (ARRAY(TABLE locked))
-            UNION ALL SELECT n.xmax FROM pg_namespace n, pg_class c WHERE n.oid = relnamespace AND c.oid = ANY (ARRAY(TABLE locked)))
-        SELECT (SELECT string_agg(id::text, ',') FROM locked),
-            EXISTS (SELECT FROM fresh WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = id))
-            OR EXISTS (SELECT FROM ended, txid_snapshot_xmin(txid_current_snapshot()) oldest, LATERAL (SELECT (xid::text::bigint - oldest) & 4294967295) a (age)
-                WHERE CASE WHEN xid::text <> '0' AND age < 2147483648 THEN txid_status(oldest + age) = 'committed' END)",
-        session.held.join(",")
-    ))?;
-    let [locked, is_changed] = texts(found.concat());
-    if is_changed == "t" {
+    let locked = session.query(
+        "SELECT DISTINCT relation FROM pg_locks
+        WHERE CASE WHEN pid = pg_backend_pid() AND relation >= 16384 THEN pg_get_indexdef(relation) IS NULL END",
+    )?;
+    let locked: Vec<String> = locked.into_iter().flatten().flatten().collect();
+    let fresh = Vec::from_iter(locked.iter().filter(|id| !session.held.contains(id)).cloned());
+    let [all, new] = [&locked, &fresh].map(|ids| format!("ANY ('{{{}}}'::oid[])", ids.join(",")));
+    // The transactions that have ended these rows, if any. Each relation's own row is marked.
+    let mut enders = format!(
+        "SELECT xmax, false FROM pg_inherits WHERE inhparent = {all}
+        UNION ALL SELECT (SELECT xmax FROM pg_namespace WHERE oid = relnamespace), false FROM pg_class WHERE oid = {all}"
+    );
+    if !fresh.is_empty() {
+        enders += &format!(
+            " UNION ALL SELECT xmax, true FROM pg_class WHERE oid = {new}
+            UNION ALL SELECT xmax, false FROM pg_attribute WHERE attrelid = {new} AND NOT xmax = '0'
+            UNION ALL SELECT xmax, false FROM pg_rewrite WHERE ev_class = {new}"
+        );
+    }
+    let rows: Vec<[String; 2]> = session.query(&enders)?.into_iter().map(texts).collect();
+    let is_any_too_new = rows.iter().filter(|[_, is_own]| is_own == "t").count() < fresh.len();
+    let enders = rows.into_iter().map(|[xid, _]| xid).filter(|xid| !matches!(&**xid, "" | "0"));
+    if is_any_too_new || has_any_committed(session, &Vec::from_iter(enders))? {
         return Err(Setback::Changed(
             "it keeps being swapped, rebuilt or altered while it is read",
         )
         .into());
     }
-    session.held = locked.split_terminator(',').map(String::from).collect();
+    session.held = locked;
     Ok(())
 }
 
-/// Divides a table's pages among connections. That needs no index, and misses no row.
+/// Whether any of these transactions was not over when the snapshot was taken, and has committed since.
+fn has_any_committed(connection: &mut dyn Connection, xids: &[String]) -> Result<bool> {
+    Ok(!xids.is_empty()
+        && connection.any(&format!(
+            "unnest('{{{}}}'::bigint[]) xid, txid_snapshot_xmin(txid_current_snapshot()) oldest, LATERAL (SELECT (xid - oldest) & 4294967295) a (age)
+            WHERE CASE WHEN age < 2147483648 THEN txid_status(oldest + age) = 'committed' END",
+            xids.join(",")
+        ))?)
+}
+
+/// Cuts a table's pages into ranges, and opens connections to share them. That needs no index, and misses no row.
 pub(super) fn share(session: &mut Session, table: &Relation, connections: usize) -> Result<Ranges> {
     if connections < 2 {
         return Ok(Ranges::default());
@@ -82,7 +96,8 @@ pub(super) fn share(session: &mut Session, table: &Relation, connections: usize)
             AND current_setting('server_version_num')::int >= 140000"
     ))?;
     let pages: u64 = pages.map_or(Ok(0), |pages| pages.parse())?;
-    let wanted = connections.min((pages / PAGES_PER_RANGE) as usize);
+    let ranges = pages.div_ceil(PAGES_PER_RANGE);
+    let wanted = connections.min(ranges as usize);
     if wanted < 2 {
         return Ok(Ranges::default());
     }
@@ -93,12 +108,7 @@ pub(super) fn share(session: &mut Session, table: &Relation, connections: usize)
         Ok(Box::new(helper))
     };
     // With no connection to spare, or behind a client that waits for the leader, it is read on fewer.
-    let helpers: Vec<_> = (1..wanted).map(helper).map_while(Result::ok).collect();
-    let ranges = helpers.len() as u64 + 1;
+    let helpers = (1..wanted).map(helper).map_while(Result::ok).collect();
     let bound = |range: u64| format!("'({},0)'::tid", pages * range / ranges);
-    let predicate = |range| match range + 1 == ranges {
-        true => format!("t.ctid >= {}", bound(range)),
-        false => format!("t.ctid >= {} AND t.ctid < {}", bound(range), bound(range + 1)),
-    };
-    Ok(Ranges { helpers, predicates: (0..ranges).map(predicate).collect() })
+    Ok(Ranges::between(helpers, "t.ctid", (1..ranges).map(bound)))
 }

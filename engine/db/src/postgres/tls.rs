@@ -8,8 +8,8 @@ use openssl::ssl::{
 };
 use openssl::x509::store::{X509Lookup, X509StoreBuilder};
 use openssl::x509::verify::X509VerifyFlags;
-use postgres::config::{SslMode, SslNegotiation};
 use postgres_openssl::{MakeTlsConnector, set_postgresql_alpn};
+use tokio_postgres::config::{SslMode, SslNegotiation};
 
 use super::parameters::Parameters;
 use super::settings::Server;
@@ -62,6 +62,7 @@ impl Tls {
 
         let mut builder = SslConnector::builder(SslMethod::tls_client())?;
         if (mode, fallback) != (SslMode::Disable, None) {
+            builder.set_read_ahead(true);
             set_postgresql_alpn(&mut builder)?;
             limit_versions(&mut builder, parameters)?;
             trust(&mut builder, root.as_deref())?;

@@ -8,9 +8,10 @@ use regex::Regex;
 
 use super::catalog;
 use crate::Result;
-use crate::column::{Class, Column, NewColumn};
+use crate::column::{Class, Column, NewColumn, length_of};
 use crate::connection::Connection;
 use crate::datum::Datum;
+use crate::exact::Capacity;
 
 /// A file can claim any text as a column's type, so only this shape is repeated in SQL.
 static TYPE: LazyLock<Regex> = LazyLock::new(|| {
@@ -117,6 +118,31 @@ fn usual_type(class: &Class, length: Option<u32>) -> String {
         _ => "text",
     }
     .into()
+}
+
+/// Text is stored as it is only in UTF-8.
+pub(super) fn capacity(column: &Column, stores_utf8: bool) -> Option<Capacity> {
+    /// The most digits that a numeric can be declared with.
+    const DIGITS: usize = 1000;
+    match (&column.class, &*column.base_type) {
+        (_, "money" | "name") => None,
+        (Class::Number, "numeric") => {
+            Some(Capacity::Decimals { whole: DIGITS, places: DIGITS, digits: DIGITS })
+        }
+        (Class::Binary, _) => Some(Capacity::Bytes(usize::MAX)),
+        (Class::Uuid, _) => Some(Capacity::Uuids),
+        (Class::Json, _) => stores_utf8.then_some(Capacity::Json),
+        (Class::Text | Class::Padded, sized) if sized.contains('(') => {
+            stores_utf8.then_some(Capacity::Text {
+                characters: length_of(sized)? as usize,
+                bytes: usize::MAX,
+            })
+        }
+        (Class::Text, _) | (Class::Other, "anyenum" | "json") => {
+            stores_utf8.then_some(Capacity::ANY_TEXT)
+        }
+        (class, sql_type) => Capacity::usual(class, sql_type, 6),
+    }
 }
 
 /// For a column that takes text under the plain settings.

@@ -2,12 +2,15 @@
 
 mod capture;
 mod catalog;
+mod insert;
 mod locks;
 mod open;
 mod read;
 mod session;
+mod snapshot;
 mod types;
 
+use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use tabdelta_core::BoxError;
 use tabdelta_load::Setback;
@@ -19,6 +22,8 @@ use crate::capture::Watcher;
 use crate::column::{Class, Column};
 use crate::connection::{Access, Connection};
 use crate::datum::Datum;
+use crate::feed::with_datums;
+use crate::shipment::Shipment;
 use crate::syntax::{Join, joined, table_parts};
 
 pub use locks::share_process_with_another_sqlite;
@@ -81,6 +86,14 @@ impl Backend for Sqlite {
             }
             _ => datum.standard_literal(|text| self.text(text)),
         }
+    }
+
+    fn encode(&self, shipment: &Shipment, arrays: &[ArrayRef]) -> Result<Vec<u8>> {
+        with_datums(BACKEND, &shipment.feeds, arrays, |values| Ok(insert::encode(values)))
+    }
+
+    fn tells_text_apart(&self, column: &Column) -> bool {
+        column.collation.is_none()
     }
 
     /// Times are text in more than one spelling, or numbers.

@@ -22,7 +22,9 @@ pub(super) fn open(address: &Address, access: Access) -> Result<(Connection, Opt
     match access {
         Access::Create => flags |= OpenFlags::SQLITE_OPEN_CREATE,
         _ if exists => {}
-        Access::Write => return Err("the file does not exist; pass --create to make it".into()),
+        Access::Write | Access::Load => {
+            return Err("the file does not exist; pass --create to make it".into());
+        }
         Access::Read => return Err("the file does not exist".into()),
     }
     let connection = Connection::open_with_flags(&path, flags)?;

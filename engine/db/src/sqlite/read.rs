@@ -1,8 +1,12 @@
-//! Reads SQLite. Any column can hold any kind of value, so a first pass sees which kinds it does.
+//! Reads SQLite, where any column can hold any kind of value.
+//!
+//! The first rows say which kinds each column has. If a later row has another, the read fails with
+//! a `Misfit`, and the next attempt looks at all rows first.
 
-use std::borrow::Cow;
+use std::io::Write;
 
 use arrow_array::builder::*;
+use arrow_array::{ArrayRef, new_null_array};
 use arrow_schema::{DataType, Field};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Statement};
@@ -11,14 +15,16 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{BACKEND, explain};
 use crate::Result;
-use crate::batcher::{Batcher, Builder};
-use crate::column::{Class, Column};
+use crate::batcher::{Batcher, Builder, cast_exactly};
+use crate::column::{AsText, Class, Column, Misfit};
 use crate::connection::{Emit, Select};
 
 const INTEGER: u8 = 1;
 const REAL: u8 = 2;
 const TEXT: u8 = 4;
 const BLOB: u8 = 8;
+
+const FIRST_ROWS: usize = 2048;
 
 fn prepare<'a>(
     connection: &'a Connection,
@@ -58,21 +64,48 @@ pub(super) fn fields(
     connection: &Connection,
     from: &str,
     columns: &[Column],
+    as_text: &AsText,
 ) -> Result<Vec<Field>> {
     let mut statement = prepare(connection, from, columns)?;
-    let (mut rows, mut kinds) = (statement.raw_query(), vec![0; columns.len()]);
+    let (mut rows, mut kinds, mut seen) = (statement.raw_query(), vec![0; columns.len()], 0);
+    // Without a value, the type of such a column says too little.
+    let is_unknown = |(column, kinds): (&Column, &u8)| {
+        *kinds == 0 && matches!(column.class, Class::Any | Class::Number)
+    };
+    let may_guess = matches!(as_text, AsText::Only(misfits) if misfits.is_empty());
     while let Some(row) = rows.next()? {
         for (at, kinds) in kinds.iter_mut().enumerate() {
-            *kinds |= match row.get_ref(at)? {
-                ValueRef::Null => 0,
-                ValueRef::Integer(_) => INTEGER,
-                ValueRef::Real(_) => REAL,
-                ValueRef::Text(_) => TEXT,
-                ValueRef::Blob(_) => BLOB,
-            };
+            *kinds |= kind(row.get_ref(at)?);
+        }
+        seen += 1;
+        if may_guess && seen % FIRST_ROWS == 0 && !columns.iter().zip(&kinds).any(is_unknown) {
+            break;
         }
     }
     Ok(columns.iter().zip(kinds).map(|(column, kinds)| field(column, kinds)).collect())
+}
+
+fn kind(value: ValueRef<'_>) -> u8 {
+    match value {
+        ValueRef::Null => 0,
+        ValueRef::Integer(_) => INTEGER,
+        ValueRef::Real(_) => REAL,
+        ValueRef::Text(_) => TEXT,
+        ValueRef::Blob(_) => BLOB,
+    }
+}
+
+/// The kinds of value that would not have given a column another field.
+fn kinds_in(column: &Column, field: &Field) -> u8 {
+    match (field.data_type(), Tag::of(field)) {
+        (DataType::Null, _) => 0,
+        (DataType::Int64, _) => INTEGER,
+        (DataType::Float64, _) => REAL,
+        (DataType::Binary, _) => BLOB,
+        (_, Some(Tag::Mixed)) => INTEGER | REAL | TEXT | BLOB,
+        (_, None) if column.class != Class::Other => TEXT,
+        _ => INTEGER | REAL | TEXT,
+    }
 }
 
 fn field(column: &Column, kinds: u8) -> Field {
@@ -104,41 +137,27 @@ pub(super) fn read(connection: &Connection, select: &Select, emit: Emit<'_>) -> 
     let builder = |_: &Column, field: &Field| match field.data_type() {
         DataType::Int64 | DataType::Null => Builder::Int64(Int64Builder::new()),
         DataType::Float64 => Builder::Float64(Float64Builder::new()),
-        DataType::Binary => Builder::Bytes(BinaryBuilder::new()),
-        _ => Builder::Text(StringBuilder::new()),
-    };
-    let convert = |array: arrow_array::ArrayRef, _: &Column, field: &Field| match field.data_type()
-    {
-        DataType::Null if array.null_count() < array.len() => Err(unsteady(field).into()),
-        DataType::Null => Ok(arrow_array::new_null_array(&DataType::Null, array.len())),
-        _ => Ok(array),
+        _ => Builder::Bytes(BinaryBuilder::new()),
     };
     let mut batcher = Batcher::new(select, builder, convert, emit);
-    let fields: Vec<_> = select
-        .schema
-        .fields()
-        .iter()
-        .map(|field| (field, Tag::of(field) == Some(Tag::Mixed)))
-        .collect();
+    let columns = select.columns.iter().zip(select.schema.fields());
+    let allowed: Vec<u8> = columns.map(|(column, field)| kinds_in(column, field)).collect();
     let mut statement = prepare(connection, &select.from, &select.columns)?;
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next()? {
-        for (at, (builder, &(field, is_mixed))) in
-            batcher.builders.iter_mut().zip(&fields).enumerate()
-        {
+        for (at, (builder, &allowed)) in batcher.builders.iter_mut().zip(&allowed).enumerate() {
             let value = row.get_ref(at)?;
-            batcher.bytes += value.as_bytes().map_or(0, <[u8]>::len);
+            if kind(value) & !allowed != 0 {
+                return Err(Misfit(select.schema.field(at).name().clone()).into());
+            }
             match builder {
-                Builder::Int64(builder) => {
-                    builder.append_option(value.as_i64_or_null().map_err(|_| unsteady(field))?)
-                }
-                Builder::Float64(builder) => {
-                    builder.append_option(value.as_f64_or_null().map_err(|_| unsteady(field))?)
-                }
+                Builder::Int64(builder) => builder.append_option(value.as_i64_or_null()?),
+                Builder::Float64(builder) => builder.append_option(value.as_f64_or_null()?),
                 Builder::Bytes(builder) => {
-                    builder.append_option(value.as_blob_or_null().map_err(|_| unsteady(field))?)
+                    let start = builder.values_slice().len();
+                    append(builder, value, allowed & TEXT != 0 && allowed & BLOB != 0)?;
+                    batcher.bytes += builder.values_slice().len() - start;
                 }
-                Builder::Text(builder) => builder.append_option(text(value, is_mixed, field)?),
                 _ => unreachable!("SQLite's columns have no other builder"),
             }
         }
@@ -147,24 +166,34 @@ pub(super) fn read(connection: &Connection, select: &Select, emit: Emit<'_>) -> 
     batcher.flush()
 }
 
-fn text<'a>(value: ValueRef<'a>, is_mixed: bool, field: &Field) -> Result<Option<Cow<'a, str>>> {
-    Ok(Some(match value {
-        ValueRef::Null => return Ok(None),
-        ValueRef::Integer(integer) => integer.to_string().into(),
+/// Adds bytes, or a value's text. Text is checked later, a whole column at a time.
+#[inline]
+fn append(builder: &mut BinaryBuilder, value: ValueRef<'_>, is_mixed: bool) -> Result<()> {
+    match value {
+        ValueRef::Null => builder.append_null(),
+        ValueRef::Integer(integer) => builder.append_value(itoa::Buffer::new().format(integer)),
         ValueRef::Real(real) if real.is_infinite() => {
-            if real < 0.0 { "-Infinity" } else { "Infinity" }.into()
+            builder.append_value(if real < 0.0 { "-Infinity" } else { "Infinity" })
         }
-        ValueRef::Real(real) => format!("{real:?}").into(),
-        ValueRef::Blob(bytes) if is_mixed => Mixed::Blob(bytes.into()).to_string().into(),
-        ValueRef::Blob(_) => return Err(unsteady(field).into()),
-        ValueRef::Text(bytes) => {
-            let text = str::from_utf8(bytes)
-                .map_err(|_| format!("column {:?} holds text that is not UTF-8", field.name()))?;
-            if is_mixed { Mixed::Text(text.into()).to_string().into() } else { text.into() }
+        ValueRef::Real(real) => {
+            write!(builder, "{real:?}")?;
+            builder.append_value([]);
         }
-    }))
+        ValueRef::Blob(bytes) if is_mixed => {
+            builder.append_value(Mixed::Blob(bytes.into()).to_string())
+        }
+        ValueRef::Text(bytes) if is_mixed && let Ok(text) = str::from_utf8(bytes) => {
+            builder.append_value(Mixed::Text(text.into()).to_string())
+        }
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => builder.append_value(bytes),
+    }
+    Ok(())
 }
 
-fn unsteady(field: &Field) -> String {
-    format!("column {:?} changes its kind of value from one reading to the next", field.name())
+fn convert(array: ArrayRef, _: &Column, field: &Field) -> Result<ArrayRef> {
+    match field.data_type() {
+        DataType::Null => Ok(new_null_array(&DataType::Null, array.len())),
+        data_type => Ok(cast_exactly(&array, data_type)
+            .map_err(|_| format!("column {:?} holds text that is not UTF-8", field.name()))?),
+    }
 }

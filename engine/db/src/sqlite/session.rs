@@ -4,21 +4,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_array::ArrayRef;
 use arrow_schema::Field;
-use rusqlite::params_from_iter;
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::ValueRef;
 use tabdelta_core::Interrupt;
 
-use super::{BACKEND, catalog, explain, open, read, types};
+use super::snapshot::{self, Lookout};
+use super::{BACKEND, catalog, explain, insert, open, read, types};
 use crate::Result;
 use crate::address::{Address, TableName};
 use crate::backend::Backend;
 use crate::catalog::{Relation, Surroundings, choose_table};
 use crate::column::{AsText, Column, NewColumn};
-use crate::connection::{Access, Connection, Emit, Listing, Moment, Row, Select, texts};
-use crate::datum::Datum;
-use crate::feed::{Feed, with_datums};
+use crate::connection::{Access, Connection, Emit, Listing, Moment, Ranges, Row, Select, texts};
+use crate::exact::Capacity;
+use crate::shipment::{Parcel, Parcels, Shipment};
 
 pub(super) const DEFER: &str = "PRAGMA defer_foreign_keys = ON";
 
@@ -27,6 +26,9 @@ pub(super) const TRY: Duration = Duration::from_secs(1);
 
 pub(super) struct Session {
     pub connection: rusqlite::Connection,
+    pub address: Address,
+    /// It is there while this holds a snapshot that is worth sharing.
+    pub lookout: Option<Box<Lookout>>,
     /// A file that this connection made. It is removed unless something is committed to it.
     made: Option<PathBuf>,
     interrupt: Option<Arc<Interrupt>>,
@@ -36,7 +38,13 @@ impl Session {
     pub fn open(address: &Address, access: Access) -> Result<Self> {
         let (connection, made) = open::open(address, access)?;
         let handle = connection.get_interrupt_handle();
-        Ok(Session { connection, made, interrupt: Some(Arc::new(move || handle.interrupt())) })
+        Ok(Session {
+            connection,
+            address: address.clone(),
+            lookout: None,
+            made,
+            interrupt: Some(Arc::new(move || handle.interrupt())),
+        })
     }
 
     fn run(&self, statements: &str) -> Result<()> {
@@ -115,6 +123,16 @@ impl Connection for Session {
         catalog::surroundings(self, table)
     }
 
+    fn parents(&mut self, table: &Relation) -> Result<Vec<String>> {
+        <dyn Connection>::qualified_names(
+            self,
+            &format!(
+                "SELECT 'main', name FROM pragma_foreign_key_list({}) k, sqlite_schema WHERE type = 'table' AND name = k.\"table\" COLLATE NOCASE",
+                BACKEND.text(&table.name)
+            ),
+        )
+    }
+
     fn list(&mut self, _: Option<&str>) -> Result<Vec<Listing>> {
         let names = self.query("SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND substr(name, 1, 7) <> 'sqlite_'")?;
         Ok(names.into_iter().map(texts).map(|[name]| (name, Vec::new())).collect())
@@ -133,14 +151,16 @@ impl Connection for Session {
         new.iter().map(types::plan).collect()
     }
 
-    /// The first read fixes the state of the whole file.
     fn hold(&mut self, _: &[String], _: Moment<'_>) -> Result<()> {
-        self.run("BEGIN")?;
-        self.query("SELECT 1 FROM sqlite_schema LIMIT 1").map(drop)
+        snapshot::hold(self)
     }
 
-    fn fields(&mut self, from: &str, columns: &[Column], _: &AsText) -> Result<Vec<Field>> {
-        read::fields(&self.connection, from, columns)
+    fn split(&mut self, table: &Relation, connections: usize) -> Result<Ranges> {
+        snapshot::share(self, table, connections)
+    }
+
+    fn fields(&mut self, from: &str, columns: &[Column], as_text: &AsText) -> Result<Vec<Field>> {
+        read::fields(&self.connection, from, columns, as_text)
     }
 
     fn read(&mut self, select: &Select, emit: Emit<'_>) -> Result<()> {
@@ -159,23 +179,14 @@ impl Connection for Session {
         }
     }
 
-    fn copy_in(&mut self, table: &str, feeds: &[Feed], arrays: &[ArrayRef]) -> Result<()> {
-        let places = vec!["?"; feeds.len()].join(", ");
-        let mut insert =
-            self.connection.prepare(&format!("INSERT INTO {table} VALUES ({places})"))?;
-        with_datums(BACKEND, feeds, arrays, |values| {
-            for row in 0..values.first().map_or(0, Vec::len) {
-                insert.execute(params_from_iter(values.iter().map(|column| {
-                    ToSqlOutput::Borrowed(match &column[row] {
-                        Datum::Null => ValueRef::Null,
-                        Datum::Integer(integer) => ValueRef::Integer(*integer),
-                        Datum::Real(real) => ValueRef::Real(*real),
-                        Datum::Text(text) => ValueRef::Text(text.as_bytes()),
-                        Datum::Blob(bytes) => ValueRef::Blob(bytes),
-                    })
-                })))?;
-            }
-            Ok(())
+    fn capacity(&mut self, column: &Column) -> Result<Option<Capacity>> {
+        let encoding = <dyn Connection>::value(self, "PRAGMA encoding")?;
+        Ok(types::capacity(column, encoding.is_some_and(|name| name == "UTF-8")))
+    }
+
+    fn copy_in(&mut self, shipment: &Shipment, parcels: &Parcels) -> Result<u64> {
+        parcels.next().map_or(Ok(0), |Parcel { arrays, encoded }| {
+            insert::insert(&self.connection, shipment, &encoded, arrays[0].len())
         })
     }
 

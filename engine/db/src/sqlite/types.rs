@@ -7,6 +7,7 @@ use regex::Regex;
 
 use crate::Result;
 use crate::column::{Class, Column, NewColumn};
+use crate::exact::{Capacity, DOUBLE_DIGITS};
 
 /// Nothing, or one word and perhaps a length or a precision. A declared type can be any text at all.
 pub(super) static SIMPLE_TYPE: LazyLock<Regex> =
@@ -46,6 +47,17 @@ pub(super) fn implied_class(declared: &str, held: &DataType) -> Option<Class> {
         ) => Some(time),
         (_, DataType::Utf8 | DataType::Int64) if is_decimal => Some(Class::Number),
         _ => None,
+    }
+}
+
+/// A column that is not of text turns what looks like a number into an integer or a double.
+pub(super) fn capacity(column: &Column, stores_utf8: bool) -> Option<Capacity> {
+    const DIGITS: usize = DOUBLE_DIGITS;
+    match &column.class {
+        Class::Text => stores_utf8.then_some(Capacity::ANY_TEXT),
+        Class::Binary => Some(Capacity::Bytes(usize::MAX)),
+        Class::Number => Some(Capacity::Decimals { whole: DIGITS, places: DIGITS, digits: DIGITS }),
+        class => Capacity::usual(class, "", 6),
     }
 }
 

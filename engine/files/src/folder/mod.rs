@@ -1,6 +1,7 @@
 //! Reads the files of a folder or a glob as one table.
 
 mod content;
+mod dispersed;
 mod listing;
 mod markers;
 mod parts;
@@ -19,6 +20,7 @@ use tabdelta_core::{
 use crate::format::{Format, Request};
 use crate::limits::{MOST_COLUMNS, too_wide};
 use content::PartContent;
+pub use dispersed::ParquetFile;
 use listing::Listing;
 pub(crate) use listing::is_glob;
 use parts::{OpenFile, open_all};
@@ -30,7 +32,8 @@ const PART_BYTES: usize = 5 << 10;
 pub(crate) struct FolderSource {
     name: String,
     address: PathBuf,
-    listing: Listing,
+    /// There is none where it has only one of its files.
+    listing: Option<Listing>,
     options: Options,
     parts: Vec<Part>,
     schema: SchemaRef,
@@ -96,7 +99,7 @@ impl FolderSource {
         Ok(FolderSource {
             name: address.display().to_string(),
             address: address.into(),
-            listing,
+            listing: Some(listing),
             options: request.options.clone(),
             parts,
             schema: Arc::new(Schema::new(fields)),
@@ -298,7 +301,9 @@ impl Source for FolderSource {
         self.parts.iter().try_for_each(|part| {
             part.source.confirm_intact().map_err(|error| within(&part.name, error))
         })?;
-        self.listing.confirm(&Listing::of(&self.address, &self.options)?)
+        let confirm =
+            |listing: &Listing| listing.confirm(&Listing::of(&self.address, &self.options)?);
+        self.listing.iter().try_for_each(confirm)
     }
 
     fn row_count(&self) -> Option<u64> {
@@ -330,10 +335,11 @@ impl Source for FolderSource {
 
     fn notes(&self) -> Vec<String> {
         const LISTED: usize = 5;
+        let Some(listing) = &self.listing else { return Vec::new() };
         let own = [
             (self.parts.len(), "files read"),
-            (self.listing.others, "skipped files that are no tables"),
-            (self.listing.uncommitted, "skipped files that _spark_metadata does not list"),
+            (listing.others, "skipped files that are no tables"),
+            (listing.uncommitted, "skipped files that _spark_metadata does not list"),
         ];
         let own = own
             .into_iter()

@@ -47,7 +47,6 @@ pub(crate) struct ParquetSource {
     /// Each column's first leaf, and last the number of leaves.
     first_leaves: Vec<usize>,
     types: Types,
-    threads: usize,
 }
 
 impl ParquetSource {
@@ -85,16 +84,7 @@ impl ParquetSource {
         let first_leaves = (0..=column_bytes.len())
             .map(|column| roots.partition_point(|&root| root < column))
             .collect();
-        Ok(ParquetSource {
-            input,
-            reader_bytes,
-            footer,
-            groups,
-            column_bytes,
-            first_leaves,
-            types,
-            threads: rayon::current_num_threads(),
-        })
+        Ok(ParquetSource { input, reader_bytes, footer, groups, column_bytes, first_leaves, types })
     }
 
     pub fn metadata_value(&self, key: &str) -> Option<String> {
@@ -117,7 +107,7 @@ impl ParquetSource {
     }
 
     fn is_shared(&self, group: usize) -> bool {
-        let groups_are_few = self.threads > 1 && self.groups.len() < 2 * self.threads;
+        let groups_are_few = self.input.threads > 1 && self.groups.len() < 2 * self.input.threads;
         (groups_are_few && self.rows_in(group) > LARGE_GROUP_ROWS)
             || self.rows_in(group) > self.input.budget.bytes() / BUDGET_PER_ROW
             || self.groups[group].is_heavy

@@ -21,7 +21,7 @@ pub struct ResourceFlags {
     /// How many threads to use [default: one per core]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
     threads: Option<usize>,
-    /// The most connections to read one table on [default: one per thread, up to 4]
+    /// The most connections to read one table on [default: one per thread, up to 4; two tables share the threads]
     #[arg(long, value_name = "N")]
     connections: Option<NonZeroUsize>,
     /// The longest wait for a lock in a database, such as 30s or 2h [default: 10m]

@@ -14,11 +14,12 @@ mod run;
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use tabdelta_db::{Address, Reuse};
 
 use crate::flags::{ResourceFlags, named};
+use crate::internal::catch_panic;
 use crate::report::ReportFile;
 use crate::table::key_names;
 use crate::{Budget, CaptureSetup, Error, Options, Progress, Result, Runtime, Side, Stage, Table};
@@ -244,11 +245,10 @@ impl Job {
     /// Fails with every entry's mistake.
     fn check(&mut self, file: &JobFile, runtime: &Runtime) -> Result<Vec<Outcome>> {
         let (mut outcomes, mut mistakes) = (Vec::new(), Vec::new());
-        for at in 0..self.entries.len() {
-            let checked = self.check_entry(at, runtime);
-            runtime.progress.check()?;
-            let entry = &self.entries[at];
-            match checked {
+        let checks = self.check_entries(runtime);
+        runtime.progress.check()?;
+        for (at, (entry, checked)) in self.entries.iter().zip(checks).enumerate() {
+            match self.status_after(at, checked) {
                 Ok(status) => outcomes.push(Outcome::new(entry, status)),
                 Err(error) => mistakes
                     .push(file.error(entry.line_of(&error), format!("{}: {error}", entry.name()))),
@@ -257,8 +257,31 @@ impl Job {
         if mistakes.is_empty() { Ok(outcomes) } else { Err(Error::Several(mistakes)) }
     }
 
-    fn check_entry(&mut self, at: usize, runtime: &Runtime) -> Result<Status> {
-        let checked = self.entries[at].check(runtime);
+    fn check_entries(&mut self, runtime: &Runtime) -> Vec<Result<()>> {
+        let runtime = &Runtime { connections: Some(NonZeroUsize::MIN), ..runtime.clone() };
+        // A check makes a missing file for a moment, and then removes it.
+        let file = |entry: &Entry| {
+            let target = entry.target().filter(|target| target.has_one_writer());
+            let path = target.map(|target| PathBuf::from(target.database_identity()));
+            path.filter(|path| !path.exists())
+        };
+        let files: Vec<_> = self.entries.iter().map(file).collect();
+        let may_start = |at: usize, running: &[usize]| {
+            files[at].is_none() || running.iter().all(|&other| files[other] != files[at])
+        };
+        let checks =
+            Vec::from_iter(self.entries.iter_mut().map(|entry| Mutex::new((entry, Ok(())))));
+        order::in_parallel(checks.len(), self.parallel, may_start, |at| {
+            let (entry, outcome) = &mut *checks[at].lock().unwrap_or_else(PoisonError::into_inner);
+            let check = || runtime.progress.check().and_then(|()| entry.check(runtime));
+            *outcome = catch_panic(check).unwrap_or_else(|panic| Err(Error::Internal(panic)));
+        });
+        let checks = checks.into_iter().map(Mutex::into_inner);
+        checks.map(|check| check.unwrap_or_else(PoisonError::into_inner).1).collect()
+    }
+
+    /// An entry may read a table that one before it has yet to make.
+    fn status_after(&self, at: usize, checked: Result<()>) -> Result<Status> {
         let reads_what_is_made = || {
             let made = order::earlier(&self.waits, at)
                 .into_iter()

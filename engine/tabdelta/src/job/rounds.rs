@@ -178,10 +178,11 @@ impl JobRounds {
                     job.entries[at].recall(learnt);
                     None
                 }
-                (_, None) => job
-                    .check_entry(at, &runtime)
-                    .err()
-                    .map(|error| Outcome::failed(job.entries[at].name(), &error)),
+                (_, None) => {
+                    let checked = job.entries[at].check(&runtime);
+                    let failure = job.status_after(at, checked).err();
+                    failure.map(|error| Outcome::failed(job.entries[at].name(), &error))
+                }
             });
             ran_at.push(record.ran_at);
             progress.check()?;

@@ -117,8 +117,7 @@ impl Job {
         let refers = |child: usize, parent: usize| {
             let linked =
                 entries[child].learnt.sync.as_ref().zip(entries[parent].learnt.sync.as_ref());
-            linked
-                .is_some_and(|(child, parent)| child.outline.parents.contains(&parent.outline.name))
+            linked.is_some_and(|(child, parent)| child.parents.contains(&parent.outline.name))
                 && database(child) == database(parent)
         };
         let mut groups =

@@ -28,6 +28,8 @@ pub(crate) struct TableSync<'a> {
 #[derive(Clone)]
 pub(crate) struct Checked {
     pub outline: Outline,
+    /// The full names of the other tables that the target refers to.
+    pub parents: Vec<String>,
     pub tap: Option<LogTap>,
 }
 
@@ -91,7 +93,7 @@ impl<'a> TableSync<'a> {
             let tap = self.check_capture(attempt)?;
             let source = self.open(target, attempt)?;
             Diff::new(&*target.no_rows()?, &*source, target.comparison())?;
-            Ok(Checked { outline: target.outline(), tap })
+            Ok(Checked { outline: target.outline(), parents: target.parents()?, tap })
         };
         let runtime = &self.loader.runtime;
         self.check_options()

@@ -3,6 +3,7 @@
 //!
 //! Tests share their servers, so each keeps to a database of its own and changes no global setting.
 
+mod bulk;
 mod change_sets;
 mod constraints;
 mod conventions;

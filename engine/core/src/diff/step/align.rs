@@ -76,7 +76,7 @@ pub(super) struct Aligner {
     most_bytes: usize,
     meeting: Meeting,
     /// Each counts the rows of both sides.
-    all_rows: u64,
+    all_rows: Option<u64>,
     met: u64,
     unmatched: u64,
     /// Rows that were passed on both sides at once, which inserts and deletes seldom cause.
@@ -85,8 +85,8 @@ pub(super) struct Aligner {
 
 impl Aligner {
     /// It looks ahead by at most so many rows and bytes of each side. Of about `all_rows`, `met` are
-    /// settled already.
-    pub fn new(most_rows: usize, most_bytes: usize, all_rows: u64, met: u64) -> Self {
+    /// settled already. Without that number it is never lost, and at worst stops looking.
+    pub fn new(most_rows: usize, most_bytes: usize, all_rows: Option<u64>, met: u64) -> Self {
         Aligner {
             windows: [(); 2].map(|()| Window { is_short: true, ..Window::default() }),
             most_rows,
@@ -107,9 +107,16 @@ impl Aligner {
     pub fn is_lost(&self) -> bool {
         let (passed, allowance) = (self.met + self.unmatched, self.most_rows as u64 / 8);
         let is_mostly_unmatched = self.unmatched > allowance + 2 * self.met;
-        4 * passed < self.all_rows
-            && (self.astray > allowance + self.met / 4
-                || (8 * passed > self.all_rows && is_mostly_unmatched))
+        self.all_rows.is_some_and(|all_rows| {
+            4 * passed < all_rows
+                && (self.astray > allowance + self.met / 4
+                    || (8 * passed > all_rows && is_mostly_unmatched))
+        })
+    }
+
+    /// Whether the orders have so little in common that looking for shared keys no longer pays.
+    fn is_futile(&self) -> bool {
+        self.all_rows.is_none() && self.astray > self.most_rows as u64 + 4 * self.met
     }
 
     /// The next meeting, unless it is finished or lost, or a window is short.
@@ -143,9 +150,11 @@ impl Aligner {
     }
 
     fn pass_unmatched(&mut self) {
-        let is_alone = self.windows.iter().any(|window| window.portions.is_empty());
+        let passes_all =
+            self.is_futile() || self.windows.iter().any(|window| window.portions.is_empty());
         for (window, unmatched) in self.windows.iter_mut().zip(&mut self.meeting.unmatched) {
-            let rows = window.rest().len().min(if is_alone { usize::MAX } else { window.to_pass });
+            let rows =
+                window.rest().len().min(if passes_all { usize::MAX } else { window.to_pass });
             unmatched.extend((rows > 0).then(|| window.at as u32..(window.at + rows) as u32));
             (window.at, window.to_pass) = (window.at + rows, window.to_pass.saturating_sub(rows));
             self.unmatched += rows as u64;

@@ -12,6 +12,11 @@ use crate::cell::{Cell, Encoder, INVALID};
 use crate::diff::confirm::judge;
 use crate::{Error, Result, Side};
 
+/// The hash join, which then takes over, can say which value it is.
+#[derive(Debug, thiserror::Error)]
+#[error("it has a value that can't be read")]
+pub(super) struct Unparsed;
+
 /// What some rows that met differ in. Rows are counted within their batches.
 #[derive(Default)]
 pub(super) struct Differences {
@@ -155,7 +160,7 @@ impl<'a> Comparer<'a> {
             cells.resize(span.len(), 0);
             encoders[side as usize].encode(arrays[side as usize], span.start, cells);
             if *may_fail && cells.contains(&INVALID) {
-                return Err(self.job.table(side).failed("it has a value that can't be read"));
+                return Err(self.job.table(side).failed(Unparsed));
             }
         }
         let ([old, new], mut rows) = (&self.cells, Vec::new());

@@ -73,7 +73,7 @@ enum Task<'a> {
 pub(super) fn sift<'a>(
     job: &'a Job<'a>,
     twins: &'a Twins,
-    all_rows: u64,
+    all_rows: Option<u64>,
     leftovers: &Leftovers<'a>,
 ) -> Result<bool> {
     job.progress.enter(Stage::ReadBoth);

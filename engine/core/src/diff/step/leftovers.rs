@@ -1,7 +1,7 @@
 //! What is left once the unchanged rows are sifted out.
 //!
 //! Each such row becomes an entry for the join. Its values are kept too while there is room, so
-//! that the table need not be read again for them.
+//! that the table need not be read again for them. Those that a server has sent are always kept.
 
 use std::collections::BinaryHeap;
 use std::sync::Mutex;
@@ -108,7 +108,8 @@ impl<'a> Leftovers<'a> {
         self.add_updates(side, first, &keys, &updated)?;
         // Where most rows are wanted, reading them again wastes little.
         let are_few = 2 * (unmatched.len() + updated.len()) <= batch.num_rows();
-        let (is_kept, mut hashes) = (are_few && self.has_room(side, 0), Hashes::default());
+        let is_kept = table.is_served() || are_few && self.has_room(side, 0);
+        let mut hashes = Hashes::default();
         unmatched.sort_unstable();
         let mut rows = unmatched.clone();
         rows.extend(updated.iter().filter(|_| is_kept && self.needs_updates(side)));
@@ -132,10 +133,7 @@ impl<'a> Leftovers<'a> {
             });
             self.entries[side as usize].add(entries.collect::<Vec<_>>())?;
         }
-        if is_kept {
-            table.kept.add(first, &rows, picked);
-        }
-        Ok(())
+        if is_kept { table.keep(first, &rows, picked) } else { Ok(()) }
     }
 
     pub fn count_read(&self, rows: usize) {

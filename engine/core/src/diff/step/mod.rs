@@ -9,6 +9,9 @@
 //! start again as a hash join. It does when the orders part early, and whenever a table is at
 //! fault, so that the error is the same under every strategy.
 //!
+//! A table that a server sends is read in step whatever its order, so that both sides are read at
+//! the same time, and once.
+//!
 //! Without a key, the whole row serves as one. Which of several equal rows is the surplus depends on
 //! their order in the whole table, so a table that has both changes and equal rows starts again too.
 
@@ -24,14 +27,25 @@ use super::partitioned::Joined;
 use super::{Findings, Job, Strategy};
 use crate::join::Partitions;
 use crate::{Counts, Error, Result};
+use compare::Unparsed;
 use leftovers::{Judged, Leftovers};
 use trial::Trial;
+pub(super) use twins::alike_columns;
 
 /// Returns `None` if a hash join has to do it.
 pub(super) fn run<'a>(job: &'a Job<'a>) -> Result<Option<(Counts, Findings<'a>)>> {
     let (joined, judged) = match sift(job) {
         Ok(Some(sifted)) => sifted,
         Err(error @ (Error::Cancelled | Error::Internal(_))) => return Err(error),
+        // Asking a server again would not mend its failure.
+        Err(Error::Read { table, error })
+            if job.table(table.side).is_served() && !error.cause.is::<Unparsed>() =>
+        {
+            return job
+                .table(table.side)
+                .conclude(Err(Error::Read { table, error }))
+                .map(|()| None);
+        }
         Ok(None) | Err(_) => return Ok(None),
     };
     // An update that moved has yet to be compared, and so they all are, once more.
@@ -51,6 +65,7 @@ pub(super) fn run<'a>(job: &'a Job<'a>) -> Result<Option<(Counts, Findings<'a>)>
 
 fn sift<'a>(job: &'a Job<'a>) -> Result<Option<(Joined<'a>, Judged)>> {
     let leftovers = Leftovers::new(job);
+    [&job.old, &job.new].iter().for_each(|table| table.will_fetch(table.all_columns()));
     let twins = twins::sift(job, &leftovers)?;
     if !twins.are_all() {
         let trial = Trial::of(job, &twins)?;

@@ -14,8 +14,8 @@ const ROWS: usize = 2048;
 
 pub(super) struct Trial {
     pub is_promising: bool,
-    /// About how many rows both sides have together.
-    pub rows: u64,
+    /// About how many rows both sides have together, unless a server sends one.
+    pub rows: Option<u64>,
 }
 
 /// The start of one side.
@@ -28,7 +28,9 @@ struct Start {
 
 impl Trial {
     pub fn of(job: &Job<'_>, twins: &Twins) -> Result<Trial> {
-        if let Some(rows) = twins.rows_if_many() {
+        if job.old.is_served() || job.new.is_served() {
+            return Ok(Trial { is_promising: true, rows: None });
+        } else if let rows @ Some(_) = twins.rows_if_many() {
             return Ok(Trial { is_promising: true, rows });
         }
         let [old_splits, new_splits] = twins.split_counts();
@@ -49,7 +51,7 @@ impl Trial {
         let are_of_a_size = old.rows.min(new.rows) * 2 >= old.rows.max(new.rows);
         Ok(Trial {
             is_promising: agree && are_of_a_size && !repeats_key,
-            rows: old.rows + new.rows,
+            rows: Some(old.rows + new.rows),
         })
     }
 }

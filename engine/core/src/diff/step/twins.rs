@@ -148,6 +148,27 @@ fn positions<'a>(columns: impl Iterator<Item = &'a Compared>, side: Side) -> Vec
     positions
 }
 
+/// Tells whether a column is proven to have the same values in a split of each side.
+pub(in crate::diff) fn alike_columns(
+    job: &Job<'_>,
+    contents: [&dyn Content; 2],
+) -> Result<impl Fn(&Compared) -> bool + use<>> {
+    let plan = job.plan;
+    let identities = |side: Side| {
+        let values = plan.values.iter().filter(|column| !plan.may_fail(column));
+        let provable = plan.identity.iter().chain(values).filter(|column| plan.reads_alike(column));
+        let (table, columns) = (job.table(side), positions(provable, side));
+        let stored = table.in_source(&columns);
+        let identities = table.guard(|| contents[side as usize].identities(&stored, plan.seed));
+        identities.map(|all| columns.into_iter().zip(all).collect::<HashMap<_, _>>())
+    };
+    let (old, new) = (identities(Side::Old)?, identities(Side::New)?);
+    Ok(move |column: &Compared| {
+        let [in_old, in_new] = column.positions;
+        old.get(&in_old).is_some_and(|identity| new.get(&in_new) == Some(identity))
+    })
+}
+
 impl Candidate<'_> {
     /// Whether their rows start at the same byte. It must be asked in the splits' order.
     fn start_alike(&self, job: &Job<'_>) -> Result<bool> {
@@ -192,20 +213,8 @@ impl<'a, 'b> TwinReader<'a, 'b> {
 
     /// The compared non-key columns that are not proven equal, or `None` if these are no twins.
     fn unlike_columns(&self, candidate: &Candidate<'_>) -> Result<Option<Vec<usize>>> {
-        let (job, plan) = (self.job, self.job.plan);
-        let is_provable = |column: &&Compared| plan.reads_alike(column) && !plan.may_fail(column);
-        let identities = |side: Side| {
-            let provable = plan.identity.iter().chain(plan.values.iter().filter(is_provable));
-            let (table, columns) = (job.table(side), positions(provable, side));
-            let (content, stored) = (&candidate.contents[side as usize], table.in_source(&columns));
-            let identities = table.guard(|| content.identities(&stored, plan.seed));
-            identities.map(|all| columns.into_iter().zip(all).collect::<HashMap<_, _>>())
-        };
-        let (old, new) = (identities(Side::Old)?, identities(Side::New)?);
-        let is_alike = |column: &Compared| {
-            let [in_old, in_new] = column.positions;
-            old.get(&in_old).is_some_and(|identity| new.get(&in_new) == Some(identity))
-        };
+        let plan = self.job.plan;
+        let is_alike = alike_columns(self.job, candidate.contents.each_ref().map(|it| &**it))?;
         let unlike: Vec<usize> =
             (0..plan.values.len()).filter(|&at| !is_alike(&plan.values[at])).collect();
         // Chained splits may yet turn out to be no twins, so nothing can be counted for them here.

@@ -43,7 +43,7 @@ pub(super) struct Plan {
 
 impl Plan {
     fn add(&mut self, phase: Phase, sql: Option<String>, rows: u64, table: &Staged) {
-        self.statements.extend(sql.map(|sql| Statement { phase, sql, rows: Some(rows) }));
+        self.statements.extend(sql.map(|sql| Statement::new(phase, sql, Some(rows))));
         if table.rows > 0 && self.tables.iter().all(|known| known.name != table.name) {
             self.tables.push(table.clone());
         }
@@ -92,7 +92,13 @@ impl Load<'_> {
             let phase = if write.0 == Action::Remove { removal } else { Phase::Main };
             plan.add(phase, self.statement(write, &tables[table], &filter), rows, &tables[table]);
         }
-        self.attach(&schedule, &mut plan).map(|()| plan)
+        self.attach(&schedule, &mut plan)?;
+        plan.statements.extend(self.staged.direct.iter().map(|direct| Statement {
+            is_direct: true,
+            ..Statement::new(Phase::Main, direct.statement(self.target), Some(direct.rows))
+        }));
+        plan.statements.extend(self.late_key().map(|sql| Statement::new(Phase::Main, sql, None)));
+        Ok(plan)
     }
 
     /// Removes every row, if the mode does.
@@ -110,11 +116,8 @@ impl Load<'_> {
             .into_iter()
             .chain(self.statement(write, &Staged::default(), "TRUE").map(|sql| (sql, rows)));
         let statements = statements.filter(|_| self.cleared > 0);
-        plan.statements.extend(statements.map(|(sql, rows)| Statement {
-            phase: Phase::Early,
-            sql,
-            rows,
-        }));
+        plan.statements
+            .extend(statements.map(|(sql, rows)| Statement::new(Phase::Early, sql, rows)));
     }
 
     /// The keys by which the table refers to itself.
@@ -273,18 +276,15 @@ impl Load<'_> {
         let (target, extra) = (self.target, Column { name: EXTRA.into(), ..like.clone() });
         let (table, rows) =
             (target.scratch("numbers", [&extra], Vec::new())?, Int64Array::from_iter_values(rows));
-        let feeds = [
+        let feeds = vec![
             Feed::counter(ROW),
             Feed::plain(Field::new(EXTRA, values.data_type().clone(), true), extra),
         ];
-        for start in (0..rows.len()).step_by(BATCH_ROWS) {
+        let batches = (0..rows.len()).step_by(BATCH_ROWS).map(|start| {
             let length = BATCH_ROWS.min(rows.len() - start);
-            target.copy_in(
-                &table,
-                &feeds,
-                &[Arc::new(rows.slice(start, length)), values.slice(start, length)],
-            )?;
-        }
+            Ok(vec![Arc::new(rows.slice(start, length)) as ArrayRef, values.slice(start, length)])
+        });
+        target.copy_in(&table, feeds, batches)?;
         target.index(&table).map(|()| table)
     }
 

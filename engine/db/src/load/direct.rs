@@ -1,0 +1,100 @@
+//! Rows that go straight into a table that is new, empty, or about to be emptied.
+//!
+//! The guards ask the server how staged rows meet the table's own. Where there are none of those,
+//! and every value is sure to arrive as it is, they have nothing to ask.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BooleanArray, TimestampMicrosecondArray};
+use arrow_schema::Field;
+use tabdelta_core::Source;
+use tabdelta_load::{Changes, Keeps};
+
+use super::survey::{Survey, columns_of};
+use super::target::DatabaseTarget;
+use crate::Result;
+use crate::column::{Class, Column, Role};
+use crate::feed::Feed;
+use crate::shipment::Shipment;
+
+pub(super) struct Direct {
+    pub rows: u64,
+    shipment: Shipment,
+    positions: Vec<usize>,
+}
+
+impl DatabaseTarget {
+    /// The way straight in, if these changes can take it.
+    pub fn direct(&self, changes: &Changes<'_>) -> Result<Option<Direct>> {
+        let counts = changes.counts;
+        if counts.inserts == 0 || counts.old_rows() > 0 || !self.takes_rows_directly()? {
+            return Ok(None);
+        }
+        let Survey { mut feeds, positions, mut capacities, may_have_null_key } =
+            self.survey(changes.inserts, false)?;
+        for (to, values) in self.opening_markers(0) {
+            capacities.push(self.session.connection.lock().capacity(to)?);
+            feeds.push(Feed::plain(
+                Field::new(&to.name, values.data_type().clone(), true),
+                to.clone(),
+            ));
+        }
+        let (table, capacities) = (self.table.sql.clone(), capacities.into_iter().collect());
+        let shipment = Shipment { table, feeds, capacities, is_final: true };
+        let is_proven = shipment.capacities.is_some() && !may_have_null_key;
+        Ok(is_proven.then_some(Direct { rows: counts.inserts, shipment, positions }))
+    }
+
+    fn takes_rows_directly(&self) -> Result<bool> {
+        if self.options.dry_run || !self.exists {
+            return Ok(!self.options.dry_run);
+        }
+        let (around, is_emptied) = (&self.around, !self.policy().compares());
+        let is_distinct = |column: &Column| match column.class {
+            Class::Text => self.backend().tells_text_apart(column),
+            Class::Padded | Class::Json | Class::Other | Class::Float32 | Class::Float64 => false,
+            _ => true,
+        };
+        Ok(!around.may_alter_rows
+            && around.foreign_keys.iter().all(|key| key.child != self.table.sql && !is_emptied)
+            // Markers that we have not made follow conventions of their own.
+            && self.policy().keeps == Keeps::Nothing
+            && self.key_columns().all(is_distinct)
+            && self.loaded().all(|column| column.role != Role::Generated)
+            && (is_emptied || !self.session.any(&self.table.rows)?))
+    }
+
+    /// What so many live rows have in the markers of a new table. The others are NULL.
+    fn opening_markers(&self, rows: usize) -> Vec<(&Column, ArrayRef)> {
+        let (Some(versions), [from, _, current]) =
+            (&self.markers.versions, &self.markers.columns[..])
+        else {
+            return Vec::new();
+        };
+        let now =
+            TimestampMicrosecondArray::from_value(versions.now.and_utc().timestamp_micros(), rows);
+        vec![
+            (from, Arc::new(now.with_timezone_utc())),
+            (current, Arc::new(BooleanArray::from(vec![true; rows]))),
+        ]
+    }
+}
+
+impl Direct {
+    /// What it amounts to, for a person to read.
+    pub fn statement(&self, target: &DatabaseTarget) -> String {
+        let names = target.backend().list("", self.shipment.names());
+        format!("INSERT INTO {} ({names}) VALUES ...", self.shipment.table)
+    }
+
+    /// Returns the number of rows that the table has taken.
+    pub fn send(&self, target: &DatabaseTarget, inserts: &dyn Source) -> Result<u64> {
+        let marked = columns_of(inserts, &self.positions).map(|arrays| {
+            let mut arrays = arrays?;
+            let markers = target.opening_markers(arrays[0].len());
+            arrays.extend(markers.into_iter().map(|(_, values)| values));
+            Ok(arrays)
+        });
+        target.send(&self.shipment, marked)
+    }
+}

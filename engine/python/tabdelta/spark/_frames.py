@@ -1,0 +1,213 @@
+"""Tables that Spark reads, and the way to compare two by their fingerprints.
+
+A value that crosses from the JVM to Python costs more than all else that is done with it. So Spark hashes
+the plain columns itself, and little more than the key crosses. Then both tables are read again, and Spark
+joins them with the keys that have moved. A checksum of those rows goes ahead to their partition, and the
+second read takes it off again, so that a table that has changed in between is noticed.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from .. import _tabdelta
+from . import _tasks
+from ._job import HASHES, Job, Task, column_name
+from ._packets import NOTE, PACKET, Addressed, Partition, notes, packed
+from ._result import filled, spark_field
+
+#: With fewer columns than this that need not cross, a second read costs more than it saves.
+FEWEST_SPARED_COLUMNS = 5
+#: Past this, the moved keys are never broadcast, whatever Spark's threshold is.
+MOST_BROADCAST_KEYS = 2_000_000
+BUCKETS_PER_CACHED_PARTITION = 50
+#: What is known of a moved key, ahead of its own columns. One row of each partition only counts.
+MOVED = pa.schema({"side": pa.int32(), "bucket": pa.int32(), "unchanged": pa.int64(), "checksum": pa.int64()})
+#: Spark's hash of a nested value skips its NULLs and its bounds.
+HASHED_WHOLE = (
+    T.BooleanType,
+    T.NumericType,
+    T.StringType,
+    T.BinaryType,
+    T.DateType,
+    T.TimestampType,
+    T.TimestampNTZType,
+)
+
+
+class Frame:
+    """A DataFrame as one side of a diff."""
+
+    name = "DataFrame"
+
+    def __init__(self, frame: DataFrame, at: int) -> None:
+        self.at = at
+        self.schema = pa.schema(field.with_nullable(True) for field in frame.limit(0).toArrow().schema)
+        self.frame = frame.toDF(*(column_name(at, n) for n in range(len(frame.columns))))
+        self.fields = [T.StructField(field.name, field.dataType) for field in self.frame.schema]
+
+    def mapped(self, task: Task, result: str, columns: list[int] | None = None) -> DataFrame:
+        """Gives `task` each partition's rows, with some of their columns or all."""
+        chosen = self.frame if columns is None else self.frame.select(*(self.fields[n].name for n in columns))
+        return chosen.mapInArrow(task, result)
+
+    def confirm_intact(self) -> None:
+        """Spark itself fails on a file that has gone."""
+
+    def exactly(self, position: int) -> Column:
+        """A column for Spark to hash or join. A collation would take other spellings for the same."""
+        field = self.fields[position]
+        return (
+            F.col(field.name).cast("binary")
+            if isinstance(field.dataType, T.StringType)
+            else F.col(field.name)
+        )
+
+
+@dataclass(frozen=True)
+class Fingerprints:
+    """How one side's rows are hashed."""
+
+    job: Job
+    side: int
+    #: The key's columns, and then the others that the engine hashes.
+    crossing: list[int]
+    #: The columns that Spark hashes, in the same order on both sides.
+    plain: list[int]
+
+    def spark_hash(self, frame: Frame) -> Column:
+        # It would skip a NULL, and so take (NULL, 5) for (5, NULL).
+        parts = (part for n in self.plain for part in (frame.exactly(n).isNull(), frame.exactly(n)))
+        return F.xxhash64(F.lit(self.job.seed >> 1), *parts)
+
+    def of(self, hasher: _tabdelta.Hasher, columns: list[pa.Array], spark_hash: pa.Array) -> pa.RecordBatch:
+        """The hashes of some rows, given their crossing columns."""
+        crossed = dict(zip(self.crossing, columns, strict=True))
+        types = enumerate(self.job.schemas[self.side].types)
+        padded = [crossed[n] if n in crossed else pa.nulls(len(spark_hash), own) for n, own in types]
+        low, high, rest, bucket = _tasks.hashes_of(self.job, hasher, self.side, padded).columns
+        return pa.record_batch([low, high, pc.add(rest, spark_hash), bucket], schema=HASHES)
+
+
+def _fingerprints(job: Job, sides: tuple[Frame, Frame]) -> list[Fingerprints]:
+    hasher = job.hasher()
+    plain: list[list[int]] = []
+    others: list[list[int]] = []
+    for pair, is_plain in hasher.compared_columns():
+        is_hashed = is_plain and isinstance(sides[0].fields[pair[0]].dataType, HASHED_WHOLE)
+        (plain if is_hashed else others).append(pair)
+    return [
+        Fingerprints(job, side, key + [pair[side] for pair in others], [pair[side] for pair in plain])
+        for side, key in enumerate(hasher.key_positions())
+    ]
+
+
+def candidates(
+    job: Job, sides: tuple[Frame, Frame], may_decline: bool
+) -> tuple[DataFrame, DataFrame] | tuple[None, None]:
+    """The packets of the rows whose fingerprints differ, and the cached keys that they depend on.
+
+    It declines where shuffling every row is faster.
+    """
+    prints = _fingerprints(job, sides)
+    if may_decline and len(sides[1].fields) - len(prints[1].crossing) < FEWEST_SPARED_COLUMNS:
+        return None, None
+    moved = _moved(job, sides, prints)
+    keys, unchanged = moved.agg(F.count("side"), F.coalesce(F.sum("unchanged"), F.lit(0))).collect()[0]
+    if may_decline and keys > 2 * unchanged:
+        moved.unpersist()
+        return None, None
+    sums = (
+        F.coalesce(F.sum(F.col(name).cast("decimal(38)")), F.lit(0)) for name in ("unchanged", "checksum")
+    )
+    expected = moved.groupBy("bucket").agg(F.lit(NOTE), F.concat_ws(" ", *sums).cast("binary"))
+    first, second = (
+        _with_keys(side, moved, job, keys > MOST_BROADCAST_KEYS)
+        .select("*", own.spark_hash(side))
+        .mapInArrow(partial(_scatter_rows, own), PACKET)
+        for side, own in zip(sides, prints, strict=True)
+    )
+    return first.unionAll(second).unionAll(expected), moved
+
+
+def _moved(job: Job, sides: tuple[Frame, Frame], prints: list[Fingerprints]) -> DataFrame:
+    """The keys whose fingerprints differ, as each side spells them."""
+    keys = (
+        side.fields[n] for side, key in zip(sides, job.hasher().key_positions(), strict=True) for n in key
+    )
+    schema = T.StructType([*(spark_field(field.name, field) for field in MOVED), *keys])
+    first, second = (
+        side.frame.select(*(side.fields[n].name for n in own.crossing), own.spark_hash(side)).mapInArrow(
+            partial(_scatter_hashes, own), PACKET
+        )
+        for side, own in zip(sides, prints, strict=True)
+    )
+    moved = first.unionAll(second).repartition("bucket").mapInArrow(partial(_moved_keys, job), schema)
+    # Spark joins small partitions in every stage but the one that it caches, so that must be another.
+    return moved.repartition(max(1, job.buckets // BUCKETS_PER_CACHED_PARTITION)).persist()
+
+
+def _with_keys(side: Frame, moved: DataFrame, job: Job, are_many: bool) -> DataFrame:
+    """A side's rows that have a moved key. Each key meets only its own spelling here."""
+    key = job.hasher().key_positions()[side.at]
+    keys = moved.where(F.col("side") == side.at).select(*(side.exactly(n).alias(f"key_{n}") for n in key))
+    same = [side.exactly(n).eqNullSafe(F.col(f"key_{n}")) for n in key]
+    return side.frame.join(keys.hint("shuffle_hash") if are_many else keys, same, "left_semi")
+
+
+def _key_fields(job: Job) -> list[list[pa.Field]]:
+    return [
+        [pa.field(column_name(side, n), job.schemas[side].types[n]) for n in key]
+        for side, key in enumerate(job.hasher().key_positions())
+    ]
+
+
+def _checksums(side: int, hashes: pa.RecordBatch) -> pa.Array:
+    """For each row, a number that changes with its side, its key and its values."""
+    odd = pc.bit_wise_or(hashes["key_low"], 1)
+    return pc.add(pc.multiply(odd, pc.add(hashes["fingerprint"], side)), hashes["key_high"])
+
+
+def _scatter_hashes(prints: Fingerprints, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    hasher, key = prints.job.hasher(), _key_fields(prints.job)[prints.side]
+
+    def addressed(batch: pa.RecordBatch) -> Addressed:
+        *columns, spark_hash = batch.columns
+        hashes = prints.of(hasher, columns, spark_hash)
+        rows = pa.record_batch([*hashes.columns, *columns[: len(key)]], schema=pa.schema([*HASHES, *key]))
+        return prints.side, rows, hashes["bucket"]
+
+    return packed(map(addressed, batches))
+
+
+def _moved_keys(job: Job, packets: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    keys = _key_fields(job)
+    schema = pa.schema([*MOVED, *keys[0], *keys[1]])
+    with Partition([pa.schema([*HASHES, *key]) for key in keys], packets) as partition:
+        for side, batch in partition.moved(job):
+            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+            yield filled(schema, len(batch), columns | {"checksum": _checksums(side, batch)}, side=side)
+    yield filled(schema, 1, {}, bucket=0, unchanged=partition.unchanged)
+
+
+def _scatter_rows(prints: Fingerprints, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    hasher, schema = prints.job.hasher(), prints.job.schemas[prints.side]
+    checksums: Counter[int] = Counter()
+
+    def addressed(batch: pa.RecordBatch) -> Addressed:
+        *columns, spark_hash = batch.columns
+        hashes = prints.of(hasher, [columns[n] for n in prints.crossing], spark_hash)
+        each = zip(hashes["bucket"].to_pylist(), _checksums(prints.side, hashes).to_pylist(), strict=True)
+        for bucket, checksum in each:
+            checksums[bucket] -= checksum
+        return prints.side, pa.RecordBatch.from_arrays(columns, schema=schema), hashes["bucket"]
+
+    yield from packed(map(addressed, batches))
+    yield notes(list(checksums), 0, list(checksums.values()))

@@ -1,0 +1,119 @@
+"""The changed rows as a DataFrame."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+from pyspark.sql.pandas.types import from_arrow_type
+
+from ._job import CHANGE_TYPE, FEED, Job, batches_of, column_name
+from ._tasks import compared
+
+MOST_DIGITS = 38
+#: Types that Spark lacks, each with one that holds the same values.
+WIDER = {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20),
+    pa.float16(): pa.float32(),
+    pa.date64(): pa.date32(),
+    pa.string_view(): pa.string(),
+    pa.binary_view(): pa.binary(),
+}
+
+
+def _for_spark(own: pa.DataType) -> pa.DataType:
+    """A cast to it fails if it would lose anything, such as a time's nanoseconds."""
+
+    def field(member: pa.Field) -> pa.Field:
+        return member.with_type(_for_spark(member.type))
+
+    match own:
+        case pa.BaseExtensionType():
+            return _for_spark(own.storage_type)
+        case pa.DictionaryType():
+            return _for_spark(own.value_type)
+        case pa.TimestampType():
+            return pa.timestamp("us", own.tz)
+        case pa.DurationType():
+            return pa.duration("us")
+        case pa.Time32Type() | pa.Time64Type():
+            return pa.string()
+        case _ if pa.types.is_decimal(own):
+            return pa.decimal128(own.precision, own.scale) if own.precision <= MOST_DIGITS else pa.string()
+        case pa.FixedSizeBinaryType():
+            return pa.binary()
+        case pa.MapType():
+            return pa.map_(field(own.key_field), field(own.item_field))
+        case pa.ListType() | pa.LargeListType() | pa.FixedSizeListType():
+            return pa.list_(field(own.value_field))
+        case pa.StructType():
+            return pa.struct(map(field, own))
+        case _:
+            return WIDER.get(own, own)
+
+
+def spark_field(name: str, field: pa.Field) -> T.StructField:
+    return T.StructField(name, from_arrow_type(_for_spark(field.type), prefer_timestamp_ntz=True))
+
+
+def filled(schema: pa.Schema, rows: int, columns: dict[str, pa.Array], **constants: object) -> pa.RecordBatch:
+    """A batch in which every column that is not given is constant, or NULL."""
+
+    def column(field: pa.Field) -> pa.Array:
+        if field.name in constants:
+            return pa.repeat(pa.scalar(constants[field.name], field.type), rows)
+        return columns[field.name].cast(field.type) if field.name in columns else pa.nulls(rows, field.type)
+
+    return pa.RecordBatch.from_arrays([column(field) for field in schema], schema=schema)
+
+
+def changes(shuffled: DataFrame, job: Job, fields: list[list[T.StructField]]) -> DataFrame:
+    """Compares each partition of packets. `fields` are each side's columns, as Spark has them."""
+    both = T.StructType([T.StructField(CHANGE_TYPE, T.StringType()), *fields[0], *fields[1]])
+    merged = (_merged(job, pair, fields) for pair in job.hasher().carried_columns())
+    return shuffled.mapInArrow(partial(_changed_rows, job), both).select(CHANGE_TYPE, *merged)
+
+
+def _changed_rows(job: Job, packets: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    kept, _ = compared(job, packets)
+    types = {
+        column_name(side, n): _for_spark(own)
+        for side in (0, 1)
+        for n, own in enumerate(job.schemas[side].types)
+    }
+    schema = pa.schema({CHANGE_TYPE: pa.string(), **types})
+    carried = [
+        sorted(n for n in side if n is not None) for side in zip(*job.hasher().carried_columns(), strict=True)
+    ]
+    for kind, (change_type, side) in FEED.items():
+        names = [column_name(side, n) for n in carried[side]]
+        for batch in batches_of(kept.rows(kind)):
+            columns = dict(zip(names, batch.columns, strict=True))
+            yield filled(schema, len(batch), columns, **{CHANGE_TYPE: change_type})
+
+
+def _merged(job: Job, pair: list[int | None], fields: list[list[T.StructField]]) -> Column:
+    """One column for both sides. Where their types differ, it has the wider exact number, or else text."""
+    own = [(side, n) for side, n in enumerate(pair) if n is not None]
+    types = [fields[side][n].dataType for side, n in own]
+    values = [F.col(column_name(side, n)) for side, n in own]
+    are_alike = types[0].simpleString() == types[-1].simpleString()
+    if not (are_alike or all(isinstance(each, T.IntegralType) for each in types) or _fit_one_decimal(types)):
+        values = [value.cast("string") for value in values]
+    side, n = own[-1]
+    return F.coalesce(*values).alias(job.schemas[side].names[n])
+
+
+def _fit_one_decimal(types: list[T.DataType]) -> bool:
+    long_digits = 20
+    exact = [
+        (each.precision - each.scale, each.scale) if isinstance(each, T.DecimalType) else (long_digits, 0)
+        for each in types
+    ]
+    are_exact = all(isinstance(each, T.DecimalType | T.IntegralType) for each in types)
+    return are_exact and sum(map(max, zip(*exact, strict=True))) <= MOST_DIGITS
