@@ -31,6 +31,8 @@ pub(crate) struct Traits {
     pub checks_each_row: bool,
     /// It defers every foreign key, but only counts the breaches, so that mending an old one hides a new one.
     pub counts_breaches: bool,
+    /// In bulk, it may make up a value for a required column that it is not given.
+    pub invents_required_values: bool,
     /// One connection can hand its snapshot to others.
     pub shares_snapshots: bool,
 }

@@ -132,6 +132,25 @@ def test_executors_read_parquet_paths_themselves(spark, folders, shuffle, comman
     assert changed(tabdelta.spark.diff("old", frame, "k", shuffle=shuffle)) == feed(alone)
 
 
+def test_parquet_types_that_spark_lacks_are_compared_and_shown(spark):
+    coded = pa.dictionary(pa.int8(), pa.string())
+    for name, text, number in (("old", "a", 1), ("new", "b", 2)):
+        columns = {
+            "k": [1, 2],
+            "coded": pa.array(["x", text], coded),
+            "viewed": pa.array(["x", text], pa.string_view()),
+            "listed": pa.array([[], [text]], pa.list_(coded)),
+            "unsigned": pa.array([0, 2**64 - number], pa.uint64()),
+            "clock": pa.array([0, number], pa.time32("ms")),
+        }
+        pq.write_table(pa.table(columns), f"{name}.parquet")
+    rows = tabdelta.spark.diff("old.parquet", "new.parquet", "k").collect()
+    assert sorted(map(tuple, rows)) == [
+        ("update_postimage", 2, "b", "b", ["b"], 2**64 - 2, "00:00:00.002"),
+        ("update_preimage", 2, "a", "a", ["a"], 2**64 - 1, "00:00:00.001"),
+    ]
+
+
 def test_a_key_that_repeats_one_in_a_skipped_file_fails_the_job(spark, folders):
     save("new", [("d", [7], str)])
     with pytest.raises(Exception, match='(?s)NEW .* duplicate keys.*k="7"'):
@@ -203,6 +222,14 @@ def test_with_many_moved_keys_nothing_is_broadcast(pair, monkeypatch):
     result = tabdelta.spark.diff(*pair, "k", shuffle="fingerprints")
     assert len(result.collect()) == 88
     assert "Broadcast" not in result._jdf.queryExecution().executedPlan().toString()
+
+
+def test_a_key_that_spark_cannot_join_is_compared_all_the_same(spark):
+    old, new = (spark.sql(f"SELECT map('a', 1) AS m, double('NaN') AS x, {v} AS v") for v in (1, 2))
+    for key in ("m", "x"):
+        assert sorted(
+            row.v for row in tabdelta.spark.diff(old, new, key, shuffle="fingerprints").collect()
+        ) == [1, 2]
 
 
 def test_a_collation_does_not_merge_keys(spark):

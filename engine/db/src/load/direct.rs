@@ -50,16 +50,20 @@ impl DatabaseTarget {
             return Ok(!self.options.dry_run);
         }
         let (around, is_emptied) = (&self.around, !self.policy().compares());
+        let traits = self.backend().traits();
+        let may_be_left_out = |column: &Column| column.nullable || !column.default.is_empty();
         let is_distinct = |column: &Column| match column.class {
             Class::Text => self.backend().tells_text_apart(column),
             Class::Padded | Class::Json | Class::Other | Class::Float32 | Class::Float64 => false,
-            _ => true,
+            Class::Integer(_) => true,
+            _ => !traits.is_loosely_typed,
         };
         Ok(!around.may_alter_rows
             && around.foreign_keys.iter().all(|key| key.child != self.table.sql && !is_emptied)
             // Markers that we have not made follow conventions of their own.
             && self.policy().keeps == Keeps::Nothing
             && self.key_columns().all(is_distinct)
+            && (!traits.invents_required_values || self.unloaded().all(may_be_left_out))
             && self.loaded().all(|column| column.role != Role::Generated)
             && (is_emptied || !self.session.any(&self.table.rows)?))
     }

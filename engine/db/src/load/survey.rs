@@ -1,12 +1,15 @@
 //! A look at the rows that are to be loaded, which tells what the server need not be asked.
 
+use std::mem::discriminant;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_array::ArrayRef;
-use tabdelta_core::{Source, find_column, has_exact_nulls, read_all};
+use tabdelta_core::{Source, declared, find_column, has_exact_nulls, read_all};
 
-use super::target::DatabaseTarget;
+use super::create::class_of;
+use super::target::{DatabaseTarget, LoadedColumn};
 use crate::Result;
+use crate::column::Class;
 use crate::exact::Capacity;
 use crate::feed::Feed;
 use crate::shipment::in_parallel;
@@ -24,7 +27,7 @@ pub(super) struct Survey {
 impl DatabaseTarget {
     pub fn survey(&self, source: &dyn Source, keys_only: bool) -> Result<Survey> {
         let (feeds, positions) = self.feeds(source, keys_only)?;
-        let capacities = feeds.iter().map(|feed| self.session.connection.lock().capacity(&feed.to));
+        let capacities = self.in_loading_order(keys_only).map(|column| self.capacity(column));
         let capacities = capacities.collect::<Result<Vec<_>>>()?;
         let holds = Vec::from_iter(capacities.iter().map(|known| AtomicBool::new(known.is_some())));
         let may_have_null_key = AtomicBool::new(false);
@@ -52,18 +55,33 @@ impl DatabaseTarget {
         })
     }
 
+    fn in_loading_order(&self, keys_only: bool) -> impl Iterator<Item = &LoadedColumn> {
+        let others = (0..self.columns.len()).filter(move |at| !keys_only && !self.key.contains(at));
+        self.key.iter().copied().chain(others).map(|at| &self.columns[at])
+    }
+
+    /// Text that `--type` declares is read as that kind, whatever its column would make of it.
+    fn capacity(&self, LoadedColumn { from, to, .. }: &LoadedColumn) -> Result<Option<Capacity>> {
+        let is_own_kind = |class: Class| discriminant(&class) == discriminant(&to.class);
+        match declared(from).is_none()
+            || to.class.is_text()
+            || class_of(from).is_some_and(is_own_kind)
+        {
+            true => self.session.connection.lock().capacity(to),
+            false => Ok(None),
+        }
+    }
+
     fn feeds(&self, source: &dyn Source, keys_only: bool) -> Result<(Vec<Feed>, Vec<usize>)> {
         let schema = source.schema();
         let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-        let others = (0..self.columns.len()).filter(|at| !keys_only && !self.key.contains(at));
-        let feed = |at: usize| {
-            let loaded = &self.columns[at];
+        let feed = |loaded: &LoadedColumn| {
             let position = find_column("the load", loaded.from.name(), &names, source.name())?;
             let from = schema.field(position).clone();
             let empty_is_null = source.empty_is_null() && !has_exact_nulls(&from);
             Ok((Feed { from, to: loaded.to.clone(), zone: loaded.zone, empty_is_null }, position))
         };
-        self.key.iter().copied().chain(others).map(feed).collect()
+        self.in_loading_order(keys_only).map(feed).collect()
     }
 }
 

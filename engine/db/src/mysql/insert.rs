@@ -5,6 +5,7 @@ use std::io::Write;
 use arrow_array::ArrayRef;
 use mysql::prelude::Queryable;
 use mysql::{LocalInfileHandler, Value};
+use tabdelta_load::Refusal;
 
 use super::session::Session;
 use super::{BACKEND, explain};
@@ -42,6 +43,7 @@ pub(super) fn insert(session: &mut Session, shipment: &Shipment, parcels: &Parce
     let Some(parcel) = parcels.next() else { return Ok(0) };
     let into = format!("{} ({})", shipment.table, BACKEND.list("", shipment.names()));
     with_datums(BACKEND, &shipment.feeds, &parcel.arrays, |values| {
+        refuse_oversized_rows(session, &shipment.feeds, values)?;
         match parcel.encoded.is_empty() {
             true => {
                 (0..parcel.arrays[0].len()).map(|row| insert_row(session, &into, values, row)).sum()
@@ -82,7 +84,33 @@ fn load_data(session: &mut Session, shipment: &Shipment, parcels: &Parcels) -> R
     session.connection.set_local_infile_handler(Some(handler));
     let is_loaded = session.attempt(&load, &LOCAL_DATA_FORBIDDEN);
     session.connection.set_local_infile_handler(None);
-    is_loaded?.then(|| session.written_rows()).transpose()
+    is_loaded?.then(|| session.written_rows(true)).transpose()
+}
+
+/// The server would end the connection without a word, and we could not take back a new table.
+fn refuse_oversized_rows(
+    connection: &mut dyn Connection,
+    feeds: &[Feed],
+    values: &[Vec<Datum<'_>>],
+) -> Result<()> {
+    /// From here on, the driver sends each value of a row on its own.
+    const LONGEST_WHOLE_ROW: usize = 1 << 24;
+    /// What a packet has beside a value.
+    const OVERHEAD: usize = 16;
+    let limit: usize =
+        connection.value("SELECT @@max_allowed_packet")?.unwrap_or_default().parse()?;
+    for row in 0..values[0].len() {
+        let sizes = values.iter().map(|column| column[row].bytes() + OVERHEAD);
+        let (whole, (longest, at)) =
+            (sizes.clone().sum(), sizes.zip(0..).max().unwrap_or_default());
+        if limit < if whole < LONGEST_WHOLE_ROW { whole } else { longest } {
+            let detail = format!(
+                "its row of {whole} bytes is more than the server's max_allowed_packet of {limit}"
+            );
+            return Err(Refusal::Inexact { column: feeds[at].to.name.clone(), detail }.into());
+        }
+    }
+    Ok(())
 }
 
 /// Sends each value as a parameter, so that it takes no more of a packet than its own size.
@@ -107,5 +135,5 @@ fn insert_row(
     let insert = format!("INSERT INTO {into} VALUES ({})", joined(values.iter().map(place), ", "));
     let parameters = Vec::from_iter(values.iter().map(parameter));
     session.connection.exec_drop(insert, parameters).map_err(explain)?;
-    session.written_rows()
+    session.written_rows(false)
 }

@@ -40,7 +40,12 @@ impl Backend for MySql {
     }
 
     fn traits(&self) -> Traits {
-        Traits { commits_definitions: true, checks_each_row: true, ..Traits::default() }
+        Traits {
+            commits_definitions: true,
+            checks_each_row: true,
+            invents_required_values: true,
+            ..Traits::default()
+        }
     }
 
     fn identity(&self, address: &Address) -> Result<String> {

@@ -122,6 +122,9 @@ impl Session {
         if access != Access::Read {
             session.remember("sql_mode")?;
             session.execute(WRITE_MODE)?;
+            // A note for each row would push the warnings out of the server's short list.
+            session.execute("SET sql_notes = 0")?;
+            session.connection.undo.push("SET sql_notes = DEFAULT".into());
             // The lower level locks no gaps between rows, but a log of statements forbids it.
             let is_logged = <dyn Connection>::any(
                 &mut session,
@@ -161,16 +164,25 @@ impl Session {
     }
 
     /// The rows that the last statement wrote. The server only warns of some that it alters or skips.
-    pub fn written_rows(&mut self) -> Result<u64> {
-        let rows = self.connection.affected_rows();
-        if self.connection.warnings() == 0 {
+    /// A statement that `is_lenient` has no errors about values at all, so each warning must be seen.
+    pub fn written_rows(&mut self, is_lenient: bool) -> Result<u64> {
+        let (rows, count) = (self.connection.affected_rows(), self.connection.warnings());
+        if count == 0 {
             return Ok(rows);
         }
-        let mut warnings = self.query("SHOW WARNINGS")?.into_iter().map(texts);
-        let serious = warnings.find(|[level, code, message]| {
-            level != "Note" && code != UNSAFE_FOR_THE_LOG && !message.contains("deprecated")
+        let shown: Vec<[String; 3]> = self.query("SHOW WARNINGS")?.into_iter().map(texts).collect();
+        let serious = shown.iter().find(|[level, code, message]| {
+            level != "Note"
+                && code != UNSAFE_FOR_THE_LOG
+                && (is_lenient || !message.contains("deprecated"))
         });
-        serious.map_or(Ok(rows), |[_, _, message]| Err(message.into()))
+        match serious {
+            Some([_, _, message]) => Err(message.as_str().into()),
+            None if is_lenient && shown.len() < count.into() => {
+                Err("the server has warnings about the rows, and max_error_count hides them".into())
+            }
+            None => Ok(rows),
+        }
     }
 
     /// Takes the locks that keep others from renaming or altering these, and reads no row.
@@ -373,7 +385,7 @@ impl Connection for Session {
     }
 
     fn change(&mut self, sql: &str) -> Result<u64> {
-        self.execute(sql).and_then(|_| self.written_rows())
+        self.execute(sql).and_then(|_| self.written_rows(false))
     }
 
     fn commit(&mut self) -> Result<()> {

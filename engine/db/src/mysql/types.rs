@@ -151,6 +151,13 @@ pub(super) fn capacity(column: &Column) -> Option<Capacity> {
     match &column.class {
         _ if sql_type.starts_with("bit") || sql_type.starts_with("year") => None,
         _ if follows_the_session(column) => None,
+        Class::Integer(integer) if sql_type.starts_with("mediumint") => {
+            let least = if integer.is_signed_integer() { -(1 << 23) } else { 0 };
+            Some(Capacity::Integers(least..=least + (1 << 24) - 1))
+        }
+        Class::Decimal(..) | Class::Float32 | Class::Float64 if sql_type.contains("unsigned") => {
+            None
+        }
         // As float(7,2), it rounds.
         Class::Float32 | Class::Float64 if sql_type.contains('(') => None,
         Class::Text | Class::Padded => (is_sized && collation(column).starts_with("utf8mb4_"))

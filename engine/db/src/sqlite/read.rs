@@ -70,7 +70,7 @@ pub(super) fn fields(
     let (mut rows, mut kinds, mut seen) = (statement.raw_query(), vec![0; columns.len()], 0);
     // Without a value, the type of such a column says too little.
     let is_unknown = |(column, kinds): (&Column, &u8)| {
-        *kinds == 0 && matches!(column.class, Class::Any | Class::Number)
+        *kinds == 0 && matches!(column.class, Class::Any | Class::Binary | Class::Number)
     };
     let may_guess = matches!(as_text, AsText::Only(misfits) if misfits.is_empty());
     while let Some(row) = rows.next()? {

@@ -21,7 +21,8 @@ from .. import _tabdelta
 from . import _tasks
 from ._job import HASHES, Job, Task, column_name
 from ._packets import NOTE, PACKET, Addressed, Partition, notes, packed
-from ._result import filled, spark_field
+from ._result import filled
+from ._types import spark_field
 
 #: With fewer columns than this that need not cross, a second read costs more than it saves.
 FEWEST_SPARED_COLUMNS = 5
@@ -114,14 +115,18 @@ def candidates(
 ) -> tuple[DataFrame, DataFrame] | tuple[None, None]:
     """The packets of the rows whose fingerprints differ, and the cached keys that they depend on.
 
-    It declines where shuffling every row is faster.
+    It declines a key that Spark's join would not match exactly, and may where shuffling every row is faster.
     """
+    keys = zip(sides, job.hasher().key_positions(), strict=True)
+    types = (side.fields[n].dataType for side, key in keys for n in key)
+    if any(isinstance(own, T.FloatType | T.DoubleType) or not isinstance(own, HASHED_WHOLE) for own in types):
+        return None, None
     prints = _fingerprints(job, sides)
     if may_decline and len(sides[1].fields) - len(prints[1].crossing) < FEWEST_SPARED_COLUMNS:
         return None, None
     moved = _moved(job, sides, prints)
-    keys, unchanged = moved.agg(F.count("side"), F.coalesce(F.sum("unchanged"), F.lit(0))).collect()[0]
-    if may_decline and keys > 2 * unchanged:
+    count, unchanged = moved.agg(F.count("side"), F.coalesce(F.sum("unchanged"), F.lit(0))).collect()[0]
+    if may_decline and count > 2 * unchanged:
         moved.unpersist()
         return None, None
     sums = (
@@ -129,7 +134,7 @@ def candidates(
     )
     expected = moved.groupBy("bucket").agg(F.lit(NOTE), F.concat_ws(" ", *sums).cast("binary"))
     first, second = (
-        _with_keys(side, moved, job, keys > MOST_BROADCAST_KEYS)
+        _with_keys(side, moved, job, count > MOST_BROADCAST_KEYS)
         .select("*", own.spark_hash(side))
         .mapInArrow(partial(_scatter_rows, own), PACKET)
         for side, own in zip(sides, prints, strict=True)

@@ -21,7 +21,8 @@ from .._options import Setting
 from . import _tasks
 from ._job import HASHES, Job, Task, batches_of, column_name
 from ._packets import PACKET, Addressed, Partition, notes, packed
-from ._result import filled, spark_field
+from ._result import filled
+from ._types import for_packets, spark_field
 
 ROWS_PER_TASK = 2_000_000
 #: A row's place is its split's number among all, and then this many bits for the row in that.
@@ -68,7 +69,8 @@ class Parquet:
     def __init__(self, spark: SparkSession, path: str, at: int, flags: list[tuple[str, Setting]]) -> None:
         self.spark, self.name, self.at, self.flags = spark, path, at, flags
         self.table = _tabdelta.ParquetTable(path, at == 1, flags)
-        self.schema: pa.Schema = batches_of(self.table.columns()).schema
+        stored = batches_of(self.table.columns()).schema
+        self.schema = pa.schema(field.with_type(for_packets(field.type)) for field in stored)
         self.fields = [spark_field(column_name(at, n), field) for n, field in enumerate(self.schema)]
 
     def splits(self, key: list[int]) -> list[Split]:

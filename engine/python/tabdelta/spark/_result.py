@@ -7,58 +7,11 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import from_arrow_type
 
+from ..errors import ReadError
 from ._job import CHANGE_TYPE, FEED, Job, batches_of, column_name
 from ._tasks import compared
-
-MOST_DIGITS = 38
-#: Types that Spark lacks, each with one that holds the same values.
-WIDER = {
-    pa.uint8(): pa.int16(),
-    pa.uint16(): pa.int32(),
-    pa.uint32(): pa.int64(),
-    pa.uint64(): pa.decimal128(20),
-    pa.float16(): pa.float32(),
-    pa.date64(): pa.date32(),
-    pa.string_view(): pa.string(),
-    pa.binary_view(): pa.binary(),
-}
-
-
-def _for_spark(own: pa.DataType) -> pa.DataType:
-    """A cast to it fails if it would lose anything, such as a time's nanoseconds."""
-
-    def field(member: pa.Field) -> pa.Field:
-        return member.with_type(_for_spark(member.type))
-
-    match own:
-        case pa.BaseExtensionType():
-            return _for_spark(own.storage_type)
-        case pa.DictionaryType():
-            return _for_spark(own.value_type)
-        case pa.TimestampType():
-            return pa.timestamp("us", own.tz)
-        case pa.DurationType():
-            return pa.duration("us")
-        case pa.Time32Type() | pa.Time64Type():
-            return pa.string()
-        case _ if pa.types.is_decimal(own):
-            return pa.decimal128(own.precision, own.scale) if own.precision <= MOST_DIGITS else pa.string()
-        case pa.FixedSizeBinaryType():
-            return pa.binary()
-        case pa.MapType():
-            return pa.map_(field(own.key_field), field(own.item_field))
-        case pa.ListType() | pa.LargeListType() | pa.FixedSizeListType():
-            return pa.list_(field(own.value_field))
-        case pa.StructType():
-            return pa.struct(map(field, own))
-        case _:
-            return WIDER.get(own, own)
-
-
-def spark_field(name: str, field: pa.Field) -> T.StructField:
-    return T.StructField(name, from_arrow_type(_for_spark(field.type), prefer_timestamp_ntz=True))
+from ._types import MOST_DIGITS, for_spark
 
 
 def filled(schema: pa.Schema, rows: int, columns: dict[str, pa.Array], **constants: object) -> pa.RecordBatch:
@@ -67,7 +20,7 @@ def filled(schema: pa.Schema, rows: int, columns: dict[str, pa.Array], **constan
     def column(field: pa.Field) -> pa.Array:
         if field.name in constants:
             return pa.repeat(pa.scalar(constants[field.name], field.type), rows)
-        return columns[field.name].cast(field.type) if field.name in columns else pa.nulls(rows, field.type)
+        return columns[field.name] if field.name in columns else pa.nulls(rows, field.type)
 
     return pa.RecordBatch.from_arrays([column(field) for field in schema], schema=schema)
 
@@ -82,7 +35,7 @@ def changes(shuffled: DataFrame, job: Job, fields: list[list[T.StructField]]) ->
 def _changed_rows(job: Job, packets: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     kept, _ = compared(job, packets)
     types = {
-        column_name(side, n): _for_spark(own)
+        column_name(side, n): for_spark(own)
         for side in (0, 1)
         for n, own in enumerate(job.schemas[side].types)
     }
@@ -91,10 +44,17 @@ def _changed_rows(job: Job, packets: Iterable[pa.RecordBatch]) -> Iterator[pa.Re
         sorted(n for n in side if n is not None) for side in zip(*job.hasher().carried_columns(), strict=True)
     ]
     for kind, (change_type, side) in FEED.items():
-        names = [column_name(side, n) for n in carried[side]]
         for batch in batches_of(kept.rows(kind)):
-            columns = dict(zip(names, batch.columns, strict=True))
+            own = zip(carried[side], batch.schema.names, batch.columns, strict=True)
+            columns = {column_name(side, n): _in_sparks_type(name, values) for n, name, values in own}
             yield filled(schema, len(batch), columns, **{CHANGE_TYPE: change_type})
+
+
+def _in_sparks_type(name: str, values: pa.Array) -> pa.Array:
+    try:
+        return values.cast(for_spark(values.type))
+    except pa.ArrowInvalid as cause:
+        raise ReadError(f"Spark has no type for the values of {name!r} ({cause}); use output=") from None
 
 
 def _merged(job: Job, pair: list[int | None], fields: list[list[T.StructField]]) -> Column:

@@ -1,7 +1,7 @@
 //! The short ways for many rows: straight into an empty table, and from two tables in step.
 
 use super::*;
-use crate::databases::Engine::{Postgres, Sqlite};
+use crate::databases::Engine::{MySql, Postgres, Sqlite};
 use crate::support::Ran;
 
 fn went_straight_in(ran: &Ran) -> bool {
@@ -145,6 +145,43 @@ on_each_backend!(
         ]);
     }
 );
+
+on_each_backend!(
+    fn keys_that_an_empty_table_would_merge_are_refused(backend: Backend) {
+        let database = Database::new(backend, "CREATE TABLE t (id decimal(5,2), v int)");
+        database.folder.write("new.csv", "id,v\n1.1,1\n1.10,2\n");
+        for flags in ["", "--type id=text"] {
+            database.refuses(&format!("sync --from new.csv --to #t -k id {flags}"), &[]);
+        }
+    }
+);
+
+#[test]
+fn mysqls_bulk_load_neither_clips_nor_invents_a_value() {
+    let noisy = "gross decimal(8,2) AS (id * 1.191) STORED";
+    for (columns, last, word) in [
+        (format!("deprecated mediumint, {noisy}"), "9000000", "deprecated"),
+        (format!("deprecated decimal(8,2) unsigned, {noisy}"), "-5", "deprecated"),
+        (format!("deprecated int, {noisy}, tiny tinyint AS (deprecated) STORED"), "300", "tiny"),
+        ("deprecated int, required date NOT NULL".into(), "1", "required"),
+    ] {
+        let database =
+            Database::new(MySql, &format!("CREATE TABLE t (id int PRIMARY KEY, {columns})"));
+        let rows: String = (1..2000).map(|id| format!("{id},1\n")).collect();
+        database.folder.write("new.csv", format!("id,deprecated\n{rows}0,{last}\n"));
+        database.refuses("sync --from new.csv --to #t", &[word]);
+    }
+}
+
+#[test]
+fn a_row_past_mysqls_packet_limit_is_refused_by_name_and_leaves_no_table() {
+    let database = Database::new(MySql, "SELECT 1");
+    let limit = database.sql("SELECT @@max_allowed_packet").parse().unwrap();
+    database.folder.write("new.csv", format!("id,long\n1,{}\n", "x".repeat(limit)));
+    let sync = database.run("sync --from new.csv --to #t -k id --create");
+    sync.assert_refused(&["\"long\"", "max_allowed_packet"]);
+    assert_eq!(database.sql("SHOW TABLES"), "");
+}
 
 #[test]
 fn sqlite_has_the_same_types_wherever_the_first_odd_value_is() {
