@@ -9,7 +9,6 @@ use tabdelta_core::{Source, declared, find_column, has_exact_nulls, read_all};
 use super::create::class_of;
 use super::target::{DatabaseTarget, LoadedColumn};
 use crate::Result;
-use crate::column::Class;
 use crate::exact::Capacity;
 use crate::feed::Feed;
 use crate::shipment::in_parallel;
@@ -62,10 +61,12 @@ impl DatabaseTarget {
 
     /// Text that `--type` declares is read as that kind, whatever its column would make of it.
     fn capacity(&self, LoadedColumn { from, to, .. }: &LoadedColumn) -> Result<Option<Capacity>> {
-        let is_own_kind = |class: Class| discriminant(&class) == discriminant(&to.class);
-        match declared(from).is_none()
+        let implied = declared(from).and_then(|_| class_of(from));
+        let is_own_kind =
+            implied.is_some_and(|class| discriminant(&class) == discriminant(&to.class));
+        match self.comparison.kind_of(from.name(), false).is_none()
             || to.class.is_text()
-            || class_of(from).is_some_and(is_own_kind)
+            || is_own_kind
         {
             true => self.session.connection.lock().capacity(to),
             false => Ok(None),
