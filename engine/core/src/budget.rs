@@ -80,6 +80,11 @@ impl Budget {
         (self.0 / 20).min(128 * MB)
     }
 
+    /// Rows that are kept as they are, to spare them a temporary file.
+    pub(crate) fn held_rows(self) -> usize {
+        (self.0 / 40).min(256 * MB)
+    }
+
     /// How many threads can read at once, when each reader holds this much.
     pub(crate) fn workers(self, reader: usize) -> usize {
         (self.0 / 2 / (reader + Self::PER_WORKER)).clamp(1, rayon::current_num_threads())

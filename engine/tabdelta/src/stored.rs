@@ -28,6 +28,15 @@ impl StoredRows {
         )
     }
 
+    /// A load looks at its inserts before it sends them, and in a first load they are all there is.
+    #[cfg(feature = "db")]
+    pub fn for_a_load(diff: &tabdelta_core::Diff<'_>) -> StoredRows {
+        let (mut all, kind) = (StoredRows::new(diff), ChangeKind::Inserts);
+        all.0[kind as usize] =
+            Arc::new(Rows::of_side(diff, kind.side()).holding_some(diff.options()));
+        all
+    }
+
     #[cfg(feature = "db")]
     pub fn into_sources<'a>(self) -> Vec<Arc<dyn Source + 'a>> {
         self.0.into_iter().map(|rows| rows as _).collect()

@@ -7,7 +7,9 @@ use arrow_schema::SchemaRef;
 
 use super::Spool;
 use crate::pipeline::lock;
-use crate::{Diff, Options, ReadError, Result, RowId, Side, Source, Split, Splits, pick_rows};
+use crate::{
+    Diff, Error, Options, ReadError, Result, RowId, Side, Source, Split, Splits, pick_rows,
+};
 
 /// Small batches are joined up to this many rows or bytes, since each has a fixed cost later.
 const BATCH_ROWS: usize = 8192;
@@ -28,6 +30,9 @@ struct Intake {
     rows: usize,
     bytes: usize,
     stored: u32,
+    /// The first of the stored batches, which are not in the spool.
+    held: Vec<RecordBatch>,
+    room_to_hold: usize,
 }
 
 impl Rows {
@@ -56,14 +61,29 @@ impl Rows {
         )
     }
 
+    /// Holds its first batches as they are, for rows that will be read several times and soon.
+    pub fn holding_some(self, options: &Options) -> Self {
+        lock(&self.intake).room_to_hold =
+            options.memory.held_rows().min(options.tuning.spill_after);
+        self
+    }
+
     /// The nth batch, if there are that many.
     pub fn batch(&self, at: u32) -> Result<Option<RecordBatch>> {
         let mut intake = lock(&self.intake);
         self.flush(&mut intake)?;
         let columns: Vec<usize> = (0..self.schema.fields().len()).collect();
-        (at < intake.stored)
-            .then(|| self.spool.batch_with(RowId { split: at, row: 0 }, &columns))
-            .transpose()
+        let is_stored = at < intake.stored;
+        drop(intake);
+        is_stored.then(|| self.stored(at, &columns)).transpose()
+    }
+
+    fn stored(&self, at: u32, columns: &[usize]) -> Result<RecordBatch> {
+        let held = lock(&self.intake).held.get(at as usize).map(|batch| batch.project(columns));
+        match held {
+            Some(batch) => batch.map_err(|cause| Error::Internal(cause.to_string())),
+            None => self.spool.batch_with(RowId { split: at, row: 0 }, columns),
+        }
     }
 
     /// Adds rows at the end.
@@ -82,7 +102,11 @@ impl Rows {
     fn flush(&self, intake: &mut Intake) -> Result<()> {
         (intake.rows, intake.bytes) = (0, 0);
         for batch in crate::join_batches(std::mem::take(&mut intake.open)) {
-            self.spool.keep(RowId { split: intake.stored, row: 0 }, &batch)?;
+            intake.room_to_hold = intake.room_to_hold.saturating_sub(batch.get_array_memory_size());
+            match intake.room_to_hold {
+                0 => self.spool.keep(RowId { split: intake.stored, row: 0 }, &batch)?,
+                _ => intake.held.push(batch),
+            }
             intake.stored += 1;
         }
         Ok(())
@@ -104,9 +128,7 @@ impl Source for Rows {
         let columns = columns.to_vec();
         Ok(Box::new((0..intake.stored).map(move |split| {
             let columns = columns.clone();
-            Ok(Split::new(move |rows| {
-                pick_rows(self.spool.batch_with(RowId { split, row: 0 }, &columns)?, rows)
-            }))
+            Ok(Split::new(move |rows| pick_rows(self.stored(split, &columns)?, rows)))
         })))
     }
 

@@ -9,7 +9,8 @@ second read takes it off again, so that a table that has changed in between is n
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import add
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,6 +30,7 @@ FEWEST_SPARED_COLUMNS = 5
 #: Past this, the moved keys are never broadcast, whatever Spark's threshold is.
 MOST_BROADCAST_KEYS = 2_000_000
 BUCKETS_PER_CACHED_PARTITION = 50
+WORD_BITS = 32
 #: What is known of a moved key, ahead of its own columns. One row of each partition only counts.
 MOVED = pa.schema({"side": pa.int32(), "bucket": pa.int32(), "unchanged": pa.int64(), "checksum": pa.int64()})
 #: Spark's hash of a nested value skips its NULLs and its bounds.
@@ -64,12 +66,8 @@ class Frame:
 
     def exactly(self, position: int) -> Column:
         """A column for Spark to hash or join. A collation would take other spellings for the same."""
-        field = self.fields[position]
-        return (
-            F.col(field.name).cast("binary")
-            if isinstance(field.dataType, T.StringType)
-            else F.col(field.name)
-        )
+        column, own = F.col(self.fields[position].name), self.fields[position].dataType
+        return column.cast("binary") if isinstance(own, T.StringType) and own != T.StringType() else column
 
 
 @dataclass(frozen=True)
@@ -84,9 +82,12 @@ class Fingerprints:
     plain: list[int]
 
     def spark_hash(self, frame: Frame) -> Column:
-        # It would skip a NULL, and so take (NULL, 5) for (5, NULL).
-        parts = (part for n in self.plain for part in (frame.exactly(n).isNull(), frame.exactly(n)))
-        return F.xxhash64(F.lit(self.job.seed >> 1), *parts)
+        # It skips a NULL, and would take (NULL, 5) for (5, NULL) without a bit for each.
+        bits = [
+            frame.exactly(n).isNull().cast("long") * (1 << at % WORD_BITS) for at, n in enumerate(self.plain)
+        ]
+        nulls = (reduce(add, bits[at : at + WORD_BITS]) for at in range(0, len(bits), WORD_BITS))
+        return F.xxhash64(F.lit(self.job.seed >> 1), *nulls, *map(frame.exactly, self.plain))
 
     def of(self, hasher: _tabdelta.Hasher, columns: list[pa.Array], spark_hash: pa.Array) -> pa.RecordBatch:
         """The hashes of some rows, given their crossing columns."""

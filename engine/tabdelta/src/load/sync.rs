@@ -199,7 +199,7 @@ impl<'a> TableSync<'a> {
             (self.loader.options.clone(), &self.loader.runtime.progress);
         let options = target.comparison();
         let diff = Diff::new(&*rows, &*source, options)?;
-        let store = StoredRows::new(&diff);
+        let store = StoredRows::for_a_load(&diff);
         let outbox = self
             .loader
             .output
