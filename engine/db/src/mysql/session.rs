@@ -379,8 +379,9 @@ impl Connection for Session {
     fn exclude_writers(&mut self, table: &Relation, joins: &[String]) -> Result<()> {
         let waiting = if self.waits_for_rows { "" } else { " NOWAIT" };
         let definition = format!("{} t WHERE FALSE", table.sql);
+        // MySQL 8 answers a whole table's count(*) without locking its rows.
         [&definition].into_iter().chain(joins).try_for_each(|join| {
-            self.execute(&format!("SELECT count(*) FROM {join} FOR UPDATE{waiting}")).map(drop)
+            self.execute(&format!("SELECT sum(1) FROM {join} FOR UPDATE{waiting}")).map(drop)
         })
     }
 
