@@ -7,7 +7,6 @@ million rows. The inputs are made in DIR if they are missing. A wrong count stop
 import argparse
 import json
 import sys
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +17,7 @@ import servers
 import snapshots
 import tabdelta
 from generate import LINEITEM, make
-from race import KINDS, TABDELTA, measure
+from race import KINDS, TABDELTA, in_turns, measure
 from servers import Server
 from snapshots import EVERYWHERE, Change, Snapshots
 
@@ -115,19 +114,6 @@ class Jobs:
             yield "nightly sync", self.nightly
 
 
-def race(name: str, job: Job, runs: int) -> None:
-    field = {"peer": job.peer, "command": job.by_command, "Python": job.by_python}
-    times: dict[str, list[float]] = {who: [] for who in field}
-    for who in list(field) * runs:
-        job.prepare()
-        start = time.perf_counter()
-        field[who]()
-        times[who].append(time.perf_counter() - start)
-    peer = median(times.pop("peer"))
-    ours = (f"{who} {median(own):5.2f} s {peer / median(own):5.2f}x" for who, own in times.items())
-    print(f"{name:36} peer {peer:5.2f} s", *ours, sep="   ", flush=True)
-
-
 def small_tables(server: Server, folder: Path, runs: int) -> None:
     """A job that copies tables of 100 rows within a database, and finds nothing to do."""
     rows = ", ".join(f"({n}, 'name {n}', {n}.25, '2026-01-01 12:00:00')" for n in range(100))
@@ -183,7 +169,13 @@ def main() -> None:
             small_tables(server, data.folder, args.runs)
         for name, make_job in Jobs(data, server).all():
             if is_wanted(f"{server.name}: {name}"):
-                race(f"{server.name}: {name}", make_job(), args.runs)
+                job = make_job()
+                field: dict[str, Callable[[], object]] = {
+                    "peer": job.peer,
+                    "command": job.by_command,
+                    "Python": job.by_python,
+                }
+                in_turns(f"{server.name}: {name}", field, job.prepare, args.runs)
     if "scale" in args.words:
         scale(servers.postgres(), args.dir)
 

@@ -9,11 +9,9 @@ import json
 import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
 import duckdb
 import polars as pl
@@ -22,7 +20,7 @@ import peers
 import snapshots
 import tabdelta
 from generate import quoted
-from race import KINDS, TABDELTA, Command
+from race import KINDS, TABDELTA, Command, in_turns
 from snapshots import LATEST, NOTHING, SCATTERED, SHEET, TEXT_ONLY, TINY, Change, Snapshots
 
 
@@ -58,6 +56,10 @@ class Job:
 class Jobs:
     def __init__(self, data: Snapshots) -> None:
         self.data, self.out = data, data.folder / "out"
+
+    def clear_output(self) -> None:
+        shutil.rmtree(self.out, ignore_errors=True)
+        self.out.mkdir()
 
     def scan(self, path: Path) -> str:
         if path.is_dir():
@@ -186,16 +188,7 @@ def main() -> None:
         field = {"peer": job.peer, "command": job.by_command} | (
             {"Python": job.by_python} if job.verb == "diff" else {}
         )
-        times: dict[str, list[float]] = {who: [] for who in field}
-        for who in list(field) * args.runs:
-            shutil.rmtree(jobs.out, ignore_errors=True)
-            jobs.out.mkdir()
-            start = time.perf_counter()
-            field[who]()
-            times[who].append(time.perf_counter() - start)
-        peer = median(times.pop("peer"))
-        ours = (f"{who} {median(own):6.3f} s {peer / median(own):5.1f}x" for who, own in times.items())
-        print(f"{name:28} peer {peer:6.3f} s", *ours, sep="   ", flush=True)
+        in_turns(name, field, jobs.clear_output, args.runs)
 
 
 if __name__ == "__main__":

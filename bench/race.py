@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -49,6 +50,21 @@ def measure(command: Command, status: int) -> tuple[Run, str]:
         if done.returncode != status:
             sys.exit(f"{command} exited with {done.returncode}: {done.stderr.strip()[-300:]}")
         return Run(seconds, int(peak.read()) / 1024), done.stdout
+
+
+def in_turns(
+    name: str, field: dict[str, Callable[[], object]], prepare: Callable[[], object], runs: int
+) -> None:
+    """Prints each contestant's median time against that of the one called "peer". `prepare` is not timed."""
+    times: dict[str, list[float]] = {who: [] for who in field}
+    for who in list(field) * runs:
+        prepare()
+        start = time.perf_counter()
+        field[who]()
+        times[who].append(time.perf_counter() - start)
+    peer = median(times.pop("peer"))
+    ours = (f"{who} {median(own):6.3f} s {peer / median(own):5.2f}x" for who, own in times.items())
+    print(f"{name:36} peer {peer:6.3f} s", *ours, sep="   ", flush=True)
 
 
 def sides(pair: Path, job: Job) -> list[Path]:
