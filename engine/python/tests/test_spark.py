@@ -1,6 +1,7 @@
 """On a cluster of two executor processes, bound to loopback."""
 
 import os
+import re
 import signal
 import sys
 from datetime import date
@@ -230,6 +231,15 @@ def test_a_key_that_spark_cannot_join_is_compared_all_the_same(spark):
         assert sorted(
             row.v for row in tabdelta.spark.diff(old, new, key, shuffle="fingerprints").collect()
         ) == [1, 2]
+
+
+def test_unequal_values_of_two_types_are_not_shown_alike(spark):
+    old = spark.sql("SELECT 1 k, named_struct('a', 1, 'b', 2) s, timestamp'2024-06-01 12:00:00' t")
+    new = spark.sql("SELECT 1 k, named_struct('b', 1, 'a', 2) s, timestamp_ntz'2024-06-01 12:00:00' t")
+    after, before = sorted(tabdelta.spark.diff(old, new, "k", timezone="Pacific/Chatham").collect())
+    assert (before.s, after.s) == ('{"a":1,"b":2}', '{"b":1,"a":2}')
+    assert after.t == "2024-06-01 12:00:00"
+    assert re.fullmatch(r"2024-06-01 12:00:00\.0{6}(Z|[-+]\d\d:\d\d)", before.t)
 
 
 def test_a_collation_does_not_merge_keys(spark):

@@ -13,6 +13,9 @@ from ._job import CHANGE_TYPE, FEED, Job, batches_of, column_name
 from ._tasks import compared
 from ._types import MOST_DIGITS, for_spark
 
+WALL_CLOCK = "yyyy-MM-dd HH:mm:ss.SSSSSS"
+INSTANT = f"{WALL_CLOCK}XXX"
+
 
 def filled(schema: pa.Schema, rows: int, columns: dict[str, pa.Array], **constants: object) -> pa.RecordBatch:
     """A batch in which every column that is not given is constant, or NULL."""
@@ -64,9 +67,16 @@ def _merged(job: Job, pair: list[int | None], fields: list[list[T.StructField]])
     values = [F.col(column_name(side, n)) for side, n in own]
     are_alike = types[0].simpleString() == types[-1].simpleString()
     if not (are_alike or all(isinstance(each, T.IntegralType) for each in types) or _fit_one_decimal(types)):
-        values = [value.cast("string") for value in values]
+        values = list(map(_as_text, values, types))
     side, n = own[-1]
     return F.coalesce(*values).alias(job.schemas[side].names[n])
+
+
+def _as_text(value: Column, own: T.DataType) -> Column:
+    """A plain cast would drop an instant's offset and the names of a struct's members."""
+    if isinstance(own, T.StructType | T.ArrayType | T.MapType):
+        return F.to_json(value, {"timestampFormat": INSTANT, "timestampNTZFormat": WALL_CLOCK})
+    return F.date_format(value, INSTANT) if isinstance(own, T.TimestampType) else value.cast("string")
 
 
 def _fit_one_decimal(types: list[T.DataType]) -> bool:
