@@ -36,6 +36,8 @@ pub(crate) struct Surroundings {
     pub unique_keys: Vec<UniqueKey>,
     /// Whether a trigger or the like may store other values than those that are written.
     pub may_alter_rows: bool,
+    /// Whether a check calls a user's function, which may read rows that a bulk load has yet to write.
+    pub checks_may_read: bool,
     /// Whether a conflict may remove the other row without a word.
     pub may_replace_rows: bool,
     /// SQL that names the columns by which a row may move to another partition, as a delete and an insert.

@@ -59,6 +59,7 @@ impl DatabaseTarget {
             _ => !traits.is_loosely_typed,
         };
         Ok(!around.may_alter_rows
+            && !around.checks_may_read
             && around.foreign_keys.iter().all(|key| key.child != self.table.sql && !is_emptied)
             // Markers that we have not made follow conventions of their own.
             && self.policy().keeps == Keeps::Nothing

@@ -259,9 +259,11 @@ pub(super) fn surroundings(
     table: &Relation,
 ) -> Result<Surroundings> {
     let (family, root) = (family(table), oid(table));
-    let [may_alter_rows, partitioning, heirs] = connection.values(&format!(
+    let [may_alter_rows, checks_may_read, partitioning, heirs] = connection.values(&format!(
         "{family} SELECT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = {FAMILY} AND NOT tgisinternal AND tgenabled <> 'D')
                 OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = {FAMILY}),
+            EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_constraint'::regclass AND refclassid = 'pg_proc'::regclass
+                AND objid = ANY (ARRAY(SELECT oid FROM pg_constraint WHERE conrelid = {FAMILY} AND contype = 'c'))),
             (SELECT string_agg(pg_get_partkeydef(id), ' ' ORDER BY id) FROM family),
             (SELECT json_agg(oid::regclass::text ORDER BY oid) FROM pg_inherits, pg_class WHERE oid = inhrelid AND NOT relispartition AND inhparent = {root})"
     ))?;
@@ -315,6 +317,7 @@ pub(super) fn surroundings(
         foreign_keys,
         unique_keys: unique_keys.chunk_by(|a, b| a[0] == b[0]).map(unique_key).collect(),
         may_alter_rows: may_alter_rows == "t",
+        checks_may_read: checks_may_read == "t",
         heirs: if table.rows == table.sql {
             serde_json::from_str(&heirs).unwrap_or_default()
         } else {

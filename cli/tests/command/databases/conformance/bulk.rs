@@ -174,6 +174,16 @@ fn mysqls_bulk_load_neither_clips_nor_invents_a_value() {
 }
 
 #[test]
+fn a_check_that_reads_its_own_table_sees_the_earlier_rows() {
+    let database = Database::twins(Postgres, PLAIN, "(1, 'same'), (2, 'same')", "");
+    database.sql(
+        "CREATE FUNCTION is_new(text) RETURNS boolean LANGUAGE sql AS 'SELECT NOT EXISTS (SELECT FROM t WHERE v = $1)';
+        ALTER TABLE t ADD CHECK (is_new(v))",
+    );
+    database.refuses_sync("", &["check constraint"]);
+}
+
+#[test]
 fn a_row_past_mysqls_packet_limit_is_refused_by_name_and_leaves_no_table() {
     let database = Database::new(MySql, "SELECT 1");
     let limit = database.sql("SELECT @@max_allowed_packet").parse().unwrap();
